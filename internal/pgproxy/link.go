@@ -1,0 +1,108 @@
+package pgproxy
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/binary"
+	"io"
+	"net"
+	"sync/atomic"
+)
+
+// Message types of PostgreSQL's wire protocol.
+const (
+	simpleQuery   = 'Q'
+	readyForQuery = 'Z'
+)
+
+// link is one client's connection and its counterpart to the server.
+type link struct {
+	proxy          *Proxy
+	client, server net.Conn
+	dropReply      atomic.Bool
+}
+
+func (p *Proxy) serve(ctx context.Context, client net.Conn) {
+	defer client.Close()
+	var dialer net.Dialer
+	server, err := dialer.DialContext(ctx, "tcp", p.target)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	l := &link{proxy: p, client: client, server: server}
+	for _, forward := range []func(context.Context){l.forwardRequests, l.forwardReplies} {
+		p.running.Go(func() {
+			forward(ctx)
+			_ = p.awaitSound(ctx) // a silent network hides a hang-up too
+			hangUp()
+		})
+	}
+	<-ctx.Done()
+}
+
+func (l *link) forwardRequests(ctx context.Context) {
+	from := bufio.NewReader(l.client)
+	marked := false
+	// The first message, a start-up or a cancel request, has no type byte.
+	for typeBytes := 0; ; typeBytes = 1 {
+		message, err := readMessage(from, typeBytes)
+		if err != nil || l.proxy.awaitSound(ctx) != nil {
+			return
+		}
+		marked = marked || l.proxy.marks(message)
+		switch {
+		case isQuery(message, "COMMIT"):
+			l.dropReply.Store(l.proxy.shouldDrop(marked))
+			marked = false
+		case isQuery(message, "ROLLBACK"):
+			marked = false
+		}
+		if _, err := l.server.Write(message); err != nil {
+			return
+		}
+	}
+}
+
+func (l *link) forwardReplies(ctx context.Context) {
+	from, to := bufio.NewReader(l.server), bufio.NewWriter(l.client)
+	for {
+		message, err := readMessage(from, 1)
+		if err != nil || l.proxy.awaitSound(ctx) != nil {
+			return
+		}
+		if l.dropReply.Load() {
+			if message[0] == readyForQuery {
+				l.proxy.countDrop()
+				return
+			}
+			continue
+		}
+		if _, err = to.Write(message); err == nil && from.Buffered() == 0 {
+			err = to.Flush()
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// readMessage returns one whole message: its type, its length and its body.
+func readMessage(from *bufio.Reader, typeBytes int) ([]byte, error) {
+	header, err := from.Peek(typeBytes + 4)
+	if err != nil {
+		return nil, err
+	}
+	length := max(4, binary.BigEndian.Uint32(header[typeBytes:])) // counts itself
+	var message bytes.Buffer
+	_, err = io.CopyN(&message, from, int64(typeBytes)+int64(length))
+	return message.Bytes(), err
+}
+
+func isQuery(message []byte, statement string) bool {
+	return message[0] == simpleQuery && bytes.EqualFold(bytes.Trim(message[5:], "\x00; \n"), []byte(statement))
+}
