@@ -1,0 +1,95 @@
+package graph
+
+import "slices"
+
+// checkFlow finds faults in how tokens can move. Unreachable nodes are
+// reported only in an otherwise sound graph, where they are not a side effect.
+func (c *checker) checkFlow(sound bool) {
+	if len(c.byID) != len(c.Nodes) {
+		return
+	}
+	c.checkSpinning()
+	if sound {
+		c.checkReachable()
+	}
+}
+
+func (c *checker) checkReachable() {
+	reached := map[string]bool{}
+	for queue := c.starts(); len(queue) > 0; queue = queue[1:] {
+		if n := c.byID[queue[0]]; n != nil && !reached[n.ID] {
+			reached[n.ID] = true
+			queue = slices.Concat(queue, n.Successors(), n.Entries, []string{n.Undo})
+		}
+	}
+	for _, n := range c.Nodes {
+		if !reached[n.ID] && !n.Hidden && n.UndoOf == "" {
+			c.fault(n.ID, "can never be reached; remove it or lead to it")
+		}
+	}
+}
+
+// checkSpinning refuses a cycle that a token can go round without a step:
+// nothing in it could change the payload, so it would never end.
+func (c *checker) checkSpinning() {
+	const visiting, visited = 1, 2
+	marks := map[string]int{}
+	var path []*Node
+	var visit func(id string)
+	visit = func(id string) {
+		n := c.byID[id]
+		if n == nil || marks[id] == visited {
+			return
+		}
+		if marks[id] == visiting {
+			cycle := path[slices.Index(path, n):]
+			c.fault(cycle[len(cycle)-1].ID, "is on a loop that can go round with no step in it; put a step or a wait on every way round")
+			return
+		}
+		marks[id], path = visiting, append(path, n)
+		for _, next := range c.instantSuccessors(n, 0) {
+			visit(next)
+		}
+		marks[id], path = visited, path[:len(path)-1]
+	}
+	for _, n := range c.Nodes {
+		visit(n.ID)
+	}
+}
+
+// instantSuccessors lists where a token entering n can be next without a step.
+func (c *checker) instantSuccessors(n *Node, depth int) []string {
+	if n.IsStep() || n.Kind == Join && len(c.incoming[n.ID]) > 1 {
+		return nil
+	}
+	var ids []string
+	if n.Kind == Scope {
+		ending := 0
+		for _, entry := range n.Entries {
+			if c.endsInstantly(entry, map[string]bool{}, depth+1) {
+				ending++
+			}
+		}
+		if ending < len(n.Entries) && (n.Need == 0 || ending < n.Need) {
+			return nil
+		}
+	}
+	for _, edge := range n.Next {
+		ids = append(ids, edge.To)
+	}
+	if len(ids) == 0 && n.Kind != Throw && n.Kind != Finish && n.Kind != HandOver {
+		return []string{""} // the token ends
+	}
+	return ids
+}
+
+func (c *checker) endsInstantly(id string, seen map[string]bool, depth int) bool {
+	n := c.byID[id]
+	if n == nil || seen[id] || depth > len(c.Nodes) {
+		return id == ""
+	}
+	seen[id] = true
+	return slices.ContainsFunc(c.instantSuccessors(n, depth), func(next string) bool {
+		return c.endsInstantly(next, seen, depth)
+	})
+}

@@ -1,0 +1,117 @@
+// Package handler is the contract between user code and the worker. Package
+// steps gives it a typed face.
+package handler
+
+import (
+	"context"
+	"encoding/json"
+	"iter"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/payload"
+)
+
+// Func is any user code, whatever its role.
+type Func func(ctx context.Context, in Input) (Output, error)
+
+// Input is what a Func is given. Only Payload is set for every role.
+type Input struct {
+	Payload json.RawMessage
+	// Tx is set for RoleTx and RoleUndoTx.
+	Tx *sqlx.Tx
+	// Body is a signal's body or a task's result, for RoleApply.
+	Body json.RawMessage
+	// Children yields the ended children in item order for RoleCollect, and
+	// the one that just ended for a Children.Until condition.
+	Children iter.Seq2[Child, error]
+	// Progress is set for a Children.Until condition.
+	Progress Progress
+}
+
+// Child is an ended child instance.
+type Child struct {
+	Item    int
+	Key     string
+	Payload json.RawMessage
+	// Done is false if it was rejected or cancelled, and Reason says why.
+	Done   bool
+	Reason string
+}
+
+// Progress counts the children of one step.
+type Progress struct{ Total, Ended, Active int }
+
+// Output is what a Func returns. Each role sets one field.
+type Output struct {
+	// Patch is the change to the payload, for the action, apply and collect roles.
+	Patch payload.Patch
+	// Holds answers RoleCondition.
+	Holds bool
+	// Time answers RoleDate.
+	Time time.Time
+	// Items answers RoleItems with each child's payload.
+	Items []json.RawMessage
+	// Value answers RoleAssign and RoleKey.
+	Value json.RawMessage
+}
+
+// Resolver finds the code for a ref. Its error says why it cannot.
+type Resolver func(ref graph.Ref) (Func, error)
+
+// Program is a definition with its code.
+type Program struct {
+	Graph *graph.Graph
+	// Funcs also holds the code of retired steps, which Graph no longer has.
+	Funcs map[graph.Ref]Func
+	// Callees are the child definitions that were given in full.
+	Callees []Source
+}
+
+// Source compiles a definition.
+type Source struct {
+	Process string
+	// Compile is nil for a reference by name.
+	Compile func() (*Program, error)
+}
+
+// Message is a signal on its way to an instance.
+type Message struct {
+	Signal, ID string
+	Body       json.RawMessage
+	// Err is why Body could not be encoded; sending reports it.
+	Err error
+}
+
+// Decode reads stored JSON into a T. Trying again cannot help, so its error parks.
+func Decode[T any](what string, data json.RawMessage) (*T, error) {
+	value := new(T)
+	if err := json.Unmarshal(data, value); err != nil {
+		return nil, &Unfit{What: what, Type: typeName(value), Err: err}
+	}
+	return value, nil
+}
+
+// Mutate runs change on the decoded payload and returns what it changed. The
+// comparison is with the value as this binary encodes it, so fields that P
+// lacks are left alone.
+func Mutate[P any](stored json.RawMessage, change func(*P) error) (Output, error) {
+	value, err := Decode[P]("payload", stored)
+	if err != nil {
+		return Output{}, err
+	}
+	before, err := json.Marshal(value)
+	if err != nil {
+		return Output{}, &Unfit{What: "payload", Type: typeName(value), Err: err}
+	}
+	if err := change(value); err != nil {
+		return Output{}, err
+	}
+	after, err := payload.Encode(value)
+	if err != nil {
+		return Output{}, Unstorable(err)
+	}
+	return Output{Patch: payload.Diff(before, after)}, nil
+}

@@ -1,0 +1,51 @@
+package handler
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+)
+
+// Rejection is a business "no".
+type Rejection struct{ Code string }
+
+func (r *Rejection) Error() string { return r.Code }
+
+// Parking asks for a person instead of a retry.
+type Parking struct{ Err error }
+
+func (p *Parking) Error() string { return p.Err.Error() }
+func (p *Parking) Unwrap() error { return p.Err }
+
+// Postponement asks to be called again later, which is no failure.
+type Postponement struct{ Delay time.Duration }
+
+func (p *Postponement) Error() string { return fmt.Sprintf("not yet; asking again in %v", p.Delay) }
+
+// Refusal hands a hybrid step to a person.
+type Refusal struct{ Reason string }
+
+func (r *Refusal) Error() string { return r.Reason }
+
+// Unfit says that stored JSON does not fit its Go type, so no user code ran.
+type Unfit struct {
+	What, Type string
+	Err        error
+}
+
+func (u *Unfit) Error() string {
+	return fmt.Sprintf("the stored %s does not fit %s: %v; deploy a type that fits or edit the payload, then retry", u.What, u.Type, u.Err)
+}
+func (u *Unfit) Unwrap() error { return u.Err }
+
+// ErrCrash makes the worker drop the instance as if its process had died. The
+// test kit returns it.
+var ErrCrash = errors.New("simulated crash")
+
+// Unstorable parks a step whose result cannot be stored.
+func Unstorable(err error) error {
+	return &Parking{Err: fmt.Errorf("the step's result cannot be stored: %w", err)}
+}
+
+func typeName[T any](*T) string { return reflect.TypeFor[T]().String() }

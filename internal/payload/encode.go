@@ -1,0 +1,75 @@
+// Package payload encodes an instance's data and describes changes to it.
+package payload
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/steptable/steptable/internal/text"
+)
+
+// DefaultLimit is the largest payload or signal body unless configured, in bytes.
+const DefaultLimit = 1 << 20
+
+// ErrTooLarge marks data past the size limit.
+var ErrTooLarge = errors.New("too large")
+
+// Encode returns v as JSON that PostgreSQL stores without loss.
+func Encode[T any](v T) (json.RawMessage, error) {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return nil, text.Invalid("cannot encode as JSON: %w", err)
+	}
+	if hasEscape(data, `\u0000`) {
+		return nil, text.Invalid("a string contains NUL, which PostgreSQL cannot store; use []byte for binary data")
+	}
+	// encoding/json writes a real U+FFFD as it is, and this escape for a bad byte.
+	if hasEscape(data, `\ufffd`) || !utf8.Valid(data) {
+		return nil, text.Invalid("a string is not valid UTF-8; use []byte for binary data")
+	}
+	return data, nil
+}
+
+// Canonical rewrites JSON text so that equal values have equal bytes.
+func Canonical(data []byte) (json.RawMessage, error) {
+	if !json.Valid(data) || !utf8.Valid(data) {
+		_, err := json.Marshal(json.RawMessage(data))
+		if syntax := errors.Unwrap(err); syntax != nil {
+			return nil, text.Invalid("not valid JSON: %w", syntax)
+		}
+		return nil, text.Invalid("not valid JSON in UTF-8")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	var value any
+	if err := decoder.Decode(&value); err != nil {
+		return nil, text.Invalid("not valid JSON: %w", err)
+	}
+	return Encode(value)
+}
+
+// CheckSize refuses data longer than limit.
+func CheckSize(what string, data []byte, limit int) error {
+	if len(data) > limit {
+		return fmt.Errorf("%s is %w: %d bytes, and the limit is %d; keep large data elsewhere and refer to it, or raise Config.MaxPayloadBytes",
+			what, ErrTooLarge, len(data), limit)
+	}
+	return nil
+}
+
+// hasEscape finds an escape sequence whose backslash is not itself escaped.
+func hasEscape(data []byte, escape string) bool {
+	for {
+		at := bytes.IndexByte(data, '\\')
+		if at < 0 || at+1 >= len(data) {
+			return false
+		}
+		if bytes.HasPrefix(data[at:], []byte(escape)) {
+			return true
+		}
+		data = data[at+2:]
+	}
+}
