@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -67,9 +66,6 @@ func configure(ctx context.Context, dir string) (postgres.Config, error) {
 // dies. It is a tool in go.mod, so that it need not be downloaded as a binary.
 func buildSupervisor(ctx context.Context) (string, error) {
 	cmd := exec.CommandContext(ctx, "go", "tool", "-n", "embedded-postgres")
-	if _, source, _, ok := runtime.Caller(0); ok && exists(source) {
-		cmd.Dir = filepath.Dir(source) // the caller may be in another module
-	}
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	path, err := cmd.Output()
@@ -136,9 +132,4 @@ func openToAll(dir string) bool {
 	}
 	parent := filepath.Dir(dir)
 	return parent == dir || openToAll(parent)
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }

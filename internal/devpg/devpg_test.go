@@ -3,6 +3,7 @@ package devpg
 import (
 	"context"
 	"database/sql"
+	"os"
 	"strings"
 	"testing"
 )
@@ -59,7 +60,7 @@ func TestPrivateServer(t *testing.T) {
 	if err := server.Stop(); err != nil {
 		t.Fatal(err)
 	}
-	if exists(server.dir) {
+	if _, err := os.Stat(server.dir); err == nil {
 		t.Errorf("Stop left %s behind", server.dir)
 	}
 }
