@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+// The same for every engine.
+const (
+	stepsPerInstance = 5
+	poolSize         = 20
+	inFlight         = 1000
+)
+
+var stepNames = [stepsPerInstance]string{"one", "two", "three", "four", "five"}
+
+// engine is one system under test, installed in a schema of its own.
+type engine interface {
+	// enqueue stores new instances. They do not run before start.
+	enqueue(ctx context.Context, batch []payload) error
+	// start begins to run instances in the background.
+	start(ctx context.Context) error
+	// runOne starts an instance and returns once its last step is durable.
+	runOne(ctx context.Context, p payload) error
+	// busy reports whether an instance is unfinished. It is polled while the
+	// clock runs, so it must be cheap.
+	busy(ctx context.Context) (bool, error)
+	// count reads from the engine's tables how many instances have finished and
+	// how many steps are on record. Idle rows are left out.
+	count(ctx context.Context) (instances, steps int, err error)
+	// close stops the engine, started or not, and closes its pool.
+	close() error
+}
+
+// idleFiller is an engine that can run idleDrain.
+type idleFiller interface {
+	// fillIdle stores instances that have finished or will sleep past the trial.
+	fillIdle(ctx context.Context, finished, sleeping int) error
+}
+
+// entrant describes an engine to the harness.
+type entrant struct {
+	name      string
+	peer      bool // ratios are taken against the best peer
+	workloads []workload
+	open      func(context.Context, *trial) (engine, error)
+}
+
+// entrants is filled by each engine's own file.
+var entrants []entrant
+
+// trial is one measurement, as an engine sees it.
+type trial struct {
+	workload
+	url    string
+	schema string  // exists, and holds only the business table
+	db     *sql.DB // the harness's own connections, for busy and count
+
+	abort    context.CancelCauseFunc // ends the trial with an error from the background
+	stepsRun atomic.Int64
+}
+
+// payload is about 200 bytes as JSON.
+type payload struct {
+	ID    int    `json:"id"`
+	Steps int    `json:"steps"`
+	Note  string `json:"note"`
+}
+
+var note = strings.Repeat("0123456789", 17)
+
+func newPayload(id int) payload { return payload{ID: id, Note: note} }
+
+// step is the body of every step of every engine.
+func (t *trial) step(p *payload) {
+	p.Steps++
+	t.stepsRun.Add(1)
+}
+
+// businessInsert is what each step of a transactional workload executes, with
+// the payload's ID and Steps, in the transaction of its checkpoint.
+func (t *trial) businessInsert() string {
+	return t.sql("INSERT INTO {schema}.business (instance, step) VALUES ($1, $2)")
+}
+
+// sql puts the trial's schema into a statement.
+func (t *trial) sql(statement string) string {
+	return strings.ReplaceAll(statement, "{schema}", t.schema)
+}
+
+// exists reports whether a query returns a row.
+func (t *trial) exists(ctx context.Context, query string) (found bool, err error) {
+	err = t.db.QueryRowContext(ctx, t.sql("SELECT EXISTS ("+query+")")).Scan(&found)
+	return found, err
+}
+
+// peerPoll is the poll interval at which the peers do best.
+func (t *trial) peerPoll() time.Duration {
+	if t.oneAtATime {
+		return time.Millisecond
+	}
+	return 100 * time.Millisecond
+}
+
+// lastStep tells runOne that an instance's last step is durable. Unlike waiting
+// for the engine's own notice, it charges a peer nothing for marking the
+// instance finished.
+type lastStep chan struct{}
+
+func newLastStep() lastStep { return make(lastStep, 1) }
+
+func (l lastStep) reached() {
+	select {
+	case l <- struct{}{}:
+	default: // nobody waits in a drain
+	}
+}
+
+func (l lastStep) await(ctx context.Context) error {
+	select {
+	case <-l:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
