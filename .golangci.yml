@@ -89,7 +89,7 @@ linters:
             - "${base-path}/steps/*.go"
             - "${base-path}/sweeper/*.go"
             - "${base-path}/migrations/*.go"
-            - "${base-path}/internal/{graph,handler,machine,store,worker}/*.go"
+            - "${base-path}/internal/{graph,handler,machine,payload,sealed,store,text,worker}/*.go"
             - "!$test"
           deny:
             - {pkg: github.com/prometheus, desc: &optional "a service that does not use this must not link it: move it to a sub-package"}
