@@ -101,9 +101,9 @@ func (g *Graph) Within(id, outer string) bool {
 	return false
 }
 
-// Reaches reports whether a token at from can come to to, in the same scope.
-func (g *Graph) Reaches(from, to string) bool {
-	seen := map[string]bool{from: true}
+// Reaches reports whether a token at from can come to to without passing avoid.
+func (g *Graph) Reaches(from, to, avoid string) bool {
+	seen := map[string]bool{from: true, avoid: true}
 	for queue := []string{from}; len(queue) > 0; queue = queue[1:] {
 		for _, next := range g.byID[queue[0]].Successors() {
 			if next == to {

@@ -1,0 +1,242 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/steptable/steptable/internal/graph"
+)
+
+// Limits that park a runaway instance; docs/guarantees.md states them.
+const (
+	MaxRunsWithoutRest = 100_000
+	MaxTokens          = 1000
+	MaxUndo            = 1000
+	MaxDepth           = 32
+	maxEnteredAtOnce   = 20_000
+)
+
+// place makes a token that is about to enter node.
+func (m *machine) place(node string, parent int, via string) *Token {
+	m.Runs++
+	t := &Token{Run: m.Runs, Node: node, Parent: parent, Phase: Arriving, Since: m.now, Job: Job{Due: m.now}}
+	if kind := m.graph.Node(node).Kind; kind == graph.Join || kind == graph.Merge {
+		t.Via = via
+	}
+	m.Tokens = append(m.Tokens, t)
+	return t
+}
+
+// remove takes t away. Its finished work passes to the scope around it, and a
+// signal that it had taken but not used is free again.
+func (m *machine) remove(t *Token) {
+	m.Tokens = slices.DeleteFunc(m.Tokens, func(other *Token) bool { return other == t })
+	m.passUndo(t.Run, t.Parent)
+	for i := range m.Mail {
+		if m.Mail[i].TakenBy == t.Run {
+			m.Mail[i].TakenBy = 0
+		}
+	}
+}
+
+// goTo replaces t with a token at each target.
+func (m *machine) goTo(t *Token, targets ...string) {
+	m.remove(t)
+	for _, target := range targets {
+		m.place(target, t.Parent, t.Node)
+	}
+}
+
+// leave sends t along all its node's edges.
+func (m *machine) leave(t *Token) {
+	m.remove(t)
+	for _, edge := range m.node(t).Next {
+		m.place(edge.To, t.Parent, t.Node)
+	}
+}
+
+func (m *machine) enter(t *Token) {
+	n := m.node(t)
+	m.entered++
+	if limit := m.exceededLimit(n); limit != "" {
+		m.park(t, Entry{Detail: limit})
+		return
+	}
+	t.Since, t.Due = m.now, 0
+	if slices.ContainsFunc(n.Triggers, func(trigger graph.Trigger) bool { return trigger.On == graph.OnDate }) {
+		m.startJob(t, Dating)
+		return
+	}
+	m.begin(t, nil)
+}
+
+func (m *machine) exceededLimit(n *graph.Node) string {
+	switch {
+	case m.Runs-m.Rested > MaxRunsWithoutRest || m.entered > maxEnteredAtOnce:
+		return fmt.Sprintf("runaway loop: %d steps in a row without a wait; check the loop's condition, or retry to allow as many again", m.Runs-m.Rested-1)
+	case len(m.Tokens) > MaxTokens:
+		return fmt.Sprintf("more than %d branches are open at once; run wide work as children", MaxTokens)
+	case len(m.Undo) >= MaxUndo && (n.Undo != "" || n.Kind == graph.Spawn) && !n.NoReturn:
+		return fmt.Sprintf("%d finished steps are waiting for a possible undo, which is the limit; put a point of no return in the loop, or run its passes as children", MaxUndo)
+	case m.Depth >= MaxDepth && n.Kind == graph.Spawn:
+		return fmt.Sprintf("runaway recursion: children are nested %d deep, which is the limit; check what ends the recursion", MaxDepth)
+	}
+	return ""
+}
+
+// begin starts the node's own work, once the dates of its triggers are known.
+func (m *machine) begin(t *Token, dates map[string]Time) {
+	n := m.node(t)
+	m.arm(t, dates)
+	switch n.Kind {
+	case graph.Call, graph.Tx:
+		m.startJob(t, Acting)
+	case graph.Task, graph.External:
+		m.beginOffer(t, "")
+	case graph.Wait:
+		t.Phase = Waiting
+		m.log(t, Entry{Outcome: LogWaiting, Detail: describeWait(n, t)})
+	case graph.Spawn:
+		m.startJob(t, Listing)
+	case graph.Scope:
+		t.Phase = Enclosing
+		for _, entry := range n.Entries {
+			m.place(entry, t.Run, "")
+		}
+	case graph.Join, graph.Merge:
+		t.Phase = Joining
+	case graph.Choice, graph.Split:
+		m.branch(t)
+	case graph.Pass:
+		m.logPassed(t)
+		m.leave(t)
+	case graph.Compensate:
+		m.logPassed(t)
+		m.claimUndo(t, func(done Done) bool { return n.Target == "" || m.graph.Within(done.Node, n.Target) })
+		t.Phase, t.Stop = Drained, &Stop{Then: ThenOnward, Undo: true, Reason: n.Title()}
+	case graph.Throw:
+		reason := cmp.Or(n.Code, n.Title())
+		t.Phase = Drained
+		m.log(t, Entry{Outcome: LogRejected, Detail: reason})
+		m.reject(t, n.Code, reason)
+	case graph.Exit, graph.Finish, graph.HandOver:
+		m.logPassed(t)
+		t.Phase = Drained
+		m.end(t)
+	}
+}
+
+// end stops the scope or the instance that t is in, without undo.
+func (m *machine) end(t *Token) {
+	switch n := m.node(t); {
+	case n.Kind == graph.HandOver:
+		m.Stop = &Stop{Then: ThenHandOver, Target: n.ID}
+	case n.Kind == graph.Exit && t.Parent != 0:
+		m.Token(t.Parent).Stop = &Stop{Then: ThenOnward}
+	default:
+		m.Stop = &Stop{Then: ThenEnd, Status: StatusDone, Reason: n.Code}
+	}
+}
+
+func (m *machine) logPassed(t *Token) {
+	if n := m.node(t); !n.Hidden && n.Kind != graph.HandOver {
+		m.log(t, Entry{Outcome: LogPassed, Duration: m.now.Sub(t.Since)})
+	}
+}
+
+// complete records that t's step succeeded, and moves on unless t is stopping.
+func (m *machine) complete(t *Token, entry Entry) {
+	n := m.node(t)
+	if t.Undoing != nil {
+		entry.Step, entry.Outcome = t.Undoing.Node, LogCompensated
+		m.log(t, entry)
+		m.remove(t)
+		return
+	}
+	entry.Outcome = LogOK
+	m.log(t, entry)
+	if n.Undo != "" || t.Brood != nil && t.Brood.Undoable {
+		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run})
+	}
+	if n.NoReturn {
+		m.Undo = nil
+	}
+	if t.Stop != nil {
+		t.Phase, t.Brood, t.Offer = Drained, nil, nil
+		return
+	}
+	m.leave(t)
+}
+
+func (m *machine) advanceScope(t *Token) bool {
+	if need := m.node(t).Need; need > 0 && t.Won >= need && m.encloses(t.Run) {
+		// The winners' work stands. What the others did is taken back.
+		m.passUndo(t.Run, t.Parent)
+		t.Stop = &Stop{Then: ThenOnward, Undo: true, Reason: "enough other branches finished first"}
+		return true
+	}
+	if m.encloses(t.Run) {
+		return false
+	}
+	m.leaveScope(t)
+	return true
+}
+
+func (m *machine) leaveScope(t *Token) {
+	if race := m.race(t); race != nil {
+		if race.Won >= m.node(race).Need {
+			return // too late: advanceScope is about to stop this branch with the other losers
+		}
+		race.Won++
+	}
+	m.logPassed(t)
+	if m.node(t).NoReturn {
+		m.Undo = nil
+	}
+	m.leave(t)
+}
+
+// race returns t's parent if that needs only some of its branches.
+func (m *machine) race(t *Token) *Token {
+	if parent := m.Token(t.Parent); parent != nil && m.node(parent).Need > 0 {
+		return parent
+	}
+	return nil
+}
+
+func (s *State) encloses(run int) bool {
+	return slices.ContainsFunc(s.Tokens, func(t *Token) bool { return t.Parent == run })
+}
+
+// advanceRoot finishes the instance once it has no tokens and nothing to undo.
+func (m *machine) advanceRoot() bool {
+	if len(m.Tokens) > 0 {
+		return false
+	}
+	switch stop := m.Stop; {
+	case stop == nil:
+		m.finish(End{Status: StatusDone})
+	case stop.Undo && m.hasUndo(0):
+		return m.undoNext(0)
+	case stop.Then == ThenHandOver:
+		m.Stop = nil
+		m.startJob(m.place(stop.Target, 0, ""), Listing)
+	default:
+		m.finish(End{Status: stop.Status, Code: stop.Code, Reason: stop.Reason})
+	}
+	return true
+}
+
+func (m *machine) finish(end End) {
+	m.End, m.Stop, m.Mail, m.Paused = &end, nil, nil, false
+	// A finished child keeps its list: its parent may still take it back.
+	if m.Depth == 0 || end.Status != StatusDone {
+		m.Undo = nil
+	}
+	detail := string(end.Status)
+	if end.Reason != "" {
+		detail += ": " + end.Reason
+	}
+	m.log(nil, Entry{Outcome: LogFinished, Detail: detail})
+}

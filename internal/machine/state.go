@@ -1,0 +1,254 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/steptable/steptable/internal/graph"
+)
+
+// Format is the newest state format that this release understands. The JSON
+// tags in this package are that format: never rename one.
+const Format = 1
+
+// Time is a reading of the database's clock, in microseconds since 1970. Zero is "none".
+type Time int64
+
+// latest is the end of year 9999, well inside what PostgreSQL and JSON can hold.
+const latest Time = 253402214400_000000
+
+// TimeOf converts t, keeping it within the range that can be stored.
+func TimeOf(t time.Time) Time {
+	if t.Unix() >= int64(latest)/1e6 {
+		return latest
+	}
+	if t.Unix() <= 0 {
+		return 1
+	}
+	return Time(t.UnixMicro())
+}
+
+// Std converts t to UTC, or to the zero time.
+func (t Time) Std() time.Time {
+	if t == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(int64(t)).UTC()
+}
+
+// Add returns the time d later.
+func (t Time) Add(d time.Duration) Time { return min(t+Time(d.Microseconds()), latest) }
+
+// Sub returns the time from u to t.
+func (t Time) Sub(u Time) time.Duration {
+	const longest = math.MaxInt64 / Time(time.Microsecond)
+	return time.Duration(max(-longest, min(t-u, longest))) * time.Microsecond
+}
+
+// State is everything that the machine knows of an instance.
+type State struct {
+	// Runs is the last run number given out, and Seq the last log entry's.
+	Runs int `json:"runs"`
+	Seq  int `json:"seq"`
+	// Rested is Runs when the instance last waited for something.
+	Rested int `json:"rested,omitempty"`
+	// Depth is how many parents are above this instance.
+	Depth int `json:"depth,omitempty"`
+	// Tokens are in order of Run.
+	Tokens []*Token `json:"tokens,omitempty"`
+	// Undo is the finished work that can be taken back, in order of completion.
+	Undo []Done `json:"undo,omitempty"`
+	// Mail holds the signals that no wait has consumed.
+	Mail   []Signal `json:"mail,omitempty"`
+	Paused bool     `json:"paused,omitempty"`
+	// Stop is set while the whole instance winds down, and End once it has.
+	Stop *Stop `json:"stop,omitempty"`
+	End  *End  `json:"end,omitempty"`
+}
+
+// New returns the state of an instance that enters node at the given time.
+// Entry 1 of its log is the start itself.
+func New(node string, at Time) State {
+	return State{Runs: 1, Seq: 1, Tokens: []*Token{{Run: 1, Node: node, Phase: Arriving, Since: at, Job: Job{Due: at}}}}
+}
+
+// Phase is what a token is doing in its node.
+type Phase string
+
+// Phases in which the token has a job: user code for a worker to run.
+const (
+	Acting     Phase = "" // the step's own handler; the commonest, so it takes no space
+	Dating     Phase = "dating"
+	Choosing   Phase = "choosing"
+	Applying   Phase = "applying"
+	Listing    Phase = "listing"
+	Checking   Phase = "checking"
+	Collecting Phase = "collecting"
+	Assigning  Phase = "assigning"
+	Accepting  Phase = "accepting"
+)
+
+// Phases with no job.
+const (
+	Arriving  Phase = "arriving"
+	Waiting   Phase = "waiting"
+	Enclosing Phase = "enclosing"
+	Joining   Phase = "joining"
+	Spawning  Phase = "spawning"
+	Recalling Phase = "recalling" // undoing finished children
+	Offered   Phase = "offered"
+	Drained   Phase = "drained" // stopping, with nothing of its own still going
+)
+
+// HasJob reports whether a worker has code to run in this phase.
+func (p Phase) HasJob() bool {
+	switch p {
+	case Acting, Dating, Choosing, Applying, Listing, Checking, Collecting, Assigning, Accepting:
+		return true
+	}
+	return false
+}
+
+// Token is one entry into one node. Moving on makes a new token.
+type Token struct {
+	Run  int    `json:"run"`
+	Node string `json:"node"`
+	// Parent is the run of the enclosing token, 0 at the top.
+	Parent int   `json:"parent,omitempty"`
+	Phase  Phase `json:"phase,omitempty"`
+	Since  Time  `json:"since"`
+	Job
+	Timers []Timer `json:"timers,omitempty"`
+	// Via is the node that the token came from, kept at a join.
+	Via string `json:"via,omitempty"`
+	// Trigger is the one that fired, and Message the inbox row whose body is to be applied.
+	Trigger string `json:"trigger,omitempty"`
+	Message int64  `json:"message,omitempty"`
+	// Won and Lost count the branches of a scope that needs only some.
+	Won  int `json:"won,omitempty"`
+	Lost int `json:"lost,omitempty"`
+
+	Stop *Stop `json:"stop,omitempty"`
+	// Undoing is set on the token that takes back one piece of work.
+	Undoing *Done  `json:"undoing,omitempty"`
+	Brood   *Brood `json:"brood,omitempty"`
+	Offer   *Offer `json:"offer,omitempty"`
+}
+
+// Job is the progress of a token's attempts.
+type Job struct {
+	Due Time `json:"due,omitempty"`
+	// Try numbers every attempt of the token, so that a result names exactly one.
+	Try  int  `json:"try,omitempty"`
+	Open bool `json:"open,omitempty"`
+	// Failures counts failed attempts; Forgiven is how many of them came before an operator's retry.
+	Failures int `json:"failures,omitempty"`
+	Forgiven int `json:"forgiven,omitempty"`
+	// Losses counts the leases lost in a row with an attempt open.
+	Losses int `json:"losses,omitempty"`
+	// Tried says that the handler has run, and Doubt that one of its attempts
+	// may have taken effect without saying so.
+	Tried  bool   `json:"tried,omitempty"`
+	Doubt  bool   `json:"doubt,omitempty"`
+	Parked bool   `json:"parked,omitempty"`
+	Error  string `json:"error,omitempty"`
+	// Held says that a limit keeps the next attempt back.
+	Held bool `json:"held,omitempty"`
+	// Prodded is when the sweeper retried a step that had taken too long.
+	Prodded Time `json:"prodded,omitempty"`
+}
+
+// End is how an instance finished.
+type End struct {
+	Status Status `json:"status"`
+	Code   string `json:"code,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Token returns the token of this run, or nil.
+func (s *State) Token(run int) *Token {
+	if at, found := slices.BinarySearchFunc(s.Tokens, run, func(t *Token, run int) int { return cmp.Compare(t.Run, run) }); found {
+		return s.Tokens[at]
+	}
+	return nil
+}
+
+func (s *State) clone() State {
+	c := *s
+	c.Undo, c.Mail = slices.Clone(s.Undo), slices.Clone(s.Mail)
+	c.Stop, c.End = copyOf(s.Stop), copyOf(s.End)
+	c.Tokens = make([]*Token, len(s.Tokens), len(s.Tokens)+1)
+	for i, t := range s.Tokens {
+		t = copyOf(t)
+		t.Timers = slices.Clone(t.Timers)
+		t.Stop, t.Undoing, t.Brood, t.Offer = copyOf(t.Stop), copyOf(t.Undoing), t.Brood.clone(), t.Offer.clone()
+		c.Tokens[i] = t
+	}
+	return c
+}
+
+func copyOf[T any](p *T) *T {
+	if p == nil {
+		return nil
+	}
+	return new(*p)
+}
+
+// Check reports a state that does not belong to g, as after an edit by hand.
+// The rest of the package relies on what it verifies.
+func (s *State) Check(g *graph.Graph) error {
+	if s.Runs < 1 {
+		return fmt.Errorf("the state has no runs")
+	}
+	last := 0
+	for _, t := range s.Tokens {
+		if t == nil || t.Run <= last || t.Run > s.Runs {
+			return fmt.Errorf("the state's tokens are out of order")
+		}
+		last = t.Run
+	}
+	for _, t := range s.Tokens {
+		n := g.Node(t.Node)
+		if n == nil {
+			return fmt.Errorf("the state is at step %q, which its version does not have", t.Node)
+		}
+		if t.Parent >= t.Run || t.Parent != 0 && s.Token(t.Parent) == nil || !t.fits(g, n) {
+			return fmt.Errorf("the state of step %q does not fit its version", t.Node)
+		}
+	}
+	for _, done := range s.Undo {
+		if n := g.Node(done.Node); n == nil || n.Undo == "" && n.Kind != graph.Spawn {
+			return fmt.Errorf("the state has step %q to undo, but its version has no undo for it", done.Node)
+		}
+	}
+	return nil
+}
+
+func (t *Token) fits(g *graph.Graph, n *graph.Node) bool {
+	for _, timer := range t.Timers {
+		if n.Trigger(timer.Name) == nil {
+			return false
+		}
+	}
+	if stop := t.Stop; stop != nil && (stop.Then == ThenTrigger && n.Trigger(t.Trigger) == nil || stop.Then == ThenGoTo && g.Node(stop.Target) == nil) {
+		return false
+	}
+	switch t.Phase {
+	case Acting:
+		return n.Kind == graph.Call || n.Kind == graph.Tx
+	case Applying:
+		return n.Trigger(t.Trigger) != nil
+	case Listing:
+		return n.Children != nil
+	case Spawning, Checking, Collecting:
+		return n.Children != nil && t.Brood != nil
+	case Recalling:
+		return t.Undoing != nil
+	case Assigning, Offered, Accepting:
+		return n.Offer != nil
+	}
+	return true
+}

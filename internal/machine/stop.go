@@ -1,0 +1,164 @@
+package machine
+
+import (
+	"fmt"
+
+	"github.com/steptable/steptable/internal/graph"
+)
+
+// Then is what follows once a stopped token has drained and undone its work.
+type Then string
+
+// What can follow a stop.
+const (
+	ThenTrigger  Then = "trigger"  // take Token.Trigger's way out
+	ThenOnward   Then = "onward"   // leave as if the node had completed
+	ThenGoTo     Then = "goto"     // go to Target
+	ThenLose     Then = "lose"     // count as a failed branch of a race
+	ThenEnd      Then = "end"      // finish the instance with Status
+	ThenHandOver Then = "handover" // hand over at Target
+)
+
+// Stop is the first phase of stopping a token and all inside it, or the whole
+// instance: nothing new starts there, and open attempts are cancelled but still
+// recorded. windDown is the second phase.
+type Stop struct {
+	Then Then `json:"then"`
+	Undo bool `json:"undo,omitempty"`
+	// Hard also stops undo, and waits for neither children nor people.
+	Hard   bool   `json:"hard,omitempty"`
+	Target string `json:"target,omitempty"`
+	Status Status `json:"status,omitempty"`
+	Code   string `json:"code,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// outerStop returns the nearest stop around t that t must obey. An undo obeys
+// only a hard one: otherwise it runs to its end, with a live context.
+func (s *State) outerStop(t *Token) *Stop {
+	if s.Stop != nil && s.Stop.Hard {
+		return s.Stop
+	}
+	if t.Undoing != nil {
+		return nil
+	}
+	return s.stopAround(t)
+}
+
+func (s *State) stopAround(t *Token) *Stop {
+	for t.Parent != 0 {
+		if t = s.Token(t.Parent); t.Stop != nil {
+			return t.Stop
+		}
+	}
+	return s.Stop
+}
+
+// Stopping reports whether t is being stopped, by its own stop or an outer one.
+func (s *State) Stopping(t *Token) bool { return t.Stop != nil || s.outerStop(t) != nil }
+
+// reject stops the nearest token around t that handles the code, or the instance.
+func (m *machine) reject(t *Token, code, reason string) {
+	if m.Stopping(t) {
+		return // an earlier cause already decides what happens here
+	}
+	if t.Brood == nil {
+		m.drain(t)
+	}
+	for ; t != nil; t = m.Token(t.Parent) {
+		if trigger := catcher(m.node(t), code); trigger != nil {
+			m.log(t, Entry{Outcome: LogCaught, Detail: reason})
+			t.Trigger, t.Message = trigger.Name, 0
+			t.Stop = &Stop{Then: ThenTrigger, Undo: trigger.Undo, Code: code, Reason: reason}
+			return
+		}
+		if race := m.race(t); race != nil {
+			n := m.node(race)
+			if race.Lost++; race.Lost <= len(n.Entries)-n.Need {
+				t.Stop = &Stop{Then: ThenLose, Undo: true, Code: code, Reason: reason}
+				return
+			}
+		}
+	}
+	m.Stop = &Stop{Then: ThenEnd, Undo: true, Status: StatusCompensated, Code: code, Reason: reason}
+}
+
+// catcher returns the trigger for this code, preferring it to one that catches all.
+func catcher(n *graph.Node, code string) *graph.Trigger {
+	var all *graph.Trigger
+	for i, trigger := range n.Triggers {
+		if trigger.On == graph.OnRejection && trigger.Code == code {
+			return &n.Triggers[i]
+		}
+		if trigger.On == graph.OnRejection && trigger.Code == "" {
+			all = &n.Triggers[i]
+		}
+	}
+	return all
+}
+
+// windDown takes a stopping token one stage further, if what it waits for has come.
+func (m *machine) windDown(t *Token) bool {
+	outer := m.outerStop(t)
+	hard := outer != nil && outer.Hard
+	if t.Open || m.encloses(t.Run) || !m.withdrawOffer(t, hard) || !m.stopChildren(t, hard) {
+		return false
+	}
+	if t.Phase != Drained {
+		if n := m.node(t); n.IsStep() && t.Phase != Arriving && (outer != nil || n.Kind != graph.Wait) {
+			m.log(t, Entry{Outcome: LogStopped, Detail: describeStop(t.Stop, outer)})
+		}
+		m.drain(t)
+		return true
+	}
+	// An outer stop that undoes takes over this one's list, which keeps one strict order.
+	if t.Stop != nil && t.Stop.Undo && m.hasUndo(t.Run) && (outer == nil || !outer.Undo && !hard) {
+		return m.undoNext(t.Run)
+	}
+	if outer != nil {
+		m.remove(t)
+		return true
+	}
+	stop := t.Stop
+	t.Stop = nil
+	switch {
+	case stop.Then == ThenTrigger:
+		m.follow(t)
+	case stop.Then == ThenGoTo:
+		m.goTo(t, stop.Target)
+	case stop.Then == ThenOnward && m.node(t).Kind == graph.Scope:
+		t.Phase = Enclosing // with nothing left inside, it completes like any scope
+	case stop.Then == ThenOnward:
+		m.leave(t)
+	default:
+		m.remove(t)
+	}
+	return true
+}
+
+// drain ends t's own work, putting on the undo list whatever of it may have taken effect.
+func (m *machine) drain(t *Token) {
+	n := m.node(t)
+	switch {
+	case t.Undoing != nil:
+	case t.Brood != nil && t.Brood.Undoable:
+		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run})
+	case n.Undo != "" && (t.Phase == Acting && t.Tried && n.Kind == graph.Call || t.Offer.mayHaveActed()):
+		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run, Unknown: true})
+	}
+	t.Phase, t.Job, t.Timers, t.Brood, t.Offer = Drained, Job{Try: t.Try}, nil, nil, nil
+}
+
+func describeStop(own, outer *Stop) string {
+	stop := own
+	if outer != nil {
+		stop = outer
+	}
+	switch {
+	case stop.Status == StatusCancelled:
+		return fmt.Sprintf("cancelled: %s", stop.Reason)
+	case stop.Reason == "":
+		return "another branch ended the work"
+	}
+	return stop.Reason
+}

@@ -1,0 +1,68 @@
+package machine
+
+import (
+	"slices"
+
+	"github.com/steptable/steptable/internal/graph"
+)
+
+// Done is a run that can be taken back.
+type Done struct {
+	Node string `json:"node"`
+	Run  int    `json:"run"`
+	// Seq is its place in the log, which holds what it wrote to the payload.
+	Seq int `json:"seq"`
+	// Owner is the innermost live token that it was done in, 0 for the instance.
+	Owner int `json:"owner,omitempty"`
+	// Unknown says that the run may or may not have taken effect.
+	Unknown bool `json:"unknown,omitempty"`
+}
+
+func (m *machine) hasUndo(owner int) bool {
+	return slices.ContainsFunc(m.Undo, func(done Done) bool { return done.Owner == owner })
+}
+
+func (m *machine) passUndo(from, to int) {
+	for i := range m.Undo {
+		if m.Undo[i].Owner == from {
+			m.Undo[i].Owner = to
+		}
+	}
+}
+
+// claimUndo gives t the chosen work of its scope, for a stop of t to take back.
+func (m *machine) claimUndo(t *Token, chosen func(Done) bool) {
+	for i, done := range m.Undo {
+		if done.Owner == t.Parent && chosen(done) {
+			m.Undo[i].Owner = t.Run
+		}
+	}
+}
+
+// undoNext begins to take back the owner's latest work, unknown outcomes first.
+// It reports false while another undo is under way: there is one at a time.
+func (m *machine) undoNext(owner int) bool {
+	if slices.ContainsFunc(m.Tokens, func(t *Token) bool { return t.Undoing != nil }) {
+		return false
+	}
+	next := -1
+	for i, done := range m.Undo {
+		if done.Owner == owner && (next < 0 || done.Unknown || !m.Undo[next].Unknown) {
+			next = i
+		}
+	}
+	done := m.Undo[next]
+	m.Undo = slices.Delete(m.Undo, next, next+1)
+
+	n := m.graph.Node(done.Node)
+	if n.Kind == graph.Spawn {
+		t := m.place(n.ID, owner, "")
+		t.Undoing, t.Phase, t.Due = &done, Recalling, 0
+		m.order(FamilyOrder{Action: UndoLastChild, Run: done.Run})
+		return true
+	}
+	t := m.place(n.Undo, owner, "")
+	t.Undoing, t.Due = &done, 0
+	m.begin(t, nil)
+	return true
+}
