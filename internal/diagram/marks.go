@@ -1,0 +1,187 @@
+package diagram
+
+import (
+	"slices"
+
+	"github.com/steptable/steptable/internal/graph"
+)
+
+// Mark is what to show on one node.
+type Mark struct {
+	Taken, Current, Failed, Undone bool
+	// Count is shown in a badge if it is positive.
+	Count int
+	Note  string
+}
+
+func (m Mark) reached() bool { return m.Taken || m.Current || m.Failed || m.Undone }
+
+// A trail is the way an instance went. Marks name only nodes, and often only
+// steps, so it holds what follows from them and leaves out what is in doubt.
+type trail struct {
+	marks   map[*shape]Mark
+	reached map[*shape]bool
+	taken   map[*link]bool
+	into    map[*shape][]*link
+}
+
+func follow(g *graph.Graph, f *figure, marks map[string]Mark) *trail {
+	t := &trail{marks: map[*shape]Mark{}, reached: map[*shape]bool{}, taken: map[*link]bool{}, into: map[*shape][]*link{}}
+	var roots []*shape
+	entered := map[*shape]bool{}
+	for _, l := range f.links {
+		entered[l.to] = entered[l.to] || !l.association
+	}
+	for _, s := range f.shapes {
+		if !entered[s] {
+			roots = append(roots, s)
+		}
+		if s.ID != "" {
+			t.marks[s] = markOf(g, s, marks)
+			t.reached[s] = t.marks[s].reached()
+		}
+	}
+	order := markLoops(roots)
+	for _, l := range f.links {
+		if !l.association && !l.back {
+			t.into[l.to] = append(t.into[l.to], l)
+		}
+	}
+	for _, s := range slices.Backward(f.shapes) {
+		if t.reached[s] && s.parent != nil && s.parent.isScope() {
+			t.reached[s.parent] = true
+		}
+	}
+	for _, s := range order {
+		t.traceBack(s)
+	}
+	for _, s := range slices.Backward(order) {
+		if t.reached[s] {
+			t.traceOn(s)
+		}
+	}
+	return t
+}
+
+// markOf adds the state of a step's undo, which has no shape, to the step's own.
+func markOf(g *graph.Graph, s *shape, marks map[string]Mark) Mark {
+	m := marks[s.ID]
+	if s.node != nil && s.node.Undo != "" && !hasDrawing(g) {
+		undo := marks[s.node.Undo]
+		m.Taken = m.Taken || undo.reached()
+		m.Current, m.Failed, m.Undone = m.Current || undo.Current, m.Failed || undo.Failed, m.Undone || undo.Taken
+		m.Count += undo.Count
+	}
+	return m
+}
+
+// isSilent reports whether a token may have passed s without leaving a mark.
+func isSilent(s *shape) bool { return s.node == nil || !s.node.IsStep() }
+
+// traceBack reaches the silent shape that is the only way to a reached one.
+func (t *trail) traceBack(s *shape) {
+	if !t.reached[s] || len(t.into[s]) == 0 {
+		return
+	}
+	var silent []*shape
+	for _, l := range t.into[s] {
+		if t.reached[l.from] {
+			return
+		}
+		if isSilent(l.from) {
+			silent = append(silent, l.from)
+		}
+	}
+	if len(silent) == 1 {
+		t.reached[silent[0]] = true
+	}
+}
+
+// traceOn decides which links a token took out of a reached shape.
+func (t *trail) traceOn(s *shape) {
+	m := t.marks[s]
+	left := m.Taken || m.Undone || !m.reached() && (s.inner == nil)
+	forks := s.Element != exclusiveGateway && s.Element != eventGateway && s.Element != inclusiveGateway
+	var possible, silent []*link
+	decided := false
+	for _, l := range s.out {
+		switch beside := l.boundary != nil && l.boundary.isBeside(); {
+		case t.reached[l.to] && t.onlyWay(l):
+			t.take(l)
+			decided = decided || !beside
+		case beside:
+		case t.reached[l.to] && l.back && m.Count > 1 && l.boundary == nil:
+			t.take(l)
+		case t.reached[l.to]:
+			possible = append(possible, l)
+		case isSilent(l.to) && l.boundary == nil:
+			silent = append(silent, l)
+		}
+	}
+	if !left || decided && !s.isGateway() || decided && !forks {
+		return
+	}
+	finished := !m.Current && !m.Failed && !m.Undone
+	for _, l := range possible {
+		if len(possible) == 1 && (l.boundary == nil || silent == nil) || forks && l.boundary == nil {
+			// Out of a loop that ends the process, the way back is only a guess.
+			if !l.back || silent == nil || t.marks[l.to].Current || t.marks[l.to].Failed {
+				t.take(l)
+				decided = true
+			}
+		}
+	}
+	if finished && (forks || !decided && len(silent) == 1) {
+		for _, l := range silent {
+			t.take(l)
+			t.reached[l.to] = t.reached[l.to] || !t.waitsForOthers(l.to)
+		}
+	}
+}
+
+// onlyWay reports whether no other link could have led to l's target.
+func (t *trail) onlyWay(l *link) bool {
+	return !l.back && !slices.ContainsFunc(t.into[l.to], func(other *link) bool { return other != l && t.reached[other.from] })
+}
+
+// waitsForOthers reports whether s is a join that some way has yet to arrive at.
+func (t *trail) waitsForOthers(s *shape) bool {
+	if !s.isGateway() || s.Element == exclusiveGateway {
+		return false
+	}
+	arrived := 0
+	for _, l := range t.into[s] {
+		if t.taken[l] {
+			arrived++
+		}
+	}
+	if s.node != nil || s.parent == nil || s.parent.node == nil {
+		return arrived < len(t.into[s])
+	}
+	if scope := s.parent.node; scope.Need > 0 {
+		return arrived < scope.Need
+	}
+	return arrived < len(s.parent.node.Entries)
+}
+
+func (t *trail) take(l *link) {
+	t.taken[l] = true
+	if l.boundary != nil {
+		t.reached[l.boundary] = true
+	}
+}
+
+// state is the one look that a shape gets.
+func (t *trail) state(s *shape) *look {
+	switch m := t.marks[s]; {
+	case m.Failed:
+		return &failed
+	case m.Current:
+		return &current
+	case m.Undone:
+		return &undone
+	case t.reached[s]:
+		return &taken
+	}
+	return &idle
+}
