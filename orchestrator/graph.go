@@ -108,3 +108,7 @@ func (g *Graph) SVG(marks map[string]Mark) string {
 
 // Mermaid writes the process as a Mermaid flowchart.
 func (g *Graph) Mermaid() string { return diagram.Mermaid(g.drawable()) }
+
+// BPMN writes the process as a BPMN 2.0 document for a modeler to open. It shows
+// the flow and holds no handlers or conditions that could run.
+func (g *Graph) BPMN() string { return diagram.BPMN(g.drawable()) }

@@ -23,10 +23,18 @@ func fromDrawing(g *graph.Graph) *figure {
 	// What holds a shape is larger than it, and so is painted first.
 	slices.SortStableFunc(f.shapes, func(a, b *shape) int { return cmp.Compare(b.Box.W*b.Box.H, a.Box.W*a.Box.H) })
 	for _, n := range g.Nodes {
+		if s := byID[n.ID]; s != nil && n.Kind == graph.Wait && !s.isGateway() {
+			s.trigger = awaited(n)
+		}
 		for i, t := range n.Triggers {
 			if s := byID[t.Name]; s != nil {
 				s.trigger = &n.Triggers[i]
 			}
+		}
+	}
+	for _, starter := range g.Starters {
+		if s := byID[starter.Node]; s != nil {
+			s.starter = starter
 		}
 	}
 	f.nest()

@@ -25,6 +25,7 @@ const (
 	subProcess       = "subProcess"
 	participant      = "participant"
 	lane             = "lane"
+	group            = "group"
 	annotation       = "textAnnotation"
 )
 
@@ -41,6 +42,8 @@ type shape struct {
 	node *graph.Node
 	// trigger is the event that the shape catches.
 	trigger *graph.Trigger
+	// starter is what begins an instance at a start event.
+	starter graph.Starter
 	parent  *shape
 	// host is the shape on whose boundary this one sits.
 	host *shape

@@ -188,3 +188,59 @@ func stored(t testing.TB, g *graph.Graph) *graph.Graph {
 	}
 	return g
 }
+
+// drawn is a process with a file's layout: a pool with a lane, a second pool and a note.
+func drawn(t testing.TB) *graph.Graph {
+	late := timer(time.Hour, "late", false)
+	late.Name = "deadline"
+	g := process(t, "invoice", []*node{
+		{ID: "begin", Kind: graph.Pass, Next: to("approve")}, with(step(graph.Task, "approve", "done"), late),
+		{ID: "done", Kind: graph.Pass}, {ID: "late", Kind: graph.Throw, Code: "late"},
+	})
+	at := func(x, y, w, h float64) graph.Box { return graph.Box{X: x, Y: y, W: w, H: h} }
+	g.Drawing = &graph.Drawing{
+		Shapes: []graph.Shape{
+			{ID: "begin", Element: startEvent, Label: "Invoice received", Box: at(200, 122, 36, 36)},
+			{ID: "deadline", Element: boundaryEvent, Marker: "timer", Box: at(332, 162, 36, 36)},
+			{ID: "approve", Element: userTask, Label: "Approve the invoice", Box: at(300, 100, 100, 80)},
+			{ID: "done", Element: endEvent, Label: "Paid", Box: at(480, 122, 36, 36)},
+			{ID: "late", Element: endEvent, Marker: "error", Box: at(480, 222, 36, 36)},
+			{ID: "clerk", Element: lane, Label: "Clerk", Box: at(130, 70, 470, 220)},
+			{ID: "company", Element: participant, Label: "Company", Box: at(100, 70, 500, 220)},
+			{ID: "supplier", Element: participant, Label: "Supplier", Box: at(100, 330, 500, 60)},
+			{ID: "note", Element: annotation, Label: "Two pairs of eyes", Box: at(380, 10, 120, 30)},
+		},
+		Lines: []graph.Line{
+			{From: "begin", To: "approve", Points: [][2]float64{{236, 140}, {300, 140}}},
+			{From: "approve", To: "done", Points: [][2]float64{{400, 140}, {480, 140}}},
+			{From: "deadline", To: "late", Label: "1 hour", Points: [][2]float64{{350, 198}, {350, 240}, {480, 240}}},
+			{From: "supplier", To: "begin", Dashed: true, Points: [][2]float64{{218, 330}, {218, 158}}},
+			{From: "approve", To: "note", Dashed: true, Points: [][2]float64{{360, 100}, {380, 40}}},
+		},
+	}
+	return g
+}
+
+const awkward = `</text><script>alert("x")</script> & 'q' ]]> %%{init}%% ` + "`b`\x00\xff\n$$x$$ fa:fa-car direction LR #35; %s"
+
+// awkwardly has text that means something to XML or Mermaid wherever a user can put it.
+func awkwardly(t testing.TB) *graph.Graph {
+	spawn := with(step(graph.Spawn, awkward, "constructor"), signal(awkward, "constructor"), caught(awkward, "constructor"))
+	spawn.Children.Process = awkward
+	ask := choice("constructor", awkward, "end")
+	ask.Label, ask.Next[0].Label, ask.Next[0].When.Name = awkward, awkward, awkward
+	return stored(t, &graph.Graph{Process: awkward, Start: awkward, Nodes: []*node{
+		spawn, ask, {ID: "end", Label: awkward, Kind: graph.Scope, Entries: []string{"1"}},
+		{ID: "1", Scope: "end", Kind: graph.Throw, Code: awkward},
+	}})
+}
+
+func awkwardlyDrawn(t testing.TB) *graph.Graph {
+	g := drawn(t)
+	g.Drawing.Shapes = append(g.Drawing.Shapes, graph.Shape{ID: awkward, Element: awkward, Marker: awkward, Box: graph.Box{X: 700, W: 100, H: 80}})
+	for i := range g.Drawing.Shapes {
+		g.Drawing.Shapes[i].Label = awkward
+	}
+	g.Drawing.Lines[0].Label = awkward
+	return g
+}

@@ -74,6 +74,16 @@ func (f *figure) collect(v *level, parent *shape, x, y float64) {
 	}
 }
 
+func (f *figure) shift(dx, dy float64) {
+	for _, s := range f.shapes {
+		shiftBox(&s.Box, dx, dy)
+		shiftBox(&s.LabelBox, dx, dy)
+	}
+	for _, l := range f.links {
+		l.shift(dx, dy)
+	}
+}
+
 func (s *shape) shift(dx, dy float64) {
 	for _, member := range append(s.attached(), s) {
 		shiftBox(&member.Box, dx, dy)

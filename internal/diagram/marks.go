@@ -21,12 +21,14 @@ func (m Mark) reached() bool { return m.Taken || m.Current || m.Failed || m.Undo
 type trail struct {
 	marks   map[*shape]Mark
 	reached map[*shape]bool
-	taken   map[*link]bool
-	into    map[*shape][]*link
+	// busy holds the scopes that a token is still in.
+	busy  map[*shape]bool
+	taken map[*link]bool
+	into  map[*shape][]*link
 }
 
 func follow(g *graph.Graph, f *figure, marks map[string]Mark) *trail {
-	t := &trail{marks: map[*shape]Mark{}, reached: map[*shape]bool{}, taken: map[*link]bool{}, into: map[*shape][]*link{}}
+	t := &trail{marks: map[*shape]Mark{}, reached: map[*shape]bool{}, busy: map[*shape]bool{}, taken: map[*link]bool{}, into: map[*shape][]*link{}}
 	var roots []*shape
 	entered := map[*shape]bool{}
 	for _, l := range f.links {
@@ -50,6 +52,7 @@ func follow(g *graph.Graph, f *figure, marks map[string]Mark) *trail {
 	for _, s := range slices.Backward(f.shapes) {
 		if t.reached[s] && s.parent != nil && s.parent.isScope() {
 			t.reached[s.parent] = true
+			t.busy[s.parent] = t.busy[s.parent] || t.busy[s] || t.marks[s].Current || t.marks[s].Failed
 		}
 	}
 	for _, s := range order {
@@ -100,7 +103,7 @@ func (t *trail) traceBack(s *shape) {
 // traceOn decides which links a token took out of a reached shape.
 func (t *trail) traceOn(s *shape) {
 	m := t.marks[s]
-	left := m.Taken || m.Undone || !m.reached() && (s.inner == nil)
+	left := m.Taken || m.Undone || !m.reached() && s.inner == nil
 	forks := s.Element != exclusiveGateway && s.Element != eventGateway && s.Element != inclusiveGateway
 	var possible, silent []*link
 	decided := false
@@ -118,10 +121,10 @@ func (t *trail) traceOn(s *shape) {
 			silent = append(silent, l)
 		}
 	}
-	if !left || decided && !s.isGateway() || decided && !forks {
+	if !left || decided && (!s.isGateway() || !forks) {
 		return
 	}
-	finished := !m.Current && !m.Failed && !m.Undone
+	finished := !m.Current && !m.Failed && !m.Undone && !t.busy[s]
 	for _, l := range possible {
 		if len(possible) == 1 && (l.boundary == nil || silent == nil) || forks && l.boundary == nil {
 			// Out of a loop that ends the process, the way back is only a guess.
@@ -176,7 +179,7 @@ func (t *trail) state(s *shape) *look {
 	switch m := t.marks[s]; {
 	case m.Failed:
 		return &failed
-	case m.Current:
+	case m.Current || t.busy[s]:
 		return &current
 	case m.Undone:
 		return &undone

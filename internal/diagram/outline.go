@@ -40,7 +40,7 @@ func outline(g *graph.Graph, strict bool) *level {
 	o.begin(top, g.Start)
 	for _, starter := range g.Starters {
 		if start := o.begin(top, starter.Node); start != nil {
-			start.Marker = starterMarker(starter)
+			start.Marker, start.starter = starterMarker(starter), starter
 		}
 	}
 	return top

@@ -24,12 +24,7 @@ type painter struct {
 
 // SVG draws the graph with marks, which are keyed by node ID.
 func SVG(g *graph.Graph, marks map[string]Mark) string {
-	var f *figure
-	if hasDrawing(g) {
-		f = fromDrawing(g)
-	} else {
-		f = layOut(g, sizer{marks: marks})
-	}
+	f := figureOf(g, marks)
 	p := &painter{trail: follow(g, f, marks), drawn: hasDrawing(g)}
 	b := f.bounds()
 	b = graph.Box{X: math.Floor(b.X - margin), Y: math.Floor(b.Y - margin), W: math.Ceil(b.W + 2*margin), H: math.Ceil(b.H + 2*margin)}
@@ -58,6 +53,13 @@ func SVG(g *graph.Graph, marks map[string]Mark) string {
 	}
 	p.WriteString("</svg>\n")
 	return p.String()
+}
+
+func figureOf(g *graph.Graph, marks map[string]Mark) *figure {
+	if hasDrawing(g) {
+		return fromDrawing(g)
+	}
+	return layOut(g, sizer{marks: marks})
 }
 
 func (p *painter) printf(format string, args ...any) { fmt.Fprintf(p, format, args...) }

@@ -9,7 +9,7 @@ import (
 	"github.com/steptable/steptable/internal/graph"
 )
 
-func (s *shape) isFrame() bool { return s.inner != nil || s.isBand() || s.Element == "group" }
+func (s *shape) isFrame() bool { return s.inner != nil || s.isBand() || s.Element == group }
 
 func (p *painter) shape(s *shape) {
 	look, mark := p.state(s), p.marks[s]
@@ -70,7 +70,7 @@ func (p *painter) frame(s *shape, look *look) {
 	if light.fill = frameColour; look == &idle {
 		light.stroke = frameStroke
 	}
-	if s.Element == "group" {
+	if s.Element == group {
 		light.fill = "none"
 	}
 	if !s.isBand() {
