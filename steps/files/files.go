@@ -1,0 +1,80 @@
+// Package files runs processes that are written as BPMN 2.0 or JSON files.
+//
+// A service registers its handlers by name, once:
+//
+//	handlers, err := files.NewHandlers(files.Config{})
+//	err = files.Handle(handlers, "charge card", shop.Charge)
+//	engine.ServeFiles(handlers)
+//
+// From then on any replica, or the command line, can deploy a file:
+//
+//	file, err := files.Load(data)
+//	versions, err := engine.Deploy(ctx, file)
+//
+// docs/files.md describes both formats.
+package files
+
+import (
+	"bytes"
+	_ "embed" // for the schema
+	"slices"
+
+	"github.com/steptable/steptable/internal/bpmnfile"
+	"github.com/steptable/steptable/internal/deffile"
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/jsonfile"
+	"github.com/steptable/steptable/internal/sealed"
+)
+
+// MaxBytes is the size of the largest file that loads.
+const MaxBytes = deffile.MaxBytes
+
+//go:embed process.schema.json
+var schema string
+
+// JSONSchema returns the JSON Schema of the JSON format, for editors.
+func JSONSchema() []byte { return []byte(schema) }
+
+type graphs = sealed.Box[[]*graph.Graph]
+
+// File is a definition file without faults, ready for Engine.Deploy.
+type File struct {
+	Report
+	graphs
+}
+
+// Load reads a BPMN or JSON file. If the file has faults, the error is an
+// *Error that lists them all.
+func Load(data []byte) (*File, error) {
+	loaded := read(data)
+	report := newReport(loaded)
+	if len(report.Faults) > 0 {
+		return nil, &Error{Faults: report.Faults}
+	}
+	return &File{Report: report, graphs: sealed.New(slices.Concat(loaded.Generated, loaded.Graphs))}, nil
+}
+
+// Check reads a BPMN or JSON file as Load does, and reports what it needs even
+// if it has faults. It uses no database and no handlers.
+func Check(data []byte) Report { return newReport(read(data)) }
+
+func read(data []byte) *deffile.File {
+	refused := new(deffile.File)
+	if len(data) > MaxBytes {
+		refused.Fault(deffile.Place{}, "the file is larger than %d MiB; split it into processes that call each other", MaxBytes>>20)
+		return refused
+	}
+	// An error in decoding is the loader's to report, with its line.
+	content, _, _ := deffile.Text(data)
+	switch content = bytes.TrimSpace(content); {
+	case len(content) == 0:
+		refused.Fault(deffile.Place{}, "the file is empty")
+	case content[0] == '<':
+		return bpmnfile.Load(data)
+	case content[0] == '{':
+		return jsonfile.Load(data)
+	default:
+		refused.Fault(deffile.Place{Line: 1}, "the file begins with %q, but BPMN begins with < and a JSON definition with {", content[:min(len(content), 12)])
+	}
+	return refused
+}

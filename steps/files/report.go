@@ -1,0 +1,108 @@
+package files
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/steptable/steptable/internal/deffile"
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/recipe"
+)
+
+// Report says what a file holds, what it needs in order to run, and what is wrong with it.
+type Report struct {
+	// Processes are the names that instances are started by.
+	Processes []string `json:"processes"`
+	// Handlers must be registered in every replica that is to run the file.
+	Handlers []string `json:"handlers"`
+	// Topics need outside workers.
+	Topics []string `json:"topics"`
+	// Hosts must be in Config.HTTPHosts. A host that is computed is not listed.
+	Hosts []string `json:"hosts"`
+	// Calls are the processes outside the file that it calls.
+	Calls []string `json:"calls"`
+	// Faults keep the file from loading. Warnings do not.
+	Faults   []Finding `json:"faults"`
+	Warnings []Finding `json:"warnings"`
+}
+
+// Finding is one fault or warning.
+type Finding struct {
+	// Line counts from 1, and is 0 for the file as a whole.
+	Line int `json:"line,omitempty"`
+	// Element is the id of the element or node concerned, if there is one.
+	Element string `json:"element,omitempty"`
+	Message string `json:"message"`
+}
+
+// String is the finding on one line.
+func (f Finding) String() string {
+	s := f.Message
+	if f.Element != "" {
+		s = fmt.Sprintf("%q: %s", f.Element, s)
+	}
+	if f.Line > 0 {
+		s = fmt.Sprintf("line %d: %s", f.Line, s)
+	}
+	return s
+}
+
+// Error is the error for a file with faults.
+type Error struct{ Faults []Finding }
+
+func (e *Error) Error() string {
+	var b strings.Builder
+	b.WriteString("invalid definition file:")
+	for _, fault := range e.Faults {
+		b.WriteString("\n  - " + fault.String())
+	}
+	return b.String()
+}
+
+// Unwrap makes the error match that of any other refused definition.
+func (e *Error) Unwrap() error { return graph.ErrInvalid }
+
+func newReport(loaded *deffile.File) Report {
+	loaded.Sort()
+	r := Report{Processes: []string{}, Faults: findings(loaded.Faults), Warnings: findings(loaded.Warnings)}
+	for _, g := range loaded.Graphs {
+		r.Processes = append(r.Processes, g.Process)
+	}
+	own := map[string]bool{}
+	for _, g := range slices.Concat(loaded.Graphs, loaded.Generated) {
+		own[g.Process] = true
+		r.addNeeds(g)
+	}
+	r.Calls = slices.DeleteFunc(r.Calls, func(process string) bool { return own[process] })
+	for _, names := range []*[]string{&r.Handlers, &r.Topics, &r.Hosts, &r.Calls} {
+		slices.Sort(*names)
+		*names = slices.DeleteFunc(append([]string{}, slices.Compact(*names)...), func(name string) bool { return name == "" })
+	}
+	return r
+}
+
+func (r *Report) addNeeds(g *graph.Graph) {
+	for _, ref := range g.Refs() {
+		needs, _ := recipe.Of(ref) // this release has just written it
+		if r.Handlers = append(r.Handlers, needs.Handlers()...); needs.HTTP != nil {
+			r.Hosts = append(r.Hosts, needs.HTTP.Origin)
+		}
+	}
+	for _, n := range g.Nodes {
+		if n.Offer != nil {
+			r.Topics = append(r.Topics, n.Offer.Topic)
+		}
+		if n.Children != nil {
+			r.Calls = append(r.Calls, n.Children.Process)
+		}
+	}
+}
+
+func findings(list []deffile.Finding) []Finding {
+	public := make([]Finding, len(list))
+	for i, f := range list {
+		public[i] = Finding{Line: f.Line, Element: f.Element, Message: f.Message}
+	}
+	return public
+}
