@@ -64,8 +64,8 @@ type GraphTrigger struct {
 type Mark struct {
 	// Taken marks a step that was finished. The edges taken follow from it.
 	Taken, Current, Failed, Undone bool
-	// Count, if positive, is shown in a badge: the instances at the step or,
-	// with Taken, the times that it was passed.
+	// Count, if positive, is shown in a badge: with no state, the instances at
+	// the step; with Taken, the times that it was passed, which lights a loop's way back.
 	Count int
 	// Note is a short line of text, such as a typical duration.
 	Note string

@@ -67,18 +67,19 @@ func mermaidShape(s *shape) string {
 func mermaidName(s *shape, unnamed string) string {
 	name := cmp.Or(mermaidText(s.Label), unnamed)
 	for _, remark := range remarks(s.node) {
-		name += "<br>" + mermaidText("("+remark+")")
+		name += "<br>(" + mermaidText(remark) + ")"
 	}
 	return `"` + name + `"`
 }
 
-// mermaidText writes every ASCII sign as an entity: Mermaid reads HTML, Markdown,
+// mermaidText writes ASCII signs as entities: Mermaid reads HTML, Markdown,
 // icons, formulas and its own directives even between quotes.
 func mermaidText(s string) string {
 	var b strings.Builder
 	for _, r := range plain(s) {
+		harmless := r > unicode.MaxASCII || unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" ?,'", r)
 		// "direction TB" is a statement wherever it stands in a line.
-		if r > unicode.MaxASCII || unicode.IsLetter(r) || unicode.IsDigit(r) || r == ' ' && !strings.HasSuffix(b.String(), "direction") {
+		if harmless && (r != ' ' || !strings.HasSuffix(b.String(), "direction")) {
 			b.WriteRune(r)
 		} else {
 			fmt.Fprintf(&b, "#%d;", r)

@@ -161,8 +161,8 @@ func TestMermaid(t *testing.T) {
 		[]*node{choice("ok?", "end", "pay"), call("nudge", "end"), hidden("end")})
 	want := `flowchart TD
   n1(["start"])
-  n2("pay<br>#40;can be undone#41;")
-  n3{{"ok#63;"}}
+  n2("pay<br>(can be undone)")
+  n3{{"ok?"}}
   n4(["end"])
   n5("nudge")
   n6(["end"])
