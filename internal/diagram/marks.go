@@ -2,6 +2,7 @@ package diagram
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/steptable/steptable/internal/graph"
 )
@@ -38,11 +39,8 @@ func follow(g *graph.Graph, f *figure, marks map[string]Mark) *trail {
 		if !entered[s] {
 			roots = append(roots, s)
 		}
-		if s.ID != "" {
-			t.marks[s] = markOf(g, s, marks)
-			t.reached[s] = t.marks[s].reached()
-		}
 	}
+	t.placeMarks(g, f, marks)
 	order := markLoops(roots)
 	for _, l := range f.links {
 		if !l.association && !l.back {
@@ -66,16 +64,53 @@ func follow(g *graph.Graph, f *figure, marks map[string]Mark) *trail {
 	return t
 }
 
-// markOf adds the state of a step's undo, which has no shape, to the step's own.
-func markOf(g *graph.Graph, s *shape, marks map[string]Mark) Mark {
-	m := marks[s.ID]
-	if s.node != nil && s.node.Undo != "" && !hasDrawing(g) {
-		undo := marks[s.node.Undo]
-		m.Taken = m.Taken || undo.reached()
-		m.Current, m.Failed, m.Undone = m.Current || undo.Current, m.Failed || undo.Failed, m.Undone || undo.Taken
-		m.Count += undo.Count
+// placeMarks gives each shape its mark. A node that has no shape (an undo, a
+// loader's helper, a step in a collapsed sub-process) shows on the shape that
+// stands for it, so that a stuck instance is never out of sight.
+func (t *trail) placeMarks(g *graph.Graph, f *figure, marks map[string]Mark) {
+	byID := map[string]*shape{}
+	for _, s := range f.shapes {
+		if s.ID != "" {
+			byID[s.ID], t.marks[s] = s, marks[s.ID]
+		}
 	}
-	return m
+	for _, n := range g.Nodes {
+		own := marks[n.ID]
+		if byID[n.ID] != nil || own == (Mark{}) || n.Hidden && !n.IsStep() {
+			continue
+		}
+		if s := standIn(g, n, byID); s != nil {
+			m := t.marks[s]
+			m.Current, m.Failed = m.Current || own.Current, m.Failed || own.Failed
+			m.Undone = m.Undone || own.Taken && n.UndoOf == s.ID
+			if !own.Taken {
+				m.Count += own.Count
+			}
+			t.marks[s] = m
+		}
+	}
+	for s, m := range t.marks {
+		t.reached[s] = m.reached()
+	}
+}
+
+func standIn(g *graph.Graph, n *graph.Node, byID map[string]*shape) *shape {
+	if s := byID[n.UndoOf]; s != nil {
+		return s
+	}
+	for range g.Nodes {
+		// A helper is named "owner (part)".
+		if owner, _, _ := strings.Cut(n.ID, " ("); n.Hidden && byID[owner] != nil {
+			return byID[owner]
+		}
+		if n = g.Node(n.Scope); n == nil {
+			break
+		}
+		if s := byID[n.ID]; s != nil {
+			return s
+		}
+	}
+	return nil
 }
 
 // isSilent reports whether a token may have passed s without leaving a mark.
@@ -103,7 +138,7 @@ func (t *trail) traceBack(s *shape) {
 // traceOn decides which links a token took out of a reached shape.
 func (t *trail) traceOn(s *shape) {
 	m := t.marks[s]
-	left := m.Taken || m.Undone || !m.reached() && s.inner == nil
+	left := m.Taken || m.Undone || !m.reached() && !t.busy[s]
 	forks := s.Element != exclusiveGateway && s.Element != eventGateway && s.Element != inclusiveGateway
 	var possible, silent []*link
 	decided := false

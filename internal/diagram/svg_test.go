@@ -106,6 +106,15 @@ func TestSVGKeepsAFilesLayout(t *testing.T) {
 	t.Error("the task is not drawn")
 }
 
+func TestANodeWithNoShapeShowsOnItsOwner(t *testing.T) {
+	g := drawn(t)
+	g.Nodes = append(g.Nodes, &node{ID: "approve (inputs)", Kind: graph.Call, Hidden: true})
+	svg := SVG(stored(t, g), map[string]Mark{"approve (inputs)": {Failed: true}})
+	if !strings.Contains(svg, `class="d-node d-failed" data-step="approve"`) {
+		t.Errorf("the failure is out of sight in\n%s", svg)
+	}
+}
+
 func TestTakenEdgesFollowFromMarkedSteps(t *testing.T) {
 	done, here := Mark{Taken: true}, Mark{Current: true}
 	branch := process(t, "if", []*node{call("a", "if"), choice("if", "b", "c"), call("b", "c"), call("c")})
