@@ -49,6 +49,8 @@ func (c *container) compensation(e *element) (undo *element) {
 			c.Fault(boundary.Place, "needs an association with one activity that is marked for compensation, and must be its activity's only compensation boundary")
 		case !strings.HasSuffix(strings.ToLower(handlers[0].name), "task") || handlers[0].name == "receiveTask":
 			c.refuse(handlers[0], "a "+handlers[0].spelled+" as a compensation handler", "use a service, send, script or user task")
+		case len(c.associated[handlers[0].id]) > maxHandlerUses:
+			c.Fault(handlers[0].Place, "has more than %d associations; give some of the activities a compensation handler of their own", maxHandlerUses)
 		default:
 			undo = handlers[0]
 		}
@@ -183,7 +185,7 @@ func (b *builder) callActivity(e *element, in scope) unit {
 	}
 	own := b.mappings(e, in)
 	send := recipe.Recipe{Do: recipe.Send, Scopes: in.locals, Inputs: own.Inputs, All: e.is("camunda:inheritVariables", false)}
-	receive := recipe.Recipe{Do: recipe.Receive, Scopes: in.locals, Private: zeebe == nil && !own.Private && len(own.Outputs) == 0}
+	receive := recipe.Recipe{Do: recipe.Receive, Scopes: in.locals, Private: zeebe == nil && len(own.Outputs) == 0}
 	if zeebe != nil {
 		send.All = zeebe.is("propagateAllParentVariables", true)
 		receive.All = zeebe.is("propagateAllChildVariables", true) && len(own.Outputs) == 0

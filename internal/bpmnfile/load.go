@@ -10,6 +10,13 @@ import (
 	"github.com/steptable/steptable/internal/text"
 )
 
+// Each process keeps a copy of the drawing, and each use of a compensation
+// handler a copy of that, so these bound what a small file can grow to.
+const (
+	maxProcesses   = 20
+	maxHandlerUses = 20
+)
+
 // loader holds what the processes of one file share.
 type loader struct {
 	deffile.File
@@ -77,6 +84,10 @@ func (l *loader) executable() []*element {
 	unmarked := slices.ContainsFunc(processes, func(e *element) bool { return e.is("isExecutable", true) })
 	if len(processes) == 0 {
 		l.Fault(deffile.Place{Line: l.root.Line}, "the file has no process with anything in it")
+	}
+	if len(processes) > maxProcesses {
+		l.Fault(deffile.Place{Line: l.root.Line}, "the file has %d processes and the limit is %d; split it", len(processes), maxProcesses)
+		return nil
 	}
 	return slices.DeleteFunc(processes, func(e *element) bool {
 		switch {

@@ -100,7 +100,8 @@ func (n *net) explore() bool {
 	for visits, changed := 0, true; changed; {
 		changed = false
 		for i := range n.moves {
-			if visits++; visits > maxVisits {
+			pairs := len(n.moves[i].from)*len(n.moves[i].from) + len(n.moves[i].to)*len(n.moves[i].to)
+			if visits += 1 + pairs/64; visits > maxVisits {
 				return false
 			}
 			changed = n.try(&n.moves[i]) || changed

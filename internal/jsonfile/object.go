@@ -16,6 +16,8 @@ import (
 	"github.com/steptable/steptable/internal/text"
 )
 
+const maxTokens = 200_000
+
 // document is a JSON text that knows its lines.
 type document struct {
 	deffile.File
@@ -47,7 +49,7 @@ func (d *document) parse(data []byte) (top gjson.Result, ok bool) {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
-	for depth := 0; depth <= deffile.MaxDepth; {
+	for depth, tokens := 0, 0; depth <= deffile.MaxDepth && tokens < maxTokens; tokens++ {
 		switch token, err := decoder.Token(); {
 		case err != nil:
 			return gjson.ParseBytes(data), true
@@ -57,7 +59,8 @@ func (d *document) parse(data []byte) (top gjson.Result, ok bool) {
 			depth--
 		}
 	}
-	d.Fault(deffile.Place{Line: d.line(int(decoder.InputOffset()))}, "cannot read the file: it is nested more than %d deep", deffile.MaxDepth)
+	d.Fault(deffile.Place{Line: d.line(int(decoder.InputOffset()))}, "cannot read the file: it is nested more than %d deep, or has more than %d names and values",
+		deffile.MaxDepth, maxTokens)
 	return top, false
 }
 
@@ -170,7 +173,7 @@ func (o *object) finish() {
 	slices.Sort(o.asked)
 	o.asked = slices.Compact(o.asked)
 	for _, key := range o.keys {
-		if !slices.Contains(o.asked, key) && o.fields[key].Type != gjson.Null {
+		if _, asked := slices.BinarySearch(o.asked, key); !asked && o.fields[key].Type != gjson.Null {
 			o.Fault(o.at(key), "the field %q has no meaning here; these have: %s", text.Cut(key, 80), strings.Join(o.asked, ", "))
 		}
 	}

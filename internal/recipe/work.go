@@ -157,6 +157,8 @@ func (a *attempt) names(sources []People, view formula.Object) ([]string, error)
 	return names, nil
 }
 
+const maxNames = 1000
+
 // Names reads a list of names, or text with commas between them.
 func Names(value formula.Value) ([]string, error) {
 	items, isList := value.([]formula.Value)
@@ -166,6 +168,9 @@ func Names(value formula.Value) ([]string, error) {
 		}
 	} else if !isList {
 		items = []formula.Value{value}
+	}
+	if len(items) > maxNames {
+		return nil, fmt.Errorf("there are more than %d names; use a group", maxNames)
 	}
 	var names []string
 	for _, item := range items {
