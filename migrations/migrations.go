@@ -1,0 +1,158 @@
+// Package migrations installs and upgrades steptable's tables.
+//
+// Call [Up] when your service starts, or give the text of [SQL] to the
+// migration tool that you already use. Use one or the other on a database.
+package migrations
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"testing/fstest"
+	"time"
+
+	"github.com/pressly/goose/v3"
+
+	"github.com/steptable/steptable/internal/text"
+)
+
+const defaultSchema = "steptable"
+
+//go:embed sql/*.sql
+var embedded embed.FS
+
+// Config says where the tables go. The zero value is ready for use.
+type Config struct {
+	// Schema is the PostgreSQL schema, "steptable" unless set.
+	Schema string
+}
+
+// File is one migration, as plain SQL under a goose comment.
+type File struct {
+	// Name begins with the migration's number.
+	Name string
+	SQL  string
+}
+
+// SQL returns every migration in order, for another tool to run once each, in
+// a transaction. The first one creates the schema if it is missing.
+func SQL(config Config) ([]File, error) {
+	schema := cmp.Or(config.Schema, defaultSchema)
+	if err := text.CheckSchema(schema); err != nil {
+		return nil, err
+	}
+	entries, err := fs.ReadDir(embedded, "sql")
+	if err != nil {
+		return nil, err
+	}
+	files := make([]File, len(entries))
+	for i, entry := range entries {
+		content, err := fs.ReadFile(embedded, "sql/"+entry.Name())
+		if err != nil {
+			return nil, err
+		}
+		files[i] = File{Name: entry.Name(), SQL: strings.ReplaceAll(string(content), defaultSchema+".", schema+".")}
+	}
+	const header = "-- +goose Up\n"
+	files[0].SQL = header + createSchema(schema) + "\n\n" + strings.TrimPrefix(files[0].SQL, header)
+	return files, nil
+}
+
+// createSchema is one line, as goose needs. IF NOT EXISTS would demand the right
+// to create schemas even where an administrator has made this one.
+func createSchema(schema string) string {
+	return fmt.Sprintf(`DO $$ BEGIN IF to_regnamespace('%s') IS NULL THEN CREATE SCHEMA %[1]s; END IF; END $$;`, schema)
+}
+
+// Up brings the schema up to date, and does nothing if it is. Replicas may call
+// it at the same time. It keeps its own version table inside the schema, and
+// needs two connections from db.
+func Up(ctx context.Context, db *sql.DB, config Config) error {
+	files, err := SQL(config)
+	if err != nil {
+		return err
+	}
+	schema := cmp.Or(config.Schema, defaultSchema)
+	if db == nil || db.Stats().MaxOpenConnections == 1 {
+		return text.Invalid("migrations.Up needs a *sql.DB that allows two connections")
+	}
+	if err := up(ctx, db, schema, files); err != nil {
+		return fmt.Errorf("migrate schema %s: %w", schema, errors.Join(ctx.Err(), err))
+	}
+	return nil
+}
+
+func up(ctx context.Context, db *sql.DB, schema string, files []File) error {
+	lock, err := takeLock(ctx, db, schema)
+	if err != nil {
+		return err
+	}
+	defer lock.Rollback()
+
+	var installed, byGoose bool
+	err = lock.QueryRowContext(ctx, `SELECT to_regclass($1) IS NOT NULL, to_regclass($2) IS NOT NULL`,
+		schema+".process_schema", schema+".goose_db_version").Scan(&installed, &byGoose)
+	if err != nil {
+		return err
+	}
+	if installed && !byGoose {
+		return errors.New("another tool installed it; keep giving migrations.SQL to that tool instead of calling Up")
+	}
+	if installed {
+		// Up to date needs no more than the right to read.
+		var applied int
+		if err := lock.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+schema+`.goose_db_version`).Scan(&applied); err != nil || applied >= number(files[len(files)-1]) {
+			return err
+		}
+	}
+	if _, err := db.ExecContext(ctx, createSchema(schema)); err != nil {
+		return err
+	}
+	source := fstest.MapFS{}
+	for _, file := range files {
+		source[file.Name] = &fstest.MapFile{Data: []byte(file.SQL)}
+	}
+	// The provider is not closed: that would close the host's database.
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, source,
+		goose.WithDisableGlobalRegistry(true), goose.WithTableName(schema+".goose_db_version"))
+	if err != nil {
+		return err
+	}
+	_, err = provider.Up(ctx)
+	return err
+}
+
+func number(file File) int {
+	n, _ := goose.NumericComponent(file.Name) // the names are ours
+	return int(n)
+}
+
+// takeLock returns a transaction that holds the schema's migration lock. It
+// polls, so that a waiting replica holds neither a connection nor a snapshot.
+func takeLock(ctx context.Context, db *sql.DB, schema string) (*sql.Tx, error) {
+	for {
+		tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+		if err != nil {
+			return nil, err
+		}
+		var locked bool
+		err = tx.QueryRowContext(ctx, `SELECT pg_try_advisory_xact_lock(hashtextextended($1, 0))
+			FROM set_config('idle_in_transaction_session_timeout', '0', true)`, "steptable migrations "+schema).Scan(&locked)
+		if locked {
+			return tx, nil
+		}
+		if err := errors.Join(err, tx.Rollback()); err != nil {
+			return nil, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
