@@ -113,7 +113,7 @@ func (m *machine) advanceBrood(t *Token) bool {
 
 func (m *machine) checked(t *Token, enough bool) {
 	t.Phase, t.Job = Spawning, Job{Try: t.Try}
-	if t.Brood.Unchecked = t.Brood.Unchecked[1:]; enough {
+	if t.Brood.Unchecked = t.Brood.Unchecked[min(1, len(t.Brood.Unchecked)):]; enough {
 		m.stopChildren(t, false)
 	}
 }

@@ -44,6 +44,15 @@ const (
 // AttemptID names one attempt within an instance.
 type AttemptID struct{ Run, Try int }
 
+// Keys returns the idempotency key of a run and, for an undo, that of the run it takes back.
+func Keys(instanceID string, run int, undoing *Done) (key, forward string) {
+	if undoing == nil {
+		return fmt.Sprintf("%s-%d", instanceID, run), ""
+	}
+	forward = fmt.Sprintf("%s-%d", instanceID, undoing.Run)
+	return forward + "-undo", forward
+}
+
 // Result is the end of an attempt. It is ignored unless that attempt is open,
 // so applying it twice is harmless.
 type Result struct {

@@ -52,6 +52,9 @@ func Apply(g *graph.Graph, s State, now Time, events ...Event) (State, Effects, 
 // machine is pure, so whoever reads the claimed row derives the same state,
 // and the holder can begin without a write of its own.
 func Claimed(g *graph.Graph, s State, at Time) State {
+	if s.Suspect() {
+		return s // its holder must first get leave to run it
+	}
 	next, effects, err := Apply(g, s, at, Dispatch{})
 	if err != nil || len(effects.Log) > 0 || effects.ReachesOtherTables() {
 		return s

@@ -69,7 +69,7 @@ type State struct {
 	End  *End  `json:"end,omitempty"`
 }
 
-// New returns the state of an instance that enters node at the given time.
+// New returns the state of an instance that enters node at the given time, or at once for zero.
 // Entry 1 of its log is the start itself.
 func New(node string, at Time) State {
 	return State{Runs: 1, Seq: 1, Tokens: []*Token{{Run: 1, Node: node, Phase: Arriving, Since: at, Job: Job{Due: at}}}}

@@ -1,0 +1,44 @@
+package store
+
+import "strconv"
+
+// These build an array parameter from one field of each row. They return the
+// literal as a string, which lib/pq and pgx both pass on untouched.
+
+func texts[T any, S ~string | ~[]byte](rows []T, field func(T) S) string {
+	return array(rows, func(out []byte, row T) []byte {
+		value := field(row)
+		out = append(out, '"')
+		for i := range len(value) {
+			if value[i] == '"' || value[i] == '\\' {
+				out = append(out, '\\')
+			}
+			out = append(out, value[i])
+		}
+		return append(out, '"')
+	})
+}
+
+func ints[T any, N ~int | ~int64](rows []T, field func(T) N) string {
+	return array(rows, func(out []byte, row T) []byte { return strconv.AppendInt(out, int64(field(row)), 10) })
+}
+
+func bools[T any](rows []T, field func(T) bool) string {
+	return array(rows, func(out []byte, row T) []byte {
+		if field(row) {
+			return append(out, 't')
+		}
+		return append(out, 'f')
+	})
+}
+
+func array[T any](rows []T, element func([]byte, T) []byte) string {
+	out := append(make([]byte, 0, 64), '{')
+	for i, row := range rows {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = element(out, row)
+	}
+	return string(append(out, '}'))
+}

@@ -1,0 +1,46 @@
+package store
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/steptable/steptable/internal/machine"
+)
+
+// Clock is the database's clock: its last reading plus the monotonic time
+// since. This machine's wall clock plays no part.
+type Clock struct {
+	frozen atomic.Int64
+
+	mu      sync.Mutex
+	reading machine.Time
+	readAt  time.Time
+}
+
+// Now is meaningful once something has been claimed or locked.
+func (c *Clock) Now() machine.Time {
+	if frozen := c.frozen.Load(); frozen != 0 {
+		return machine.Time(frozen)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.reading.Add(time.Since(c.readAt))
+}
+
+// Freeze stops the clock at t, in Go and in SQL, until it is frozen again.
+func (c *Clock) Freeze(t machine.Time) { c.frozen.Store(int64(t)) }
+
+// observe takes a reading from a statement that was sent at sent. The true time
+// lies between the reading and the reading plus the round trip; an estimate
+// within that range is kept, so that a slow reply does not set the clock back.
+func (c *Clock) observe(reading, sent time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now, low := time.Now(), machine.TimeOf(reading)
+	estimate := low
+	if !c.readAt.IsZero() {
+		estimate = min(max(c.reading.Add(now.Sub(c.readAt)), low), low.Add(now.Sub(sent)))
+	}
+	c.reading, c.readAt = estimate, now
+}

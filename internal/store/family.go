@@ -1,0 +1,178 @@
+package store
+
+import (
+	"crypto/sha256"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/text"
+)
+
+// tellParents reports to each parent that its child has ended, parked or resumed.
+func (tx *Tx) tellParents(writes []*Write) error {
+	var letters []letter
+	for _, w := range writes {
+		parent := w.Before.Parent
+		if parent.ID == "" {
+			continue
+		}
+		news := machine.ChildNews{Run: parent.Run, Item: parent.Item}
+		if was, is := w.Before.Status == machine.StatusFailed, w.Status == machine.StatusFailed; is && !was {
+			news.Parked = 1
+		} else if was && !is {
+			news.Parked = -1
+		}
+		// A successor takes over the duty to report.
+		handsOver := slices.ContainsFunc(w.Family, func(o machine.FamilyOrder) bool { return o.Action == machine.StartSuccessor })
+		if w.Status.Final() && w.Status != w.Before.Status && !handsOver {
+			news.End, news.Undoable = w.After.State.End, w.undoable()
+		}
+		if news.Parked != 0 || news.End != nil {
+			letters = append(letters, letter{parent.ID, kindChild, news})
+		}
+	}
+	return tx.post(letters...)
+}
+
+func (tx *Tx) carryOut(w *Write, order machine.FamilyOrder) error {
+	switch parent := w.After; order.Action {
+	case machine.StoreItems:
+		_, err := tx.Exec(`
+			INSERT INTO {s}.process_item (instance_id, run, item, payload)
+			SELECT $1, $2, n - 1, payload::jsonb FROM unnest($3::text[]) WITH ORDINALITY AS i(payload, n)`,
+			parent.ID, order.Run, texts(order.Items, func(item json.RawMessage) json.RawMessage { return item }))
+		return err
+	case machine.StartChildren:
+		return tx.startChildren(parent, order)
+	case machine.CancelChildren:
+		return tx.stopChildren(parent, order.Run, kindCancel)
+	case machine.TerminateChildren:
+		return tx.stopChildren(parent, order.Run, kindTerminate)
+	case machine.UndoLastChild:
+		return tx.undoLastChild(parent, order.Run)
+	default:
+		return tx.startSuccessor(parent, order)
+	}
+}
+
+// childKey begins with the root's key, so that a search by prefix finds the
+// family, and is unique by parent, run and item.
+func childKey(parent *Instance, run, item int) string {
+	root, _, _ := strings.Cut(parent.Key, "~")
+	sum := sha256.Sum256([]byte(parent.ID))
+	return fmt.Sprintf("%s~%x-%d-%d", text.Cut(root, 200), sum[:8], run, item)
+}
+
+// callee returns the version to start, or the current one if it has been pruned meanwhile.
+func (tx *Tx) callee(order machine.FamilyOrder) (*Version, error) {
+	id := VersionID{order.Process, order.Version}
+	exists, err := Value[bool](tx, `SELECT EXISTS (SELECT FROM {s}.process_definition WHERE process = $1 AND version = $2)`, id.Process, id.Number)
+	if err != nil {
+		return nil, err
+	}
+	if exists {
+		return tx.Version(id)
+	}
+	return tx.Current(id.Process)
+}
+
+func (tx *Tx) startChildren(parent *Instance, order machine.FamilyOrder) error {
+	version, err := tx.callee(order)
+	if err != nil {
+		return err
+	}
+	starts, err := scanAll(tx, `DELETE FROM {s}.process_item WHERE instance_id = $1 AND run = $2 AND item >= $3 AND item < $4 RETURNING item, payload`,
+		[]any{parent.ID, order.Run, order.From, order.To}, func(rows *sql.Rows, s *Start) error {
+			err := rows.Scan(&s.item, (*[]byte)(&s.Payload))
+			s.ID, s.Key, s.Priority = NewID(), childKey(parent, order.Run, s.item), parent.Priority
+			return err
+		})
+	if err != nil {
+		return err
+	}
+	started, err := tx.Start(Origin{
+		Version: version, Metadata: parent.Metadata, Detail: fmt.Sprintf("child of %q", parent.Key),
+		parent: Parent{ID: parent.ID, Run: order.Run}, depth: parent.State.Depth + 1,
+	}, starts...)
+	if err == nil && (len(started) != order.To-order.From || slices.ContainsFunc(started, func(s Started) bool { return !s.Created })) {
+		return fmt.Errorf("%w: the items of run %d are gone or their keys are taken", ErrDamaged, order.Run)
+	}
+	return err
+}
+
+func (tx *Tx) stopChildren(parent *Instance, run int, kind string) error {
+	tx.news.Mail = true
+	_, err := tx.Exec(`
+		WITH dropped AS (DELETE FROM {s}.process_item WHERE instance_id = $1 AND run = $2)
+		INSERT INTO {s}.process_inbox (instance_id, kind, body, created_at)
+		SELECT id, $3, '{"reason": "its parent no longer needs it"}', {now} FROM {s}.process_instance
+		WHERE parent_id = $1 AND parent_run = $2 AND coalesce(finished_at, 'infinity') = 'infinity'`, parent.ID, run, kind)
+	return err
+}
+
+func (tx *Tx) undoLastChild(parent *Instance, run int) error {
+	child, err := Value[string](tx, `
+		SELECT id FROM {s}.process_instance WHERE undoable AND parent_id = $1 AND parent_run = $2
+		ORDER BY finished_at DESC, parent_item DESC LIMIT 1`, parent.ID, run)
+	if errors.Is(err, ErrNotFound) {
+		return tx.post(letter{parent.ID, kindChild, machine.ChildNews{Run: run, None: true}})
+	}
+	if err != nil {
+		return err
+	}
+	return tx.post(letter{child, kindCancel, machine.Cancel{By: machine.By{Reason: "its parent is undoing its work"}, Reopen: true}})
+}
+
+// startSuccessor starts the next instance under the same key, in the same
+// family, and passes it the signals that are still unconsumed.
+func (tx *Tx) startSuccessor(from *Instance, order machine.FamilyOrder) error {
+	version, err := tx.callee(order)
+	if err != nil {
+		return err
+	}
+	latest, err := tx.Latest(order.Process, from.Key)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	if err == nil && !latest.Status.Final() {
+		return fmt.Errorf("the hand-over %w: process %q already has a live instance %q; let it finish or cancel it, then retry", errUnstorable, order.Process, from.Key)
+	}
+	next, err := first(tx.Start(Origin{
+		Version: version, After: latest.Generation, Metadata: from.Metadata, Detail: fmt.Sprintf("handed over by %q", from.Process),
+		parent: from.Parent, depth: from.State.Depth, streak: order.Streak,
+	}, Start{ID: NewID(), Key: from.Key, Payload: order.Items[0], Priority: from.Priority, item: from.Parent.Item}))
+	if err != nil {
+		return err
+	}
+	if !next.Created {
+		return ErrBusy
+	}
+	tx.news.Mail = true
+	_, err = tx.Exec(`
+		WITH linked AS (UPDATE {s}.process_instance SET successor_id = $2 WHERE id = $1)
+		UPDATE {s}.process_inbox SET instance_id = $2, delivered_at = NULL WHERE instance_id = $1 AND kind = 'signal' AND consumed_at IS NULL`,
+		from.ID, next.ID)
+	return err
+}
+
+// Child is an ended child instance.
+type Child struct {
+	Item    int
+	Key     string
+	Status  machine.Status
+	Reason  string
+	Payload []byte
+}
+
+// Children returns a run's children for the items from from up to, but not including, to.
+func (tx *Tx) Children(parentID string, run, from, to int) ([]Child, error) {
+	return Select[Child](tx, `
+		SELECT parent_item AS item, business_key AS key, status, coalesce(reason, '') AS reason, payload FROM {s}.process_instance
+		WHERE parent_id = $1 AND parent_run = $2 AND parent_item >= $3 AND parent_item < $4 AND successor_id IS NULL
+		ORDER BY parent_item`, parentID, run, from, to)
+}

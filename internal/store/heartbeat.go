@@ -1,0 +1,36 @@
+package store
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Serving is what a worker can do about one version: all of it, if nothing is Missing.
+type Serving struct {
+	VersionID
+	Missing []string `json:"missing,omitempty"`
+}
+
+// Heartbeat records a worker as alive for the given time, and forgets those that died long ago.
+func (tx *Tx) Heartbeat(id, host string, alive time.Duration, versions []Serving) error {
+	data, err := json.Marshal(append([]Serving{}, versions...))
+	if err != nil {
+		return err
+	}
+	_, err = tx.Exec(`
+		WITH forgotten AS (
+			DELETE FROM {s}.process_worker WHERE id IN (
+				SELECT id FROM {s}.process_worker WHERE expires_at < {now} - interval '1 day' AND id <> $1 FOR UPDATE SKIP LOCKED)
+		)
+		INSERT INTO {s}.process_worker (id, host, started_at, seen_at, expires_at, versions)
+		VALUES ($1, $2, {now}, {now}, {now} + $3::bigint * interval '1 microsecond', $4::text::jsonb)
+		ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, expires_at = excluded.expires_at, versions = excluded.versions`,
+		id, host, alive.Microseconds(), string(data))
+	return err
+}
+
+// Retire removes a worker that is shutting down.
+func (tx *Tx) Retire(id string) error {
+	_, err := tx.Exec(`DELETE FROM {s}.process_worker WHERE id = $1`, id)
+	return err
+}

@@ -1,0 +1,133 @@
+package store
+
+import (
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/machine"
+)
+
+// Instance is a row as the machine and the worker need it. It is a snapshot:
+// a write makes a new one.
+type Instance struct {
+	ID string
+	VersionID
+	Key        string
+	Generation int
+	Priority   int
+	// Revision is the version column.
+	Revision int64
+	Status   machine.Status
+	// Lease is the holder's token, or "". NextAttempt is then the lease's end.
+	Lease       string
+	NextAttempt machine.Time
+	Parent      Parent
+	Successor   string
+	Metadata    json.RawMessage
+	// Payload is nil when it is large and nobody has needed it yet.
+	Payload json.RawMessage
+
+	Graph *graph.Graph
+	State machine.State
+	// Unreadable, if set, is why Graph and State are not.
+	Unreadable error
+
+	stored    []byte
+	format    int
+	claimedAt machine.Time
+}
+
+// Parent says whose child an instance is. ID is "" for a root.
+type Parent struct {
+	ID        string
+	Run, Item int
+}
+
+// A large payload is left behind, so that a parent is not read whole each time one of its children ends.
+const instanceColumns = `i.id, i.process, i.process_version, i.business_key, i.generation, i.priority, i.version, i.status,
+	i.lease_token, i.next_attempt_at, i.parent_id, i.parent_run, i.parent_item, i.successor_id, i.metadata,
+	CASE WHEN pg_column_size(i.payload) < 1500 AND pg_column_compression(i.payload) IS NULL THEN i.payload END,
+	i.state, i.state_format, i.claimed_at`
+
+// scan reads instanceColumns, and then any more.
+func (i *Instance) scan(rows *sql.Rows, more ...any) error {
+	var (
+		lease, parent, successor sql.NullString
+		run, item                sql.NullInt64
+		next, claimed            sql.NullTime
+	)
+	err := rows.Scan(append([]any{
+		&i.ID, &i.Process, &i.Number, &i.Key, &i.Generation, &i.Priority, &i.Revision, (*string)(&i.Status),
+		&lease, &next, &parent, &run, &item, &successor, (*[]byte)(&i.Metadata),
+		(*[]byte)(&i.Payload), &i.stored, &i.format, &claimed,
+	}, more...)...)
+	i.Lease, i.Successor = lease.String, successor.String
+	i.Parent = Parent{ID: parent.String, Run: int(run.Int64), Item: int(item.Int64)}
+	i.NextAttempt, i.claimedAt = timeOf(next), timeOf(claimed)
+	return err
+}
+
+// decode fills in Graph and State, or Unreadable. Its error is the database's.
+func (tx *Tx) decode(i *Instance) error {
+	if i.format > machine.Format {
+		i.Unreadable = fmt.Errorf("state format %d was %w", i.format, graph.ErrNewerFormat)
+		return nil
+	}
+	v, err := tx.Version(i.VersionID)
+	if Unreadable(err) {
+		i.Unreadable = err
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	var state machine.State
+	if err = json.Unmarshal(i.stored, &state); err == nil {
+		err = state.Check(v.Graph)
+	}
+	if err != nil {
+		i.Unreadable = fmt.Errorf("%w: %w", ErrDamaged, err)
+		return nil
+	}
+	if i.claimedAt != 0 {
+		state = machine.Claimed(v.Graph, state, i.claimedAt)
+	}
+	i.Graph, i.State, i.stored = v.Graph, state, nil
+	return nil
+}
+
+// Load reads an instance without locking it. The payload may be left out.
+func (tx *Tx) Load(id string) (*Instance, error) {
+	i, err := first(scanAll(tx, `SELECT `+instanceColumns+` FROM {s}.process_instance i WHERE id = $1`, []any{id},
+		func(rows *sql.Rows, i *Instance) error { return i.scan(rows) }))
+	if err != nil {
+		return nil, fmt.Errorf("instance %s: %w", id, err)
+	}
+	return &i, tx.decode(&i)
+}
+
+// Payload reads an instance's payload.
+func (tx *Tx) Payload(id string) (json.RawMessage, error) {
+	return Value[[]byte](tx, `SELECT payload FROM {s}.process_instance WHERE id = $1`, id)
+}
+
+func timeOf(t sql.NullTime) machine.Time {
+	if !t.Valid {
+		return 0
+	}
+	return machine.TimeOf(t.Time)
+}
+
+// Now reads the database's clock.
+func (tx *Tx) Now() (machine.Time, error) {
+	sent := time.Now()
+	now, err := Value[time.Time](tx, `SELECT {now}`)
+	if err != nil {
+		return 0, err
+	}
+	tx.store.Clock.observe(now, sent)
+	return tx.store.Clock.Now(), nil
+}

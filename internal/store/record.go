@@ -1,0 +1,67 @@
+package store
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/steptable/steptable/internal/machine"
+)
+
+// Record is an instance's documented columns.
+type Record struct {
+	ID            string
+	Process       string
+	Version       int
+	Key           string
+	Generation    int
+	Priority      int
+	Revision      int64
+	Status        machine.Status
+	Step          string
+	Attempts      int
+	LastError     string `db:"last_error"`
+	Reason        string
+	ParentID      string       `db:"parent_id"`
+	SuccessorID   string       `db:"successor_id"`
+	Leased        bool         `db:"leased"`
+	NextAttemptAt sql.NullTime `db:"next_attempt_at"`
+	CreatedAt     time.Time    `db:"created_at"`
+	UpdatedAt     time.Time    `db:"updated_at"`
+	FinishedAt    sql.NullTime `db:"finished_at"`
+	Payload       []byte
+}
+
+// recordColumns selects a Record, but for its payload, from a table named i.
+const recordColumns = `i.id, i.process, i.process_version AS version, i.business_key AS key, i.generation, i.priority, i.version AS revision,
+	i.status, i.current_step AS step, i.attempts, coalesce(i.last_error, '') AS last_error, coalesce(i.reason, '') AS reason,
+	coalesce(i.parent_id::text, '') AS parent_id, coalesce(i.successor_id::text, '') AS successor_id, i.lease_token IS NOT NULL AS leased,
+	i.next_attempt_at, i.created_at, i.updated_at, i.finished_at`
+
+const selectRecords = `SELECT ` + recordColumns + `, i.payload FROM {s}.process_instance i `
+
+// Record returns the instance with this id.
+func (tx *Tx) Record(id string) (Record, error) {
+	record, err := Get[Record](tx, selectRecords+`WHERE id = $1`, id)
+	if err != nil {
+		return record, fmt.Errorf("instance %s: %w", id, err)
+	}
+	return record, nil
+}
+
+// Latest returns the latest generation of a business key.
+func (tx *Tx) Latest(process, key string) (Record, error) {
+	record, err := Get[Record](tx, selectRecords+`WHERE business_key = $2 AND process = $1 ORDER BY generation DESC LIMIT 1`, process, key)
+	if errors.Is(err, ErrNotFound) {
+		return record, instanceNotFound(process, key)
+	}
+	return record, err
+}
+
+// Find returns the latest instance of each process that has this business key, newest first.
+func (tx *Tx) Find(key string) ([]Record, error) {
+	return Select[Record](tx, selectRecords+`
+		WHERE id = ANY(ARRAY(SELECT DISTINCT ON (process) id FROM {s}.process_instance WHERE business_key = $1 ORDER BY process DESC, generation DESC))
+		ORDER BY created_at DESC, id DESC`, key)
+}

@@ -1,0 +1,112 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/payload"
+)
+
+// MaxUnconsumed is how many signals may wait for one instance.
+const MaxUnconsumed = 1000
+
+// Signal is a signal for the latest generation of a business key.
+type Signal struct {
+	Process, Key string
+	Name, ID     string
+	Actor        string
+	Body         json.RawMessage
+}
+
+// Signal stores a signal without locking its instance, and returns that
+// instance's id. A duplicate is accepted and dropped, even after the end.
+func (tx *Tx) Signal(s Signal) (string, error) {
+	row, err := Get[struct {
+		ID                       string
+		Finished, Crowded, Known bool
+	}](tx, `
+		WITH target AS MATERIALIZED (
+			SELECT id, finished_at IS NOT NULL AS finished,
+				(SELECT count(*) FROM {s}.process_inbox WHERE instance_id = i.id AND kind = 'signal' AND consumed_at IS NULL) >= $7 AS crowded
+			FROM {s}.process_instance i WHERE business_key = $2 AND process = $1 ORDER BY generation DESC LIMIT 1
+		), stored AS (
+			INSERT INTO {s}.process_inbox (instance_id, kind, process, business_key, signal, message_id, actor, body, created_at)
+			SELECT id, 'signal', $1, $2, $3, $4, nullif($5, ''), $6::text::jsonb, {now} FROM target WHERE NOT finished AND NOT crowded
+			ON CONFLICT DO NOTHING
+		)
+		SELECT id, finished, crowded, (finished OR crowded) AND EXISTS (
+			SELECT FROM {s}.process_inbox WHERE kind = 'signal' AND business_key = $2 AND process = $1 AND signal = $3 AND message_id = $4) AS known
+		FROM target`, s.Process, s.Key, s.Name, s.ID, s.Actor, string(s.Body), MaxUnconsumed)
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return "", instanceNotFound(s.Process, s.Key)
+	case err != nil || row.Known:
+		return row.ID, err
+	case row.Finished:
+		return row.ID, fmt.Errorf("signal %q for %q: %w", s.Name, s.Key, ErrFinished)
+	case row.Crowded:
+		return row.ID, fmt.Errorf("the backlog of %q is %w: %d signals are unconsumed; check that the process waits for %q",
+			s.Key, payload.ErrTooLarge, MaxUnconsumed, s.Name)
+	}
+	tx.news.Mail = true
+	return row.ID, nil
+}
+
+// Cancel stores a request to cancel, and returns the instance's id. Its lock
+// stops the instance from finishing unseen (see excludeCancels) and nothing else.
+// Cancelling what is already cancelled succeeds, so that it can be repeated.
+func (tx *Tx) Cancel(process, key string, by machine.By) (string, error) {
+	for {
+		row, err := Get[struct {
+			ID, Status string
+			Continued  bool
+		}](tx, `
+			SELECT id, status, successor_id IS NOT NULL AS continued FROM {s}.process_instance
+			WHERE business_key = $2 AND process = $1 ORDER BY generation DESC LIMIT 1 FOR KEY SHARE`, process, key)
+		switch status := machine.Status(row.Status); {
+		case errors.Is(err, ErrNotFound):
+			return "", instanceNotFound(process, key)
+		case err != nil || status == machine.StatusCancelled:
+			return row.ID, err
+		case !status.Final():
+			return row.ID, tx.post(letter{row.ID, kindCancel, machine.Cancel{By: by}})
+		case row.Continued:
+			// It may have handed over to its own next generation while we waited for the lock.
+			if latest, err := tx.Latest(process, key); err != nil {
+				return "", err
+			} else if latest.ID != row.ID {
+				continue
+			}
+		}
+		return row.ID, fmt.Errorf("cancel %q: %w as %s", key, ErrFinished, row.Status)
+	}
+}
+
+// SignalWithStart starts an instance unless the key has one, and signals it. A
+// new instance of a graph that begins on this signal starts there, and uses it up.
+func (tx *Tx) SignalWithStart(origin Origin, start Start, signal Signal) (Started, error) {
+	for _, starter := range origin.Version.Graph.Starters {
+		if starter.Signal == signal.Name {
+			origin.Node = starter.Node
+			origin.Detail = fmt.Sprintf("by signal %q", signal.Name)
+		}
+	}
+	begins := origin.Node != ""
+	if begins && bytes.HasPrefix(signal.Body, []byte("{")) {
+		start.Payload = payload.Patch{{Value: signal.Body}}.Apply(start.Payload)
+	}
+	started, err := first(tx.Start(origin, start))
+	if err != nil {
+		return started, err
+	}
+	if _, err = tx.Signal(signal); err == nil && begins && started.Created {
+		_, err = tx.Exec(`
+			UPDATE {s}.process_inbox SET delivered_at = {now}, consumed_at = {now}
+			WHERE kind = 'signal' AND business_key = $2 AND process = $1 AND signal = $3 AND message_id = $4 AND consumed_at IS NULL`,
+			signal.Process, signal.Key, signal.Name, signal.ID)
+	}
+	return started, err
+}

@@ -1,0 +1,167 @@
+package store
+
+import (
+	"cmp"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/steptable/steptable/internal/machine"
+)
+
+// Start is one instance to create.
+type Start struct {
+	// ID comes from the client, so that a repeated try recognises its own row.
+	ID       string
+	Key      string
+	Payload  json.RawMessage
+	At       machine.Time
+	Priority int
+	item     int
+}
+
+// Origin is what the instances of one insert have in common.
+type Origin struct {
+	Version *Version
+	// Node is where they begin, if not at the graph's start.
+	Node string
+	// After is the generation that they follow; 0 for a first start.
+	After    int
+	Actor    string
+	Detail   string
+	Metadata json.RawMessage
+
+	parent        Parent
+	depth, streak int
+}
+
+// Started is the instance that answers a Start.
+type Started struct {
+	ID         string
+	Generation int
+	Created    bool
+	// Lane and Due are set for a new row.
+	Lane Lane
+	Due  machine.Time
+}
+
+// NewID returns an instance id. Later ones sort later, which keeps indexes compact.
+func NewID() string { return uuid.Must(uuid.NewV7()).String() }
+
+const insertSQL = `
+WITH created AS (
+	INSERT INTO {s}.process_instance (id, created_at, updated_at, process, process_version, generation, business_key, priority,
+		parent_id, parent_run, parent_item, metadata, state_format, status, current_step, next_attempt_at, state, payload)
+	SELECT n.id, {now}, {now}, $1, $2, $3::int + 1, n.key, n.priority,
+		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN n.item END, nullif($6, '')::jsonb, ` + stateFormat + `,
+		CASE WHEN {at n.at} > {now} THEN 'WAITING' ELSE 'RUNNING' END, $7, greatest({at n.at}, {now}), n.state::jsonb, n.payload::jsonb
+	FROM unnest($10::uuid[], $11::text[], $12::int[], $13::int[], $14::bigint[], $15::text[], $16::text[]) AS n(id, key, priority, item, at, state, payload)
+	WHERE NOT EXISTS (SELECT FROM {s}.process_instance WHERE business_key = n.key AND process = $1 AND generation > $3 OFFSET 0)
+	ON CONFLICT DO NOTHING
+	RETURNING id, next_attempt_at, payload
+), logged AS (
+	INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome, actor, detail, change)
+	SELECT id, 1, {now}, '', 'STARTED', nullif($8, ''), nullif($9, ''), jsonb_build_array(jsonb_build_object('path', '', 'value', payload)) FROM created
+	RETURNING instance_id, seq
+), ` + publishSQL + `
+SELECT id, next_attempt_at FROM created`
+
+// Start creates the instances whose keys have no later generation than
+// origin.After. For the others it returns the latest instance of the key.
+func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
+	created, err := tx.insert(origin, starts)
+	if err != nil {
+		return nil, err
+	}
+	results := make([]Started, len(starts))
+	var taken []int
+	for i, start := range starts {
+		if due, ok := created[start.ID]; ok {
+			results[i] = Started{start.ID, origin.After + 1, true, Lane{origin.Version.VersionID, start.Priority}, due}
+			tx.news.Started = append(tx.news.Started, results[i])
+		} else {
+			taken = append(taken, i)
+		}
+	}
+	if len(taken) == 0 {
+		return results, nil
+	}
+	found, err := scanAll(tx, `
+		SELECT i.id, i.generation FROM unnest($2::text[]) WITH ORDINALITY AS k(key, n),
+		LATERAL (SELECT id, generation FROM {s}.process_instance WHERE business_key = k.key AND process = $1 ORDER BY generation DESC LIMIT 1) i
+		ORDER BY k.n`, []any{origin.Version.Process, texts(taken, func(i int) string { return starts[i].Key })},
+		func(rows *sql.Rows, s *Started) error { return rows.Scan(&s.ID, &s.Generation) })
+	if err != nil {
+		return nil, err
+	}
+	if len(found) != len(taken) {
+		return nil, fmt.Errorf("start: an instance with the same key has just been deleted: %w", ErrBusy)
+	}
+	for n, i := range taken {
+		results[i] = found[n]
+		results[i].Created = found[n].ID == starts[i].ID
+	}
+	return results, nil
+}
+
+// insert returns the due time of each row that it made.
+func (tx *Tx) insert(origin Origin, starts []Start) (map[string]machine.Time, error) {
+	// One order of keys, so that two overlapping batches cannot deadlock.
+	starts = slices.Clone(starts)
+	slices.SortStableFunc(starts, func(a, b Start) int { return cmp.Compare(a.Key, b.Key) })
+
+	g := origin.Version.Graph
+	created := make(map[string]machine.Time, len(starts))
+	for batch := range slices.Chunk(starts, 1000) {
+		states := texts(batch, func(s Start) []byte {
+			state := machine.New(cmp.Or(origin.Node, g.Start), s.At)
+			state.Depth, state.Rested = origin.depth, -origin.streak
+			data, _ := json.Marshal(&state) // numbers and strings always encode
+			return data
+		})
+		err := tx.query(insertSQL, []any{
+			g.Process, origin.Version.Number, origin.After, origin.parent.ID, origin.parent.Run, string(origin.Metadata),
+			cmp.Or(origin.Node, g.FirstStep()), origin.Actor, origin.Detail,
+			texts(batch, func(s Start) string { return s.ID }),
+			texts(batch, func(s Start) string { return s.Key }),
+			ints(batch, func(s Start) int { return s.Priority }),
+			ints(batch, func(s Start) int { return s.item }),
+			ints(batch, func(s Start) machine.Time { return s.At }),
+			states,
+			texts(batch, func(s Start) json.RawMessage { return s.Payload }),
+		}, func(rows *sql.Rows) error {
+			for rows.Next() {
+				var id string
+				var due time.Time
+				if err := rows.Scan(&id, &due); err != nil {
+					return err
+				}
+				created[id] = machine.TimeOf(due)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return created, nil
+}
+
+// StartAgain creates the generation after origin.After, which must have
+// finished, or returns the later one that exists.
+func (tx *Tx) StartAgain(origin Origin, start Start) (Started, error) {
+	latest, err := tx.Latest(origin.Version.Process, start.Key)
+	switch {
+	case err != nil:
+		return Started{}, err
+	case latest.Generation < origin.After:
+		return Started{}, fmt.Errorf("generation %d of %q: %w; the latest is %d", origin.After, start.Key, ErrNotFound, latest.Generation)
+	case latest.Generation == origin.After && !latest.Status.Final():
+		return Started{}, fmt.Errorf("%w: %q is still %s; let it finish or cancel it before running it again", machine.ErrRefused, start.Key, latest.Status)
+	}
+	return first(tx.Start(origin, start))
+}

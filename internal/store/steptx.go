@@ -1,0 +1,99 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+)
+
+// ErrTxEnded says that a handler ended the transaction that it was lent.
+var ErrTxEnded = errors.New("the handler committed or rolled back its transaction itself; remove that call and return nil or an error, as steptable commits the transaction together with the step")
+
+// A held cursor is evaluated at commit, and this one cannot be. So a handler's
+// own commit fails, instead of storing its effect without the step. Closing the
+// cursor disarms it, and shows whether the transaction is still the same one.
+const (
+	armSQL    = `DECLARE steptable_guard CURSOR WITH HOLD FOR SELECT current_setting('a Tx handler must not commit')`
+	disarmSQL = `CLOSE steptable_guard`
+)
+
+// StepTx is the transaction of a Tx step.
+type StepTx struct {
+	// Tx is lent to the handler.
+	Tx    *sqlx.Tx
+	store *Store
+	conn  *sqlx.Conn
+}
+
+// BeginStep opens a step's transaction. The server ends it if the handler
+// leaves it idle for longer than its timeout.
+func (s *Store) BeginStep(ctx context.Context, timeout time.Duration) (*StepTx, error) {
+	conn, err := s.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	background := context.WithoutCancel(ctx)
+	tx, err := conn.BeginTxx(background, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		discard(conn)
+		return nil, err
+	}
+	step := &StepTx{Tx: tx, store: s, conn: conn}
+	idle := min(timeout, 24*time.Hour) + s.Patience
+	if _, err := tx.ExecContext(background, fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d; %s", idle.Milliseconds(), armSQL)); err != nil {
+		step.Rollback()
+		return nil, err
+	}
+	return step, nil
+}
+
+// TakeBack ends the handler's use of the transaction.
+func (t *StepTx) TakeBack() error {
+	_, err := t.Tx.ExecContext(context.Background(), disarmSQL+"; "+t.store.settings.write)
+	switch {
+	case errors.Is(err, sql.ErrTxDone) || SQLState(err) == "34000":
+		return ErrTxEnded
+	case SQLState(err) == "25P02":
+		return fmt.Errorf("a statement in the step's transaction failed and the handler did not return its error: %w", err)
+	}
+	return err
+}
+
+// Commit runs write in the transaction and commits, or rolls back if it fails.
+// Like InTx, it returns when ctx ends.
+func (t *StepTx) Commit(ctx context.Context, write func(*Tx) (*Write, error)) (*Write, error) {
+	ctx, cancel := context.WithTimeout(ctx, giveUpAfter)
+	defer cancel()
+	result, finished := await(ctx, func() (result outcome[*Write]) {
+		tx := &Tx{store: t.store, ctx: context.WithoutCancel(ctx), q: t.Tx}
+		result.value, result.err = guarded(tx, write)
+		result.lost, result.err = tx.finish(ctx, t.Tx, result.err)
+		t.release(result.lost)
+		return result
+	}, func() {})
+	if !finished {
+		return nil, fmt.Errorf("%w: %w", errCommitUnknown, ctx.Err())
+	}
+	return result.value, result.err
+}
+
+// Rollback ends the transaction with no effect.
+func (t *StepTx) Rollback() { t.release(t.Tx.Rollback() != nil) }
+
+func (t *StepTx) release(lost bool) {
+	if lost {
+		discard(t.conn)
+	} else {
+		t.store.give(t.conn)
+	}
+}
+
+// Refused reports whether the database itself turned a step's commit down, as
+// a deferred constraint does.
+func Refused(err error) bool {
+	return SQLState(err) != "" && !errors.Is(err, ErrBusy) && !errors.Is(err, errCommitUnknown)
+}

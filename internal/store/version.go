@@ -1,0 +1,108 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/steptable/steptable/internal/graph"
+)
+
+// VersionGrace is how long after its last use a version is safe from pruning.
+const VersionGrace = 24 * time.Hour
+
+// VersionID names one version of a process.
+type VersionID struct {
+	Process string `json:"process" db:"process"`
+	Number  int    `json:"version" db:"version"`
+}
+
+// Version is a stored graph. It never changes, so it is read once.
+type Version struct {
+	VersionID
+	Graph *graph.Graph
+}
+
+// Register stores g unless it is stored already, and makes it the version that starts by name use.
+func (tx *Tx) Register(g *graph.Graph) (*Version, error) {
+	data, fingerprint, err := g.Encode()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := tx.Exec(`SELECT pg_advisory_xact_lock(hashtextextended('{s} definition ' || $1, 0))`, g.Process); err != nil {
+		return nil, err
+	}
+	number, err := Value[int](tx, `
+		INSERT INTO {s}.process_definition (process, version, fingerprint, activation, created_at, used_at, graph)
+		SELECT $1, coalesce(max(version), 0) + 1, $2, coalesce(max(activation), 0) + 1, {now}, {now}, $3::text::json
+		FROM {s}.process_definition WHERE process = $1
+		ON CONFLICT (process, fingerprint) DO UPDATE SET activation = excluded.activation, used_at = excluded.used_at
+		RETURNING version`, g.Process, fingerprint, string(data))
+	if err != nil {
+		return nil, err
+	}
+	return &Version{VersionID{g.Process, number}, g}, nil
+}
+
+// Keep marks v as in use, and stores it again if the sweeper has removed it.
+func (tx *Tx) Keep(v *Version) error {
+	data, fingerprint, err := v.Graph.Encode()
+	if err != nil {
+		return err
+	}
+	_, err = tx.Exec(`
+		INSERT INTO {s}.process_definition (process, version, fingerprint, activation, created_at, used_at, graph)
+		VALUES ($1, $2, $3, 0, {now}, {now}, $4::text::json)
+		ON CONFLICT (process, version) DO UPDATE SET used_at = excluded.used_at`, v.Process, v.Number, fingerprint, string(data))
+	return err
+}
+
+// Version returns a stored version.
+func (tx *Tx) Version(id VersionID) (*Version, error) {
+	if v, ok := tx.store.versions.Load(id); ok {
+		return v.(*Version), nil
+	}
+	data, err := Value[[]byte](tx, `SELECT graph FROM {s}.process_definition WHERE process = $1 AND version = $2`, id.Process, id.Number)
+	if err != nil {
+		return nil, fmt.Errorf("version %d of process %q: %w", id.Number, id.Process, err)
+	}
+	g, err := graph.Decode(data)
+	if err != nil {
+		if !errors.Is(err, graph.ErrNewerFormat) {
+			err = fmt.Errorf("%w: %w", ErrDamaged, err)
+		}
+		return nil, fmt.Errorf("version %d of process %q: %w", id.Number, id.Process, err)
+	}
+	v, _ := tx.store.versions.LoadOrStore(id, &Version{id, g})
+	return v.(*Version), nil
+}
+
+// Unreadable reports whether err is about one stored row rather than the database.
+func Unreadable(err error) bool {
+	return errors.Is(err, ErrDamaged) || errors.Is(err, graph.ErrNewerFormat) || errors.Is(err, ErrNotFound)
+}
+
+// Current returns the version that was registered or deployed last.
+func (tx *Tx) Current(process string) (*Version, error) {
+	number, err := Value[int](tx, `SELECT version FROM {s}.process_definition WHERE process = $1 ORDER BY activation DESC LIMIT 1`, process)
+	if errors.Is(err, ErrNotFound) {
+		return nil, fmt.Errorf("process %q: %w; check its name, and register or deploy it first", process, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return tx.Version(VersionID{process, number})
+}
+
+// VersionIDs lists every stored version.
+func (tx *Tx) VersionIDs() ([]VersionID, error) {
+	return Select[VersionID](tx, `SELECT process, version FROM {s}.process_definition ORDER BY process, version`)
+}
+
+// CountLive counts the unfinished instances of a version.
+func (tx *Tx) CountLive(id VersionID) (int, error) {
+	return Value[int](tx, `
+		SELECT count(*) FROM {s}.process_instance
+		WHERE finished_at IS NULL AND status IN ('PAUSED', 'FAILED', 'COMPENSATING', 'RUNNING', 'WAITING')
+		  AND process = $1 AND process_version = $2`, id.Process, id.Number)
+}
