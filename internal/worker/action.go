@@ -1,0 +1,86 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/handler"
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/store"
+)
+
+// act runs a step's or an undo's own handler.
+func (a *attempt) act(in handler.Input) (machine.Result, error) {
+	if err := a.admit(in); err != nil {
+		return machine.Result{}, err
+	}
+	var tx *store.StepTx
+	if a.node.Kind == graph.Tx {
+		var err error
+		if tx, err = a.beginTx(); err != nil {
+			return machine.Result{}, hiccup{err}
+		}
+		in.Tx = tx.Tx
+	}
+	ctx, cancel := a.start()
+	defer cancel()
+
+	var out handler.Output
+	call := func(ctx context.Context) (err error) {
+		out, err = a.code[a.node.Handler](ctx, in)
+		return err
+	}
+	for _, middleware := range slices.Backward(a.crew.Middleware) {
+		next := call
+		call = func(ctx context.Context) error { return middleware(ctx, next) }
+	}
+	err := call(ctx)
+	if tx != nil {
+		if broken := tx.TakeBack(); errors.Is(broken, store.ErrTxEnded) {
+			err = &handler.Parking{Err: broken}
+		} else if err == nil {
+			err = broken
+		}
+	}
+	return machine.Result{Patch: out.Patch}, err
+}
+
+// beginTx waits for a slot and a connection, neither of which counts against the timeout.
+func (a *attempt) beginTx() (*store.StepTx, error) {
+	select {
+	case a.crew.txSlots <- struct{}{}:
+	case <-a.ctx.Done():
+		return nil, a.ctx.Err()
+	}
+	tx, err := a.crew.Store.BeginStep(a.ctx, a.node.AttemptTimeout())
+	if err != nil {
+		<-a.crew.txSlots
+		return nil, err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.tx = tx
+	return tx, nil
+}
+
+// view returns the payload that the attempt sees.
+func (a *attempt) view() ([]byte, error) {
+	done := a.Token.Undoing
+	if done == nil {
+		return a.instance.Payload, nil
+	}
+	patch, err := lookUp(a, func(tx *store.Tx) (payload.Patch, error) { return tx.UndoView(a.instance.ID, *done) })
+	return patch.Apply(a.instance.Payload), err
+}
+
+// lookUp reads something that an attempt needs.
+func lookUp[T any](a *attempt, f func(*store.Tx) (T, error)) (T, error) {
+	value, err := store.InTx(a.ctx, a.crew.work, f)
+	if err != nil && !store.Unreadable(err) {
+		err = hiccup{err}
+	}
+	return value, err
+}

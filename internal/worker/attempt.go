@@ -1,0 +1,207 @@
+package worker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/handler"
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/store"
+)
+
+// report is the end of an attempt. A successful Tx step hands over its open
+// transaction, and the slot that goes with it.
+type report struct {
+	machine.Result
+	err error
+	tx  *store.StepTx
+}
+
+// attempt is one run of user code, in a goroutine of its own so that it can be abandoned.
+type attempt struct {
+	machine.Attempt
+	holder   *holder
+	crew     *crew
+	instance *store.Instance
+	node     *graph.Node
+	code     code
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+
+	mu          sync.Mutex
+	began       time.Time
+	watchdog    *time.Timer
+	interrupted bool
+	// ended is set by whichever comes first: the code's return or the watchdog.
+	ended bool
+	tx    *store.StepTx
+	// leave gives back the attempt's place under the step's limits.
+	leave func()
+}
+
+// hiccup is trouble of the engine's own, which uses up no attempt.
+type hiccup struct{ error }
+
+func (h hiccup) Unwrap() error { return h.error }
+
+func newAttempt(h *holder, open machine.Attempt) *attempt {
+	a := &attempt{Attempt: open, holder: h, crew: h.crew, instance: h.instance, node: h.instance.Graph.Node(open.Token.Node), code: h.code()}
+	a.ctx, a.cancel = context.WithCancelCause(handler.WithInfo(h.ctx, a.info))
+	return a
+}
+
+func (a *attempt) info() handler.Info {
+	i := a.instance
+	info := handler.Info{
+		InstanceID: i.ID, Process: i.Process, BusinessKey: i.Key, Step: a.node.ID, Attempt: a.Token.Failures + 1,
+		Logger: a.crew.Logger.With("instance_id", i.ID, "process", i.Process, "business_key", i.Key, "step", a.node.ID),
+	}
+	info.IdempotencyKey, info.ForwardKey = machine.Keys(i.ID, a.Run, a.Token.Undoing)
+	info.OutcomeUnknown = a.Token.Undoing != nil && a.Token.Undoing.Unknown
+	if len(i.Metadata) > 0 {
+		_ = json.Unmarshal(i.Metadata, &info.Metadata) // advisory: a damaged value must not stop the step
+	}
+	return info
+}
+
+func (a *attempt) run() {
+	r := report{Result: machine.Result{Outcome: machine.Failed, Error: "the handler ended its goroutine without returning"}}
+	defer func() {
+		if p := recover(); p != nil {
+			r = report{Result: machine.Result{Outcome: machine.Failed, Error: fmt.Sprintf("panic: %v", p)}}
+			a.info().Logger.Error("steptable: handler panicked", "panic", p, "stack", string(debug.Stack()))
+		}
+		if r.Outcome == machine.Failed && a.Token.Phase != machine.Acting && a.Token.Phase != machine.Assigning && a.Token.Phase != machine.Listing {
+			r.Outcome = machine.Parked // a function of the payload alone would fail again
+		}
+		if !a.end(r, true) {
+			a.crew.abandoned.Add(-1)
+		}
+	}()
+	result, err := a.perform()
+	if err != nil {
+		result = a.classify(err)
+	}
+	r = report{Result: result, err: err}
+}
+
+// start begins the timeout, once the attempt has everything that it queued for.
+func (a *attempt) start() (context.Context, context.CancelFunc) {
+	timeout := a.node.AttemptTimeout()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.began = time.Now()
+	if !a.interrupted {
+		a.watchdog = time.AfterFunc(min(timeout, 1<<62)+abandonGrace, a.abandon)
+	}
+	return context.WithTimeout(a.ctx, timeout)
+}
+
+// interrupt cancels the attempt for a shutdown, and allows it a moment to return.
+func (a *attempt) interrupt() {
+	a.cancel(errShutdown)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.interrupted || a.ended {
+		return
+	}
+	if a.interrupted = true; a.watchdog != nil {
+		a.watchdog.Stop()
+	}
+	a.watchdog = time.AfterFunc(abandonGrace, a.abandon)
+}
+
+// abandon reports an attempt whose code does not return. Go cannot stop it, but its slot is free again.
+func (a *attempt) abandon() {
+	r := machine.Result{Outcome: machine.Failed, Error: fmt.Sprintf("timed out after %v and ignored its context, so it was abandoned and may still be running", a.node.AttemptTimeout())}
+	if errors.Is(context.Cause(a.ctx), errShutdown) {
+		r = machine.Result{Outcome: machine.Interrupted, Error: "the worker shut down and the handler ignored its context"}
+	}
+	if a.end(report{Result: r}, false) {
+		a.crew.abandoned.Add(1)
+		a.info().Logger.Error("steptable: handler abandoned because it ignores its context", "error", r.Error)
+	}
+}
+
+// end sends the attempt's one report, and returns false if that has been sent already.
+func (a *attempt) end(r report, returned bool) bool {
+	a.mu.Lock()
+	ended, tx, leave := a.ended, a.tx, a.leave
+	a.ended, a.tx, a.leave = true, nil, nil
+	if a.watchdog != nil {
+		a.watchdog.Stop()
+	}
+	if !a.began.IsZero() {
+		r.Duration = time.Since(a.began)
+	}
+	a.mu.Unlock()
+	a.cancel(errStopped)
+	if leave != nil {
+		leave()
+	}
+
+	switch {
+	case tx == nil:
+	case !ended && r.Outcome == machine.Succeeded:
+		r.tx = tx
+	case returned:
+		a.rollBack(tx)
+	default:
+		go a.rollBack(tx) // it waits for any statement that the handler is stuck in
+	}
+	if ended {
+		return false
+	}
+	r.AttemptID, r.Jitter = a.AttemptID, rand.Float64()
+	select {
+	case a.holder.reports <- r:
+	case <-a.holder.ctx.Done():
+		if r.tx != nil {
+			a.rollBack(r.tx)
+		}
+	}
+	return true
+}
+
+func (a *attempt) rollBack(tx *store.StepTx) {
+	<-a.crew.txSlots
+	tx.Rollback()
+}
+
+// classify turns what user code returned into an outcome.
+func (a *attempt) classify(err error) machine.Result {
+	r := machine.Result{Outcome: machine.Failed, Error: err.Error()}
+	if held, ok := errors.AsType[heldBack](err); ok {
+		return machine.Result{Outcome: machine.Held, Delay: held.delay}
+	}
+	if _, ok := errors.AsType[hiccup](err); ok {
+		if a.ctx.Err() != nil {
+			return machine.Result{Outcome: machine.Unrun}
+		}
+		a.crew.trouble(a.ctx, "prepare a step", err)
+		return machine.Result{Outcome: machine.Unrun, Delay: hiccupDelay}
+	}
+	if _, ok := errors.AsType[*handler.Parking](err); ok {
+		r.Outcome = machine.Parked
+	} else if _, ok := errors.AsType[*handler.Unfit](err); ok {
+		r.Outcome = machine.Unfit
+	} else if rejection, ok := errors.AsType[*handler.Rejection](err); ok {
+		r.Outcome, r.Code = machine.Rejected, rejection.Code
+	} else if later, ok := errors.AsType[*handler.Postponement](err); ok {
+		r.Outcome, r.Delay = machine.NotYet, later.Delay
+	} else if _, ok := errors.AsType[*handler.Refusal](err); ok {
+		r.Outcome = machine.Declined
+	} else if errors.Is(context.Cause(a.ctx), errShutdown) {
+		r.Outcome, r.Error = machine.Interrupted, "the worker shut down: "+r.Error
+	} else if timeout := a.node.AttemptTimeout(); time.Since(a.began) >= timeout && !a.began.IsZero() {
+		r.Error = fmt.Sprintf("timed out after %v: %s", timeout, r.Error)
+	}
+	return r
+}

@@ -1,0 +1,216 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/steptable/steptable/internal/handler"
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/store"
+)
+
+// hiccupDelay is the pause before an attempt that the database, not the step, kept from running.
+const hiccupDelay = 250 * time.Millisecond
+
+var errSuperseded = errors.New("the attempt is no longer open")
+
+// intent is what a holder wants from its next write, besides its events.
+type intent struct {
+	// dispatch opens due attempts, provided the instance is still on version.
+	dispatch bool
+	version  int
+	// keep holds on to the lease even if no attempt is open.
+	keep      bool
+	notBefore machine.Time
+}
+
+// plan decides a write with the given planner. It touches no holder, because
+// it may run in a transaction that the holder has given up on.
+func (in intent) plan(base *store.Instance, planner func(...machine.Event) (*store.Write, error), events []machine.Event) (*store.Write, error) {
+	if in.dispatch && base.Number == in.version {
+		events = append(slices.Clip(events), machine.Dispatch{})
+	}
+	w, err := planner(events...)
+	if err != nil {
+		return nil, err
+	}
+	if w.ByHolder = true; !in.keep && len(w.After.State.OpenAttempts()) == 0 {
+		w.Release(in.notBefore)
+	}
+	return w, nil
+}
+
+// optimistic plans from the holder's own copy; the write's guard shows whether that was current.
+func (in intent) optimistic(s *store.Store, base *store.Instance, events []machine.Event) (*store.Write, error) {
+	return in.plan(base, func(events ...machine.Event) (*store.Write, error) { return s.Plan(base, events...) }, events)
+}
+
+// underLock plans from the row as it is.
+func (in intent) underLock(lease string, events []machine.Event) store.Decide {
+	return func(l *store.Locked) (*store.Write, error) {
+		if l.Lease != lease {
+			return nil, errLeaseLost
+		}
+		return in.plan(l.Instance, l.Plan, events)
+	}
+}
+
+// record stores an attempt's result, and with it the opening of the next.
+func (h *holder) record(r report) {
+	if errors.Is(r.err, handler.ErrCrash) {
+		h.lose(handler.ErrCrash)
+		return
+	}
+	delete(h.running, r.AttemptID)
+	in := h.intent()
+	in.dispatch = in.dispatch && !h.shouldYield()
+	if r.tx != nil {
+		err := h.commitStep(in, r)
+		if err == nil {
+			return
+		}
+		// If the commit did happen after all, the attempt is closed and this is ignored.
+		r.Result = uncommitted(r.Result, err)
+	}
+	h.commit(in, r.Result)
+}
+
+// commitStep writes a Tx step's result in the step's own transaction.
+func (h *holder) commitStep(in intent, r report) error {
+	defer func() { <-h.crew.txSlots }()
+	s, base, lease, events := h.crew.Store, h.instance, h.lease, []machine.Event{r.Result}
+	w, err := r.tx.Commit(h.ctx, func(tx *store.Tx) (*store.Write, error) {
+		if w, err := in.optimistic(s, base, events); err == nil {
+			if stored, err := tx.Write(w); err != nil || stored[0] {
+				return w, err
+			}
+		}
+		return tx.Change(base.ID, func(l *store.Locked) (*store.Write, error) {
+			if t := l.State.Token(r.Run); t == nil || !t.Open || t.Try != r.Try {
+				return nil, errSuperseded
+			}
+			return in.underLock(lease, events)(l)
+		})
+	})
+	if err == nil {
+		h.adopt(w)
+	}
+	return err
+}
+
+// uncommitted is what becomes of a success that could not be stored.
+func uncommitted(r machine.Result, err error) machine.Result {
+	failed := machine.Result{AttemptID: r.AttemptID, Duration: r.Duration, Jitter: r.Jitter}
+	switch {
+	case store.Unstorable(err):
+		failed.Outcome, failed.Error = machine.Parked, handler.Unstorable(err).Error()
+	case store.Refused(err):
+		failed.Outcome, failed.Error = machine.Failed, fmt.Sprintf("commit: %v", err)
+	default:
+		failed.Outcome, failed.Delay = machine.Unrun, hiccupDelay
+	}
+	return failed
+}
+
+// commit stores the events, trying until it has or the lease is gone. Applying
+// them twice is harmless, so a commit with an unknown outcome is simply repeated.
+func (h *holder) commit(in intent, events ...machine.Event) {
+	if w, err := in.optimistic(h.crew.Store, h.instance, events); err == nil && w.Simple() && h.crew.commitInGroup(h.ctx, w) {
+		h.adopt(w)
+		return
+	}
+	for retry := (backoff{}); h.ctx.Err() == nil; {
+		w, err := store.Change(h.ctx, h.crew.work, h.id, in.underLock(h.lease, events))
+		result, succeeded := soleSuccess(events)
+		switch {
+		case err == nil:
+			h.adopt(w)
+			return
+		case errors.Is(err, errLeaseLost):
+			h.lose(errLeaseLost)
+		case store.Unstorable(err) && succeeded:
+			events = []machine.Event{uncommitted(result, err)}
+		case store.Unstorable(err) || store.Unreadable(err):
+			h.setAside(err)
+		case errors.Is(err, store.ErrBusy):
+			retry.wait(h.ctx)
+		default:
+			h.crew.trouble(h.ctx, "store a step's result", err)
+			retry.wait(h.ctx)
+		}
+	}
+}
+
+func soleSuccess(events []machine.Event) (machine.Result, bool) {
+	if len(events) != 1 {
+		return machine.Result{}, false
+	}
+	result, ok := events[0].(machine.Result)
+	return result, ok && result.Outcome == machine.Succeeded
+}
+
+func (h *holder) adopt(w *store.Write) {
+	h.instance = w.After
+	if !w.After.State.Suspect() {
+		h.leaveQuarantine()
+	}
+	for _, entry := range w.Log {
+		switch entry.Outcome {
+		case machine.LogRetry:
+			h.logger().InfoContext(h.ctx, "steptable: step failed and will be retried", "step", entry.Step, "attempt", entry.Attempt, "error", entry.Detail)
+		case machine.LogFailed:
+			h.logger().ErrorContext(h.ctx, "steptable: instance parked until a person acts", "step", entry.Step, "error", entry.Detail)
+		}
+	}
+}
+
+// setAside takes an instance that cannot be run out of the queue.
+func (h *holder) setAside(cause error) {
+	h.logger().ErrorContext(h.ctx, "steptable: instance cannot be run and is set aside", "error", cause)
+	instance := h.instance
+	if err := store.Do(h.ctx, h.crew.work, func(tx *store.Tx) error { return tx.SetAside(instance, cause) }); err != nil {
+		h.crew.trouble(h.ctx, "set an instance aside", err)
+	}
+	h.lose(cause)
+}
+
+// reload takes in a change from outside.
+func (h *holder) reload() {
+	id := h.id
+	instance, ok := read(h, func(tx *store.Tx) (*store.Instance, error) { return tx.Load(id) })
+	switch {
+	case !ok:
+	case instance.Unreadable != nil:
+		h.setAside(instance.Unreadable)
+	default:
+		h.instance = instance
+	}
+}
+
+func (h *holder) loadPayload() bool {
+	loaded := *h.instance
+	data, ok := read(h, func(tx *store.Tx) ([]byte, error) { return tx.Payload(loaded.ID) })
+	if ok {
+		// If it is newer than the rest, the next write's guard fails and all is read again.
+		loaded.Payload = data
+		h.instance = &loaded
+	}
+	return ok
+}
+
+// read tries f until it works or the lease is gone.
+func read[T any](h *holder, f func(*store.Tx) (T, error)) (value T, ok bool) {
+	for retry := (backoff{}); h.ctx.Err() == nil; retry.wait(h.ctx) {
+		value, err := store.InTx(h.ctx, h.crew.work, f)
+		if err == nil {
+			return value, true
+		}
+		if errors.Is(err, store.ErrNotFound) {
+			h.lose(errLeaseLost)
+		}
+		h.crew.trouble(h.ctx, "read an instance", err)
+	}
+	return value, false
+}

@@ -1,0 +1,180 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/steptable/steptable/internal/store"
+)
+
+// abandonGrace is how long a handler has to return once its context has ended for good.
+const abandonGrace = time.Second
+
+// crew is what holders share. It runs for as long as it has users: Run, or
+// calls of Drive when there is no Run.
+type crew struct {
+	*Worker
+	// work is for claims and commits. Renewals have a connection to themselves.
+	work, renewals *store.Reserve
+	writes         chan *queuedWrite
+	// txSlots bounds the Tx steps, each of which takes a connection from the host's pool.
+	txSlots chan struct{}
+
+	users    int // guarded by Worker.mu
+	stop     context.CancelFunc
+	services sync.WaitGroup
+
+	mu      sync.Mutex
+	holders map[string]*holder
+	mode    mode
+	// vacant rings when the last holder has gone.
+	vacant bell
+	active int
+}
+
+// newCrew starts a crew with one user.
+func newCrew(w *Worker, connections int) *crew {
+	txSlots := 10
+	if size := w.Store.PoolSize(); size > 0 {
+		txSlots = max(1, (size-connections-1)*3/4)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	c := &crew{
+		Worker: w, work: w.Store.Reserve(connections), renewals: w.Store.Reserve(1),
+		writes: make(chan *queuedWrite, maxBatchRows), txSlots: make(chan struct{}, cmp.Or(w.TxConcurrency, txSlots)),
+		users: 1, stop: stop, holders: map[string]*holder{}, vacant: newBell(),
+	}
+	c.services.Go(func() { c.renewLeases(ctx) })
+	for range max(1, connections-1) {
+		c.services.Go(func() { c.commitInGroups(ctx) })
+	}
+	return c
+}
+
+// join returns the current crew, or a small new one. Every join needs a leave.
+func (w *Worker) join() *crew {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.crew == nil {
+		w.crew = newCrew(w, 1)
+	} else {
+		w.crew.users++
+	}
+	return w.crew
+}
+
+func (w *Worker) leave(c *crew) {
+	w.mu.Lock()
+	c.users--
+	last := c.users == 0
+	if last && w.crew == c {
+		w.crew = nil
+	}
+	w.mu.Unlock()
+	if last {
+		c.stop()
+		c.services.Wait()
+		c.work.Close()
+		c.renewals.Close()
+	}
+}
+
+// connect takes the crew's connections before any handler can.
+func (c *crew) connect(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, c.Store.Patience)
+	defer cancel()
+	return errors.Join(c.renewals.Fill(ctx), c.work.Fill(ctx))
+}
+
+// claim runs a claim, and returns a time no later than the start of its leases.
+// The end of ctx gives it a moment more, since rows that were leased but never
+// held would count as lost.
+func (c *crew) claim(ctx context.Context, claim func(*store.Tx) ([]store.Claimed, error)) ([]store.Claimed, time.Time, error) {
+	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Store.Patience)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		sleep(patient, 2*abandonGrace, nil)
+		cancel()
+	})()
+	var began time.Time
+	claimed, err := store.InTx(patient, c.work, func(tx *store.Tx) ([]store.Claimed, error) {
+		began = time.Now()
+		return claim(tx)
+	})
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	return claimed, began, nil
+}
+
+// hold starts a holder for a claimed row. p is nil if it takes none of the poller's slots.
+func (c *crew) hold(ctx context.Context, claimed *store.Claimed, leasedAt time.Time, p *poller) *holder {
+	h := newHolder(ctx, c, claimed, leasedAt, p)
+	c.mu.Lock()
+	if stale := c.holders[h.id]; stale != nil {
+		stale.lose(errLeaseLost)
+	}
+	c.holders[h.id] = h
+	c.active++
+	h.setMode(c.mode)
+	c.mu.Unlock()
+	go func() {
+		h.run(claimed.Lost)
+		if p != nil {
+			p.free(claimed.Process)
+		}
+		c.mu.Lock()
+		if c.holders[h.id] == h {
+			delete(c.holders, h.id)
+		}
+		if c.active--; c.active == 0 {
+			c.vacant.ring()
+		}
+		c.mu.Unlock()
+		close(h.done)
+	}()
+	return h
+}
+
+// hear tells holders that their instance was changed from outside.
+func (c *crew) hear(news *store.News) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, w := range news.Writes {
+		if h := c.holders[w.After.ID]; h != nil && !w.ByHolder {
+			h.notice(w.After.Revision)
+		}
+	}
+}
+
+// shutDown lets open attempts finish, then cancels those that remain, and at
+// last gives up on holders that cannot reach the database.
+func (c *crew) shutDown(allowance time.Duration) {
+	for _, stage := range []struct {
+		mode mode
+		wait time.Duration
+	}{{draining, allowance}, {interrupting, 5 * abandonGrace}, {leaving, 5 * abandonGrace}} {
+		c.mu.Lock()
+		c.mode = stage.mode
+		for _, h := range c.holders {
+			h.setMode(stage.mode)
+		}
+		c.mu.Unlock()
+		for deadline := time.Now().Add(stage.wait); !c.isVacant() && time.Now().Before(deadline); {
+			sleep(context.Background(), time.Until(deadline), c.vacant)
+		}
+	}
+	// Calls of Drive that come after Run has gone get a crew of their own.
+	c.Worker.mu.Lock()
+	c.crew = nil
+	c.Worker.mu.Unlock()
+}
+
+func (c *crew) isVacant() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.active == 0
+}

@@ -1,0 +1,212 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/steptable/steptable/internal/store"
+)
+
+const (
+	// soon is how long a poll is put off to let a commit land or a burst pass.
+	soon = 25 * time.Millisecond
+	// maxAbandoned is the number of hung handlers at which a worker stops claiming.
+	maxAbandoned = 1000
+)
+
+// poller claims as many due rows as there are free slots.
+type poller struct {
+	*Worker
+	crew *crew
+	wake bell
+	mail bell
+
+	catalogSeen int64
+	unhealthy   bool
+
+	mu       sync.Mutex
+	versions []store.VersionID
+	lanes    lanes
+	held     map[string]int
+	busy     int
+	// The next poll is due at pollAt, but never happens before restUntil.
+	pollAt, restUntil time.Time
+}
+
+func newPoller(w *Worker, c *crew) *poller {
+	return &poller{Worker: w, crew: c, wake: newBell(), mail: newBell(), lanes: lanes{}, held: map[string]int{}}
+}
+
+func (p *poller) run(ctx context.Context) {
+	for retry := (backoff{}); ctx.Err() == nil; retry.wait(ctx) {
+		err := p.crew.connect(ctx)
+		for err == nil && ctx.Err() == nil {
+			if err = p.turn(ctx); err == nil {
+				retry = backoff{}
+			}
+		}
+		p.trouble(ctx, "claim work", err)
+	}
+}
+
+// turn polls, claims or sleeps, whichever is due.
+func (p *poller) turn(ctx context.Context) error {
+	healthy := p.checkHealth(ctx)
+	p.mu.Lock()
+	idle := max(time.Until(p.pollAt), time.Until(p.restUntil))
+	var quotas []store.Quota
+	if free := p.Concurrency - p.busy; idle > 0 && free > 0 && healthy {
+		now := p.Store.Clock.Now()
+		quotas = p.lanes.take(now, free, p.held)
+		if due := p.lanes.earliest(); due > now {
+			idle = min(idle, due.Sub(now))
+		}
+	}
+	p.mu.Unlock()
+
+	switch {
+	case idle <= 0:
+		return p.poll(ctx)
+	case len(quotas) > 0:
+		return p.claim(ctx, quotas)
+	}
+	sleep(ctx, idle, p.wake)
+	return nil
+}
+
+func (p *poller) checkHealth(ctx context.Context) bool {
+	was := p.unhealthy
+	if p.unhealthy = p.abandoned.Load() >= maxAbandoned; p.unhealthy && !was {
+		p.Logger.ErrorContext(ctx, "steptable: this worker claims no more work, because too many handlers ignore their context and never return; restart it", "handlers", maxAbandoned)
+	}
+	return !p.unhealthy
+}
+
+// poll scans each lane from its start, which finds the rows that committed
+// behind the cursor. An old snapshot makes that slow, so it then happens less often.
+func (p *poller) poll(ctx context.Context) error {
+	began := time.Now()
+	p.mu.Lock()
+	versions := p.versions
+	p.pollAt = began.Add(p.PollInterval)
+	p.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(ctx, p.Store.Patience)
+	defer cancel()
+	var took time.Duration
+	outlook, err := store.InTx(ctx, p.crew.work, func(tx *store.Tx) (store.Outlook, error) {
+		defer func(sent time.Time) { took = time.Since(sent) }(time.Now())
+		return tx.Poll(versions)
+	})
+	if err != nil {
+		return err
+	}
+	if outlook.Mail {
+		p.mail.ring()
+	}
+	if outlook.Catalog != p.catalogSeen {
+		p.catalogSeen = outlook.Catalog
+		p.RefreshCatalog()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.restUntil = time.Now().Add(min(5*took, time.Second))
+	for lane, due := range outlook.Due {
+		p.lanes.note(lane, due)
+	}
+	return nil
+}
+
+func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
+	claimed, began, err := p.crew.claim(ctx, func(tx *store.Tx) ([]store.Claimed, error) { return tx.Claim(p.Lease, quotas...) })
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	if p.lanes.restore(quotas, claimed) && (len(claimed) > 0 || !p.overdue(quotas)) {
+		p.pollWithin(soon) // to learn when the lane's next row is due
+	}
+	for i := range claimed {
+		p.busy++
+		p.held[claimed[i].Process]++
+	}
+	p.mu.Unlock()
+	for i := range claimed {
+		p.crew.hold(context.WithoutCancel(ctx), &claimed[i], began, p)
+	}
+	return nil
+}
+
+// overdue reports whether the lanes were due long before this claim, which
+// means that their rows are locked and that polling faster would only spin.
+func (p *poller) overdue(quotas []store.Quota) bool {
+	return p.Store.Clock.Now().Sub(quotas[0].From) > soon
+}
+
+func (p *poller) pollWithin(d time.Duration) {
+	if at := time.Now().Add(d); at.Before(p.pollAt) {
+		p.pollAt = at
+	}
+}
+
+// free takes back a holder's slot.
+func (p *poller) free(process string) {
+	p.mu.Lock()
+	p.busy--
+	p.held[process]--
+	waiting := len(p.lanes) > 0
+	p.mu.Unlock()
+	if waiting {
+		p.wake.ring()
+	}
+}
+
+// crowded reports whether due work is waiting for a slot.
+func (p *poller) crowded() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	due := p.lanes.earliest()
+	return p.busy >= p.Concurrency && due != 0 && due <= p.Store.Clock.Now()
+}
+
+// serve sets the versions to claim, which are in order.
+func (p *poller) serve(versions []store.VersionID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !slices.Equal(p.versions, versions) {
+		p.versions = versions
+		p.pollWithin(0)
+		p.wake.ring()
+	}
+}
+
+func (p *poller) hear(news *store.News) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if news.Uncommitted {
+		p.pollWithin(soon)
+		p.wake.ring()
+		return
+	}
+	if news.Mail {
+		p.mail.ring()
+	}
+	noted := false
+	for _, started := range news.Started {
+		if slices.Contains(p.versions, started.Lane.VersionID) {
+			p.lanes.note(started.Lane, started.Due)
+			noted = true
+		}
+	}
+	for _, w := range news.Writes {
+		if after := w.After; after.Lease == "" && after.NextAttempt != 0 && slices.Contains(p.versions, after.VersionID) {
+			p.lanes.note(after.Lane(), after.NextAttempt)
+			noted = true
+		}
+	}
+	if noted {
+		p.wake.ring()
+	}
+}

@@ -1,0 +1,38 @@
+package worker
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+)
+
+// bell wakes one goroutine. Rings that nobody has heard yet count as one.
+type bell chan struct{}
+
+func newBell() bell { return make(bell, 1) }
+
+func (b bell) ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// sleep waits for d, the bell or the end of ctx. A nil bell never rings.
+func sleep(ctx context.Context, d time.Duration, b bell) {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-b:
+	case <-timer.C:
+	}
+}
+
+// backoff spaces out tries at a database that is in trouble.
+type backoff struct{ delay time.Duration }
+
+func (b *backoff) wait(ctx context.Context) {
+	b.delay = min(max(2*b.delay, 20*time.Millisecond), time.Second)
+	sleep(ctx, b.delay/2+rand.N(b.delay/2), nil)
+}

@@ -1,0 +1,147 @@
+// Package worker claims instances, runs their handlers and stores the results.
+//
+// A poller claims due rows and gives each to a holder, a goroutine that runs the
+// instance for as long as it has something to do. The holders share a crew: the
+// writers that commit their results in groups, and the renewal of their leases.
+package worker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/text"
+)
+
+// minPool is one connection for leases, one for claims and commits, and one for everything else.
+const minPool = 3
+
+// Middleware runs around each attempt of a step or undo.
+type Middleware func(ctx context.Context, next func(context.Context) error) error
+
+// Config is a worker's settings, with defaults already filled in.
+type Config struct {
+	Concurrency     int
+	TxConcurrency   int
+	Lease           time.Duration
+	PollInterval    time.Duration
+	ShutdownTimeout time.Duration
+	Logger          *slog.Logger
+	Middleware      []Middleware
+}
+
+// Worker runs the instances of one schema.
+type Worker struct {
+	Store *store.Store
+	Config
+
+	catalog  catalog
+	watchers watchers
+	// quarantine is held by the one instance that is suspected of killing workers.
+	quarantine chan struct{}
+	// abandoned counts the handlers that are still running long after their timeout.
+	abandoned atomic.Int64
+
+	mu sync.Mutex
+	// poller is set while Run is, and crew while anybody needs one.
+	poller *poller
+	crew   *crew
+}
+
+// New returns a worker that does nothing until Run or Drive is called.
+func New(s *store.Store, config Config) *Worker {
+	w := &Worker{Store: s, Config: config, quarantine: make(chan struct{}, 1)}
+	w.catalog.refreshSoon = newBell()
+	s.Listen(w.hear)
+	return w
+}
+
+// Run works until ctx ends, and then shuts down gracefully. It returns an error
+// only if it cannot begin: a database outage is waited out.
+func (w *Worker) Run(ctx context.Context) error {
+	if err := w.checkPool(); err != nil {
+		return err
+	}
+	if err := w.awaitSchema(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	p, err := w.beginRun()
+	if err != nil {
+		return err
+	}
+	// The heartbeat goes on through the drain, like the renewal of leases.
+	alive, retire := context.WithCancel(context.WithoutCancel(ctx))
+	var heart, duties sync.WaitGroup
+	heart.Go(func() { w.beat(alive, p) })
+	duties.Go(func() { w.deliverOnCall(ctx, p) })
+	p.run(ctx)
+	duties.Wait()
+
+	p.crew.shutDown(w.ShutdownTimeout)
+	retire()
+	heart.Wait()
+	w.mu.Lock()
+	w.poller = nil
+	w.mu.Unlock()
+	w.leave(p.crew)
+	return nil
+}
+
+func (w *Worker) checkPool() error {
+	if size := w.Store.PoolSize(); size > 0 && size < minPool {
+		return text.Invalid("the *sql.DB allows %d connections and running steps needs at least %d; raise SetMaxOpenConns", size, minPool)
+	}
+	return nil
+}
+
+func (w *Worker) awaitSchema(ctx context.Context) error {
+	for retry := (backoff{}); ctx.Err() == nil; retry.wait(ctx) {
+		err := w.Store.CheckSchema(ctx)
+		if err == nil || errors.Is(err, store.ErrSchema) {
+			return err
+		}
+		w.trouble(ctx, "reach the database", err)
+	}
+	return nil
+}
+
+func (w *Worker) beginRun() (*poller, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.poller != nil {
+		return nil, text.Invalid("Run is already running on this engine; call it once")
+	}
+	connections := 3
+	if size := w.Store.PoolSize(); size > 0 && size < 10 {
+		connections = 1
+	}
+	w.crew = newCrew(w, connections)
+	w.poller = newPoller(w, w.crew)
+	return w.poller, nil
+}
+
+// hear shortens the sleep of whoever a local transaction concerns. Polling
+// would find the same, later.
+func (w *Worker) hear(news *store.News) {
+	w.mu.Lock()
+	p, c := w.poller, w.crew
+	w.mu.Unlock()
+	if p != nil {
+		p.hear(news)
+	}
+	if c != nil {
+		c.hear(news)
+	}
+	w.watchers.hear(news)
+}
+
+// trouble logs a failure that will be tried again, unless it is only the end of ctx.
+func (w *Worker) trouble(ctx context.Context, doing string, err error) {
+	if ctx.Err() == nil {
+		w.Logger.WarnContext(ctx, "steptable: cannot "+doing+"; trying again", "error", err)
+	}
+}

@@ -1,0 +1,73 @@
+package worker
+
+import (
+	"context"
+
+	"github.com/steptable/steptable/internal/store"
+)
+
+const (
+	maxBatchRows  = 1000
+	maxBatchBytes = 4 << 20
+)
+
+type queuedWrite struct {
+	write  *store.Write
+	stored chan bool
+}
+
+// commitInGroup stores w together with whatever else has queued. False means
+// that it may not have been stored, for any reason.
+func (c *crew) commitInGroup(ctx context.Context, w *store.Write) bool {
+	queued := &queuedWrite{write: w, stored: make(chan bool, 1)}
+	select {
+	case c.writes <- queued:
+	case <-ctx.Done():
+		return false
+	}
+	select {
+	case stored := <-queued.stored:
+		return stored
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// commitInGroups never waits to fill a batch: one forms while the last commits.
+func (c *crew) commitInGroups(ctx context.Context) {
+	for {
+		var batch []*queuedWrite
+		select {
+		case <-ctx.Done():
+			return
+		case first := <-c.writes:
+			batch = c.gather(first)
+		}
+		writes := make([]*store.Write, len(batch))
+		for i, queued := range batch {
+			writes[i] = queued.write
+		}
+		bounded, cancel := context.WithTimeout(ctx, c.Store.Patience)
+		stored, err := store.InTx(bounded, c.work, func(tx *store.Tx) ([]bool, error) { return tx.Write(writes...) })
+		cancel()
+		if err != nil {
+			c.Logger.DebugContext(ctx, "steptable: a group commit failed; its rows go one by one", "rows", len(batch), "error", err)
+		}
+		for i, queued := range batch {
+			queued.stored <- err == nil && stored[i]
+		}
+	}
+}
+
+func (c *crew) gather(first *queuedWrite) []*queuedWrite {
+	batch := []*queuedWrite{first}
+	for size := first.write.Size(); len(batch) < maxBatchRows && size < maxBatchBytes; {
+		select {
+		case next := <-c.writes:
+			batch, size = append(batch, next), size+next.write.Size()
+		default:
+			return batch
+		}
+	}
+	return batch
+}
