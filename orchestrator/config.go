@@ -1,0 +1,87 @@
+package orchestrator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/steptable/steptable/internal/text"
+	"github.com/steptable/steptable/internal/worker"
+)
+
+// Config is an engine's settings. The zero value is fit for production.
+type Config struct {
+	// Schema holds the tables. The default is "steptable".
+	Schema string
+	// Logger gets the engine's messages, and is the base of each handler's
+	// logger. The default is slog.Default().
+	Logger *slog.Logger
+
+	// Concurrency is how many instances this replica works on at once. A waiting
+	// instance does not count. The default is 200.
+	Concurrency int
+	// TxConcurrency is how many Tx steps run at once, each on a connection from
+	// your pool. The default is three quarters of what the engine leaves of the
+	// pool, or 10 if the pool has no limit.
+	TxConcurrency int
+	// Lease is how long a dead worker's instances wait for another. A live worker
+	// renews it, so steps may take longer. The default is 30 seconds.
+	Lease time.Duration
+	// PollInterval is how often an idle replica looks for work that other
+	// replicas made. The default is 200 milliseconds.
+	PollInterval time.Duration
+	// ShutdownTimeout is how long running steps may go on after Run's context
+	// ends, before their own contexts are cancelled. The default is 20 seconds.
+	ShutdownTimeout time.Duration
+	// MaxPayloadBytes limits each payload and signal body, as JSON. The default is 1 MiB.
+	MaxPayloadBytes int
+
+	// Middleware runs around every attempt of a step or an undo, the first outermost.
+	Middleware []Middleware
+	// Metadata, if set, is called with the context of each start. What it returns,
+	// at most 4 KiB, is stored with the instance and its children, and handlers and
+	// middleware find it in steps.Info. It is how a trace or a tenant is carried along.
+	Metadata func(ctx context.Context) map[string]string
+}
+
+// Middleware wraps a handler. steps.From(ctx) describes the attempt; next runs
+// the handler and returns its error, which the middleware should return too.
+type Middleware func(ctx context.Context, next func(context.Context) error) error
+
+func (c Config) check() error {
+	var errs []error
+	require := func(ok bool, field, rule string) {
+		if !ok {
+			errs = append(errs, text.Invalid("Config.%s must be %s, or zero for the default", field, rule))
+		}
+	}
+	require(c.Concurrency >= 0 && c.Concurrency <= 100_000, "Concurrency", "from 1 to 100,000")
+	require(c.TxConcurrency >= 0, "TxConcurrency", "positive")
+	require(c.Lease == 0 || c.Lease >= 100*time.Millisecond, "Lease", "at least 100ms")
+	require(c.PollInterval == 0 || c.PollInterval >= time.Millisecond, "PollInterval", "at least 1ms")
+	require(c.ShutdownTimeout >= 0, "ShutdownTimeout", "positive")
+	require(c.MaxPayloadBytes >= 0 && c.MaxPayloadBytes <= 64<<20, "MaxPayloadBytes", "at most 64 MiB")
+	for _, m := range c.Middleware {
+		if m == nil {
+			errs = append(errs, text.Invalid("Config.Middleware has a nil entry"))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c Config) forWorker() worker.Config {
+	config := worker.Config{
+		Concurrency:     cmp.Or(c.Concurrency, 200),
+		TxConcurrency:   c.TxConcurrency,
+		Lease:           cmp.Or(c.Lease, 30*time.Second),
+		PollInterval:    cmp.Or(c.PollInterval, 200*time.Millisecond),
+		ShutdownTimeout: cmp.Or(c.ShutdownTimeout, 20*time.Second),
+		Logger:          cmp.Or(c.Logger, slog.Default()),
+	}
+	for _, m := range c.Middleware {
+		config.Middleware = append(config.Middleware, worker.Middleware(m))
+	}
+	return config
+}

@@ -1,0 +1,117 @@
+package orchestrator
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/text"
+	"github.com/steptable/steptable/steps"
+)
+
+// Process is the handle on the instances of one process, whose payload is a P.
+// It is safe for concurrent use. A business key names its latest generation.
+type Process[P any] struct {
+	engine *Engine
+	name   string
+	// own is nil for a handle from Open.
+	own *ownVersion
+	tx  Tx
+}
+
+// Tx is a transaction of yours: a *sql.Tx or a *sqlx.Tx.
+type Tx interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	Commit() error
+}
+
+// Register checks a definition, stores it as a version if it has changed, and
+// lets this engine run it. Its handlers also serve the instances of earlier
+// versions. It may be called before or after [Engine.Run].
+func Register[P any](ctx context.Context, e *Engine, definition steps.Definition[P]) (*Process[P], error) {
+	source := sealed.Open(definition)
+	if source.Compile == nil {
+		return nil, fmt.Errorf("%w: %q has no steps; make it with steps.Define", ErrInvalidDefinition, source.Process)
+	}
+	program, err := source.Compile()
+	if err != nil {
+		return nil, err
+	}
+	if err := e.store.CheckSchema(ctx); err != nil {
+		return nil, err
+	}
+	version, err := e.worker.Register(ctx, program)
+	if err != nil {
+		return nil, err
+	}
+	return &Process[P]{engine: e, name: source.Process, own: &ownVersion{Version: version, registered: time.Now()}}, nil
+}
+
+// Open returns a handle on a process whose handlers are elsewhere. It starts
+// instances on the version that was registered or deployed last. Use
+// json.RawMessage for P if you do not have the payload's type.
+func Open[P any](e *Engine, name string) *Process[P] { return &Process[P]{engine: e, name: name} }
+
+// Name returns the process's name.
+func (p *Process[P]) Name() string { return p.name }
+
+// WithTx returns a handle whose starts, signals and cancels are part of tx, and
+// so happen if and only if you commit it. Get sees what tx has started.
+func (p *Process[P]) WithTx(tx Tx) *Process[P] {
+	bound := *p
+	bound.tx = tx
+	if tx == nil {
+		bound.tx = (*sql.Tx)(nil) // refused on use; never silently outside a transaction
+	}
+	return &bound
+}
+
+// submit runs an idempotent request in the handle's transaction, or in one of the engine's.
+func submit[T any](ctx context.Context, e *Engine, tx Tx, f func(*store.Tx) (T, error)) (T, error) {
+	if v := reflect.ValueOf(tx); v.Kind() == reflect.Pointer && v.IsNil() {
+		var none T
+		return none, text.Invalid("the transaction given to WithTx is nil")
+	}
+	return store.Submit(ctx, e.store, tx, f)
+}
+
+func (p *Process[P]) checkKey(key string) error {
+	if err := text.CheckName("the process name", p.name); err != nil {
+		return err
+	}
+	return text.CheckName("the business key", key)
+}
+
+// ownVersion is the graph that a handle was registered with.
+type ownVersion struct {
+	*store.Version
+	registered time.Time
+	// keptAt is how long after registration it was last marked as in use.
+	keptAt atomic.Int64
+}
+
+// keep marks the version as in use, once an hour, so that the sweeper does not
+// remove it from under a binary that only starts instances.
+func (v *ownVersion) keep(ctx context.Context, s *store.Store) error {
+	age := time.Since(v.registered)
+	unkept := age - time.Duration(v.keptAt.Load())
+	if unkept < time.Hour {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	err := store.Do(ctx, s, func(tx *store.Tx) error { return tx.Keep(v.Version) })
+	if err == nil {
+		v.keptAt.Store(int64(age))
+	}
+	if unkept < store.VersionGrace/2 {
+		return nil // it cannot have been removed yet
+	}
+	return err
+}

@@ -1,0 +1,86 @@
+package orchestrator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/text"
+	"github.com/steptable/steptable/steps"
+)
+
+// Signal stores a message for an instance, which consumes it once, now or when
+// it comes to wait for it. It returns [ErrNotFound] or [ErrFinished] if there is
+// no live instance. A duplicate of an earlier message returns nil, even then.
+func (p *Process[P]) Signal(ctx context.Context, businessKey string, message steps.Message) error {
+	if err := p.checkKey(businessKey); err != nil {
+		return err
+	}
+	signal, err := p.engine.signalOf(p.name, businessKey, message)
+	if err != nil {
+		return err
+	}
+	_, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (string, error) { return tx.Signal(signal) })
+	return err
+}
+
+// SignalWithStart is [Process.Start] and then [Process.Signal], in one transaction.
+func (p *Process[P]) SignalWithStart(ctx context.Context, businessKey string, payload P, message steps.Message) (Started, error) {
+	start, err := p.prepare(&Request[P]{BusinessKey: businessKey, Payload: payload})
+	if err != nil {
+		return Started{}, err
+	}
+	signal, err := p.engine.signalOf(p.name, businessKey, message)
+	if err != nil {
+		return Started{}, err
+	}
+	started, err := starting(ctx, p, func(tx *store.Tx, origin store.Origin) (store.Started, error) {
+		return tx.SignalWithStart(origin, start, signal)
+	})
+	return startedOf(started), err
+}
+
+func (e *Engine) signalOf(process, key string, message steps.Message) (store.Signal, error) {
+	m := sealed.Open(message)
+	signal := store.Signal{Process: process, Key: key, Name: m.Signal, ID: cmp.Or(m.ID, store.NewID()), Body: m.Body}
+	if err := cmp.Or(text.CheckName("the signal's name", signal.Name), text.CheckName("the message id", signal.ID)); err != nil {
+		return signal, err
+	}
+	if m.Err != nil {
+		return signal, fmt.Errorf("the body of signal %q: %w", m.Signal, m.Err)
+	}
+	return signal, payload.CheckSize("the signal's body", m.Body, e.store.MaxPayload)
+}
+
+// Cancel stops an instance and undoes its work. Once it has returned nil (and
+// your transaction, if any, has committed), the instance cannot end as DONE.
+// Running steps have their contexts cancelled, and are undone if they succeed.
+//
+// Cancelling again returns nil. An instance that ended otherwise gives [ErrFinished].
+func (p *Process[P]) Cancel(ctx context.Context, businessKey, reason string) error {
+	if err := p.checkKey(businessKey); err != nil {
+		return err
+	}
+	by := machine.By{Reason: text.Clean(reason)}
+	_, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (string, error) { return tx.Cancel(p.name, businessKey, by) })
+	return err
+}
+
+// Retry gives a parked instance a fresh set of attempts, at the step or undo
+// where it stopped, and makes a step that is between attempts due now. With
+// nothing to retry it returns [ErrRefused].
+func (p *Process[P]) Retry(ctx context.Context, businessKey string) error {
+	record, err := p.outsideTx(ctx, "Retry", businessKey)
+	if err != nil {
+		return err
+	}
+	_, err = store.Change(ctx, p.engine.store, record.ID, func(l *store.Locked) (*store.Write, error) { return l.Plan(machine.Retry{}) })
+	if err != nil {
+		return fmt.Errorf("retry %q: %w", businessKey, err)
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+package orchestrator
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/text"
+)
+
+const (
+	maxStarts        = 100_000
+	maxMetadataBytes = 4 << 10
+)
+
+// Request asks for one instance.
+type Request[P any] struct {
+	// BusinessKey is your own name for the instance, such as an order number: at
+	// most 255 bytes of UTF-8, with no control characters.
+	BusinessKey string
+	Payload     P
+	// At puts off the first step until then, by the database's clock.
+	At time.Time
+	// Priority is from -2 to 2. Within a process, higher ones run first. Children inherit it.
+	Priority int
+}
+
+// Started is the instance that answers a start.
+type Started struct {
+	ID         string
+	Generation int
+	// Created is false if the business key already had an instance, live or
+	// finished. The new payload was then ignored.
+	Created bool
+}
+
+// Start creates an instance, unless the business key has one. So it is always
+// safe to call again, whatever error it returned.
+func (p *Process[P]) Start(ctx context.Context, businessKey string, payload P) (Started, error) {
+	return p.StartWith(ctx, Request[P]{BusinessKey: businessKey, Payload: payload})
+}
+
+// StartWith is [Process.Start] for a later time or another priority.
+func (p *Process[P]) StartWith(ctx context.Context, request Request[P]) (Started, error) {
+	all, err := p.StartMany(ctx, []Request[P]{request})
+	if err != nil {
+		return Started{}, err
+	}
+	return all[0], nil
+}
+
+// StartMany starts up to 100,000 instances, all or none, and answers in the order of the requests.
+func (p *Process[P]) StartMany(ctx context.Context, requests []Request[P]) ([]Started, error) {
+	if len(requests) > maxStarts {
+		return nil, fmt.Errorf("a batch of %d starts is %w; the limit is %d", len(requests), ErrTooLarge, maxStarts)
+	}
+	starts := make([]store.Start, len(requests))
+	for i := range requests {
+		var err error
+		if starts[i], err = p.prepare(&requests[i]); err != nil {
+			if len(requests) > 1 {
+				err = fmt.Errorf("request %d: %w", i, err)
+			}
+			return nil, err
+		}
+	}
+	all, err := starting(ctx, p, func(tx *store.Tx, origin store.Origin) ([]store.Started, error) { return tx.Start(origin, starts...) })
+	if err != nil {
+		return nil, err
+	}
+	results := make([]Started, len(all))
+	for i, started := range all {
+		results[i] = startedOf(started)
+	}
+	return results, nil
+}
+
+// StartAgain runs a business key once more, as the generation after the given
+// one, which must have finished. Asking twice creates one instance.
+func (p *Process[P]) StartAgain(ctx context.Context, businessKey string, afterGeneration int, payload P) (Started, error) {
+	start, err := p.prepare(&Request[P]{BusinessKey: businessKey, Payload: payload})
+	if err != nil {
+		return Started{}, err
+	}
+	if afterGeneration < 1 {
+		return Started{}, text.Invalid("generation %d does not exist; the first is 1", afterGeneration)
+	}
+	started, err := starting(ctx, p, func(tx *store.Tx, origin store.Origin) (store.Started, error) {
+		origin.After = afterGeneration
+		return tx.StartAgain(origin, start)
+	})
+	return startedOf(started), err
+}
+
+func startedOf(s store.Started) Started {
+	return Started{ID: s.ID, Generation: s.Generation, Created: s.Created}
+}
+
+func (p *Process[P]) prepare(r *Request[P]) (store.Start, error) {
+	start := store.Start{ID: store.NewID(), Key: r.BusinessKey, Priority: r.Priority}
+	if err := p.checkKey(r.BusinessKey); err != nil {
+		return start, err
+	}
+	if r.Priority < store.MinPriority || r.Priority > store.MaxPriority {
+		return start, text.Invalid("priority %d is out of range; choose from %d to %d", r.Priority, store.MinPriority, store.MaxPriority)
+	}
+	if !r.At.IsZero() {
+		start.At = machine.TimeOf(r.At)
+	}
+	var err error
+	if start.Payload, err = payload.Encode(&r.Payload); err != nil {
+		return start, fmt.Errorf("the payload: %w", err)
+	}
+	return start, payload.CheckSize("the payload", start.Payload, p.engine.store.MaxPayload)
+}
+
+// starting runs f in a transaction, with the version and metadata for new instances.
+func starting[P, T any](ctx context.Context, p *Process[P], f func(*store.Tx, store.Origin) (T, error)) (T, error) {
+	metadata, err := p.engine.metadata(ctx)
+	if err == nil && p.own != nil {
+		err = p.own.keep(ctx, p.engine.store)
+	}
+	if err != nil {
+		var none T
+		return none, err
+	}
+	return submit(ctx, p.engine, p.tx, func(tx *store.Tx) (value T, err error) {
+		origin := store.Origin{Metadata: metadata}
+		if p.own != nil {
+			origin.Version = p.own.Version
+		} else if origin.Version, err = tx.Current(p.name); err != nil {
+			return value, err
+		}
+		return f(tx, origin)
+	})
+}
+
+func (e *Engine) metadata(ctx context.Context) (json.RawMessage, error) {
+	if e.config.Metadata == nil {
+		return nil, nil
+	}
+	values := e.config.Metadata(ctx)
+	if len(values) == 0 {
+		return nil, nil
+	}
+	data, err := payload.Encode(values)
+	if err != nil {
+		return nil, fmt.Errorf("Config.Metadata: %w", err)
+	}
+	if len(data) > maxMetadataBytes {
+		return nil, fmt.Errorf("what Config.Metadata returned is %w: %d bytes, and the limit is %d", ErrTooLarge, len(data), maxMetadataBytes)
+	}
+	return data, nil
+}

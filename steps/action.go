@@ -1,0 +1,133 @@
+package steps
+
+import (
+	"context"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/handler"
+)
+
+// Action is a step that runs a handler. [Call] and [Tx] make one.
+type Action[P any] struct {
+	node      graph.Node
+	do, undo  *work
+	undoRetry *graph.Retry
+	limits    []limit[P]
+	triggers  triggers[P]
+}
+
+// work is a handler with its type erased.
+type work struct {
+	kind    graph.Kind
+	present bool
+	run     handler.Func
+}
+
+func callWork[P any](f func(context.Context, *P) error) *work {
+	return &work{graph.Call, f != nil, func(ctx context.Context, in handler.Input) (handler.Output, error) {
+		return handler.Mutate(in.Payload, func(p *P) error { return f(ctx, p) })
+	}}
+}
+
+func txWork[P any](f func(context.Context, *sqlx.Tx, *P) error) *work {
+	return &work{graph.Tx, f != nil, func(ctx context.Context, in handler.Input) (handler.Output, error) {
+		return handler.Mutate(in.Payload, func(p *P) error { return f(ctx, in.Tx, p) })
+	}}
+}
+
+// Call is a step that talks to the outside world. It runs at least once, with
+// no transaction open: pass [Info].IdempotencyKey to whatever it calls. Its
+// changes to the payload are kept only if it returns nil.
+func Call[P any](name string, do func(ctx context.Context, p *P) error) Action[P] {
+	return Action[P]{node: graph.Node{ID: name}, do: callWork(do)}
+}
+
+// Tx is a step that works in the engine's own database. Its transaction, at
+// READ COMMITTED, also records the step, so it takes effect exactly once. The
+// handler must neither commit nor roll back.
+func Tx[P any](name string, do func(ctx context.Context, tx *sqlx.Tx, p *P) error) Action[P] {
+	return Action[P]{node: graph.Node{ID: name}, do: txWork(do)}
+}
+
+// Undo takes the step back after a rejection or a cancel. It runs at least
+// once, and also when the step's own outcome is unknown: see [Info].ForwardKey.
+func (a Action[P]) Undo(undo func(ctx context.Context, p *P) error) Action[P] {
+	a.undo = callWork(undo)
+	return a
+}
+
+// UndoTx is [Action.Undo] in a transaction, so it takes effect exactly once.
+func (a Action[P]) UndoTx(undo func(ctx context.Context, tx *sqlx.Tx, p *P) error) Action[P] {
+	a.undo = txWork(undo)
+	return a
+}
+
+// Retry replaces the default policy, the zero [Backoff].
+func (a Action[P]) Retry(policy RetryPolicy) Action[P] {
+	a.node.Retry = retryOf(policy)
+	return a
+}
+
+// UndoRetry replaces the undo's policy. That is the zero [Backoff] unless set,
+// whatever the step's own.
+func (a Action[P]) UndoRetry(policy RetryPolicy) Action[P] {
+	a.undoRetry = new(retryOf(policy))
+	return a
+}
+
+// Timeout ends the context of each attempt, and of each attempt of the undo,
+// after d. The default is five minutes for a Call and one minute for a Tx.
+func (a Action[P]) Timeout(d time.Duration) Action[P] {
+	a.node.Timeout = d
+	return a
+}
+
+// UndoWhenExhausted rejects with the code "exhausted" when the last attempt
+// fails. Without it the instance parks, and nothing is undone.
+func (a Action[P]) UndoWhenExhausted() Action[P] {
+	a.node.RejectWhenExhausted = true
+	return a
+}
+
+// PointOfNoReturn makes everything done so far final once this step succeeds.
+// A later rejection or cancel undoes only what came after.
+func (a Action[P]) PointOfNoReturn() Action[P] {
+	a.node.NoReturn = true
+	return a
+}
+
+// OnReject runs then, and goes on, if this step rejects. Earlier steps stand.
+func (a Action[P]) OnReject(then ...Step[P]) Action[P] {
+	a.triggers = a.triggers.with(catch("", then))
+	return a
+}
+
+func (a Action[P]) compile(c *compiler[P], in ways) ways {
+	if a.do == nil {
+		c.fault("", "one of its steps is a zero Action; make it with Call or Tx")
+		return in
+	}
+	n := c.add(in, &a.node)
+	n.Kind = a.do.kind
+	role := map[graph.Kind]graph.Role{graph.Call: graph.RoleCall, graph.Tx: graph.RoleTx}[n.Kind]
+	n.Handler = c.bind(n.ID, graph.Ref{Role: role, Name: n.ID}, a.do.present, a.do.run)
+	c.limit(n, a.limits)
+	c.addUndo(n, a.undo, a.undoRetry)
+	return append(onward(n), c.listen(n, a.triggers)...)
+}
+
+// addUndo adds the node that takes n back, if there is an undo.
+func (c *compiler[P]) addUndo(n *graph.Node, undo *work, retry *graph.Retry) {
+	if undo == nil {
+		return
+	}
+	role := map[graph.Kind]graph.Role{graph.Call: graph.RoleUndo, graph.Tx: graph.RoleUndoTx}[undo.kind]
+	u := c.add(nil, &graph.Node{ID: derived(n.ID, "undo"), Kind: undo.kind, UndoOf: n.ID, Timeout: n.Timeout})
+	u.Handler = c.bind(n.ID, graph.Ref{Role: role, Name: n.ID}, undo.present, undo.run)
+	if n.Undo = u.ID; retry != nil {
+		u.Retry = *retry
+	}
+}

@@ -1,0 +1,89 @@
+package steps
+
+import (
+	"slices"
+	"time"
+
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/handler"
+	"github.com/steptable/steptable/internal/sealed"
+)
+
+// Step is any part of a process over the payload P. Steps are values: their
+// methods return a changed copy.
+type Step[P any] interface {
+	// compile adds the step's nodes, leads the given ways to it, and returns its own ways out.
+	compile(c *compiler[P], in ways) ways
+}
+
+type source = sealed.Box[handler.Source]
+
+// Definition is a whole process over the payload P.
+type Definition[P any] struct {
+	source
+	name       string
+	steps      []Step[P]
+	retired    []Step[P]
+	deadline   *time.Duration
+	stuckAfter time.Duration
+}
+
+// Define returns a process that runs the steps in order. Its faults, if any,
+// are reported when it is registered.
+func Define[P any](name string, steps ...Step[P]) Definition[P] {
+	return Definition[P]{name: name, steps: steps}.sealed()
+}
+
+// Named refers to a process that is registered elsewhere, or to the one being
+// defined, for use with [Child], [Each] and [HandOver].
+func Named[P any](name string) Definition[P] {
+	return Definition[P]{name: name, source: sealed.New(handler.Source{Process: name})}
+}
+
+// Retired keeps the code of steps that the process no longer has, for the
+// instances that started on a version which did.
+func (d Definition[P]) Retired(steps ...Step[P]) Definition[P] {
+	d.retired = slices.Concat(d.retired, steps)
+	return d.sealed()
+}
+
+// Deadline rejects the instance, with the code "deadline", if it has not
+// finished this long after its first step began.
+func (d Definition[P]) Deadline(after time.Duration) Definition[P] {
+	d.deadline = &after
+	return d.sealed()
+}
+
+// StuckAfter sets how long one automatic step may go on, retries included,
+// before the sweeper takes it for stuck. It replaces the sweeper's own setting.
+func (d Definition[P]) StuckAfter(after time.Duration) Definition[P] {
+	d.stuckAfter = after
+	return d.sealed()
+}
+
+func (d Definition[P]) sealed() Definition[P] {
+	d.source = sealed.New(handler.Source{Process: d.name, Compile: d.build})
+	return d
+}
+
+func (d Definition[P]) build() (*handler.Program, error) {
+	// The retired steps go first, so that a live step of the same name wins.
+	retired := newCompiler[P]()
+	retired.sequence(nil, d.retired)
+
+	g := &graph.Graph{Process: d.name, StuckAfter: d.stuckAfter}
+	c := newCompiler[P]()
+	c.funcs, c.faults, c.callees = retired.funcs, retired.faults, retired.callees
+	body := d.steps
+	if len(body) == 0 {
+		c.fault("", "it has no steps")
+	} else if d.deadline != nil {
+		body = []Step[P]{ScopeStep[P]{name: "(process)", body: body, hidden: true}.Deadline(*d.deadline)}
+	}
+	c.close(c.sequence(ways{&g.Start}, body), "(end)")
+	g.Nodes = c.nodes
+	if err := g.Seal(c.faults...); err != nil {
+		return nil, err
+	}
+	return &handler.Program{Graph: g, Funcs: c.funcs, Callees: c.callees}, nil
+}
