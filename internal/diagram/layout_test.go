@@ -172,7 +172,7 @@ func largest(t testing.TB) map[string]*graph.Graph {
 	return graphs
 }
 
-func BenchmarkSVG(b *testing.B) {
+func BenchmarkDraw(b *testing.B) {
 	graphs := largest(b)
 	graphs["checkout"] = checkout(b)
 	for name, g := range graphs {
@@ -180,9 +180,14 @@ func BenchmarkSVG(b *testing.B) {
 		for _, n := range g.Nodes {
 			marks[n.ID] = Mark{Taken: true}
 		}
-		b.Run(name, func(b *testing.B) {
+		b.Run("SVG/"+name, func(b *testing.B) {
 			for b.Loop() {
 				SVG(g, marks)
+			}
+		})
+		b.Run("BPMN/"+name, func(b *testing.B) {
+			for b.Loop() {
+				BPMN(g)
 			}
 		})
 	}
