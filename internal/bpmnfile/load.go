@@ -33,6 +33,7 @@ type loader struct {
 // Load compiles every executable process of a file.
 func Load(data []byte) *deffile.File {
 	l := &loader{byID: map[string]*element{}, associated: map[string][]string{}, warned: map[string]bool{}}
+	l.Graphs.Parts = map[string][]*graph.Graph{}
 	root, line, err := parse(data)
 	if err != nil {
 		l.Fault(deffile.Place{Line: line}, "cannot read the file: %v", err)
@@ -107,13 +108,15 @@ type builder struct {
 	*loader
 	graph  *graph.Graph
 	places map[string]deffile.Place
+	// owner is the file's process that the graph is, or is a part of.
+	owner string
 	// initiator is the variable that names who started the instance.
 	initiator string
 }
 
 func (l *loader) newBuilder(process string, e *element) *builder {
 	return &builder{
-		loader: l, initiator: "initiator", places: map[string]deffile.Place{"": e.Place},
+		loader: l, owner: process, initiator: "initiator", places: map[string]deffile.Place{"": e.Place},
 		graph: &graph.Graph{Process: process, Title: label(e)},
 	}
 }
@@ -136,7 +139,7 @@ func (l *loader) process(e *element) {
 		b.seal()
 	}
 	l.account(e)
-	l.Graphs = append(l.Graphs, b.graph)
+	l.Graphs.Processes = append(l.Graphs.Processes, b.graph)
 }
 
 func (b *builder) seal() {

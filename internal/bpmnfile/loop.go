@@ -3,7 +3,6 @@ package bpmnfile
 import (
 	"cmp"
 	"regexp"
-	"strings"
 
 	"github.com/steptable/steptable/internal/deffile"
 	"github.com/steptable/steptable/internal/formula"
@@ -78,7 +77,7 @@ func (b *builder) atOnce(a activity, characteristics *element, in scope) unit {
 		b.Warn(e.Place, "waits for a message in parallel passes; each is a child instance, so send the message to that child's key")
 	}
 	child := b.newBuilder(e.id, e)
-	child.initiator = b.initiator
+	child.owner, child.initiator = b.owner, b.initiator
 	child.graph.Start = child.once(a, scope{}).entry.ID
 	if e.name == "subProcess" {
 		child.graph.Drawing = b.drawing(e.id, child.places)
@@ -90,9 +89,8 @@ func (b *builder) atOnce(a activity, characteristics *element, in scope) unit {
 	if err != nil {
 		b.Fault(e.Place, "%v", err)
 	}
-	owner, _, _ := strings.Cut(b.graph.Process, "/")
-	child.graph.Process = text.Cut(owner+"/"+e.id, text.MaxName-16) + "@" + text.Cut(fingerprint, 12)
-	b.Generated = append(b.Generated, child.graph)
+	child.graph.Process = text.Cut(b.owner+"/"+e.id, text.MaxName-16) + "@" + text.Cut(fingerprint, 12)
+	b.Graphs.Parts[b.owner] = append(b.Graphs.Parts[b.owner], child.graph)
 
 	r := recipe.Recipe{Scopes: in.locals, Loop: b.loop(characteristics)}
 	ref := func(op recipe.Op, role graph.Role) graph.Ref {

@@ -41,9 +41,8 @@ type Finding struct {
 
 // File is what a loader found. Its graphs may be used only if it has no faults.
 type File struct {
-	// Graphs are the file's own processes, and Generated those made for its multi-instance activities.
-	Graphs, Generated []*graph.Graph
-	Faults, Warnings  []Finding
+	Graphs           graph.File
+	Faults, Warnings []Finding
 }
 
 // Fault records something that keeps the file from loading.

@@ -1,5 +1,22 @@
 package graph
 
+// File is what a definition file compiles to.
+type File struct {
+	// Processes are the file's own, in its order.
+	Processes []*Graph
+	// Parts are the child processes generated from each one's multi-instance activities.
+	Parts map[string][]*Graph
+}
+
+// All lists the processes, each followed by its parts.
+func (f File) All() []*Graph {
+	var all []*Graph
+	for _, g := range f.Processes {
+		all = append(append(all, g), f.Parts[g.Process]...)
+	}
+	return all
+}
+
 // Starter is a way to begin an instance at a node other than Graph.Start.
 type Starter struct {
 	Node string `json:"node"`

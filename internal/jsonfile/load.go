@@ -66,7 +66,7 @@ func (l *loader) process(file *object) {
 	}
 	l.Seal(l.graph, func(node string) deffile.Place { return l.places[node] })
 	l.checkJoins()
-	l.Graphs = append(l.Graphs, l.graph)
+	l.Graphs.Processes = []*graph.Graph{l.graph}
 }
 
 func (l *loader) add(o *object, n *graph.Node) *graph.Node {

@@ -95,7 +95,7 @@ func mappings(o *object, key string) []recipe.Mapping {
 func retry(o *object) graph.Retry {
 	r := o.inner("retry")
 	defer r.finish()
-	if r.has("attempts") && r.integer("attempts") == 0 {
+	if r.get("attempts").Raw == "0" {
 		r.Fault(r.at("attempts"), `"attempts" counts the first one too; give 1 for no retry, or -1 for no limit`)
 	}
 	return graph.Retry{Attempts: r.integer("attempts"), Initial: r.duration("initial"), Max: r.duration("max"), Fixed: r.flag("fixed", false)}

@@ -72,7 +72,7 @@ var faultyFiles = map[string][]string{
 	"deep JSON":      {`{"a":` + strings.Repeat("[", 100) + strings.Repeat("]", 100) + "}", "line 1: cannot read the file: it is nested more than 64 deep"},
 	"misspelt field": {"\n" + jsonFile(`{"id": "a", "type": "ServiceTask", "handler_ref": "a",`+"\n"+`"retries": 3, `+toEnd+`}`), `line 3: "a": the field "retries" has no meaning here`},
 	"field twice":    {jsonFile(`{"id": "a", "type": "ServiceTask", "handler_ref": "a", "handler_ref": "b", ` + toEnd + `}`), `line 1: "a": has the field "handler_ref" twice`},
-	"quoted number":  {jsonFile(`{"id": "a", "type": "ServiceTask", "handler_ref": "a", "retry": {"attempts": "3"}, ` + toEnd + `}`), `line 1: "a": "attempts" must be a whole number`, `line 1: "a": "attempts" counts`},
+	"quoted number":  {jsonFile(`{"id": "a", "type": "ServiceTask", "handler_ref": "a", "retry": {"attempts": "3"}, ` + toEnd + `}`), `line 1: "a": "attempts" must be a whole number`},
 	"dead end":       {jsonFile("\n" + `{"id": "a", "type": "ServiceTask", "handler_ref": "a"}` + "\n"), `line 2: "a": has no way to an end`, `line 3: "end": can never be reached`},
 	"wrong expected": {
 		jsonFile(`{"id": "fork", "type": "ParallelGateway", "mode": "fork", "outgoing_edges": [{"target": "a"}, {"target": "join"}]},

@@ -4,7 +4,7 @@
 //
 //	handlers, err := files.NewHandlers(files.Config{})
 //	err = files.Handle(handlers, "charge card", shop.Charge)
-//	engine.ServeFiles(handlers)
+//	err = engine.ServeFiles(handlers)
 //
 // From then on any replica, or the command line, can deploy a file:
 //
@@ -17,7 +17,6 @@ package files
 import (
 	"bytes"
 	_ "embed" // for the schema
-	"slices"
 
 	"github.com/steptable/steptable/internal/bpmnfile"
 	"github.com/steptable/steptable/internal/deffile"
@@ -35,7 +34,7 @@ var schema string
 // JSONSchema returns the JSON Schema of the JSON format, for editors.
 func JSONSchema() []byte { return []byte(schema) }
 
-type graphs = sealed.Box[[]*graph.Graph]
+type graphs = sealed.Box[graph.File]
 
 // File is a definition file without faults, ready for Engine.Deploy.
 type File struct {
@@ -51,7 +50,7 @@ func Load(data []byte) (*File, error) {
 	if len(report.Faults) > 0 {
 		return nil, &Error{Faults: report.Faults}
 	}
-	return &File{Report: report, graphs: sealed.New(slices.Concat(loaded.Generated, loaded.Graphs))}, nil
+	return &File{Report: report, graphs: sealed.New(loaded.Graphs)}, nil
 }
 
 // Check reads a BPMN or JSON file as Load does, and reports what it needs even

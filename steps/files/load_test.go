@@ -18,11 +18,10 @@ import (
 	"github.com/steptable/steptable/steps/files"
 )
 
-// mainGraph returns the last graph of a file, which is not a generated one.
+// mainGraph returns the first process of a file.
 func mainGraph(t testing.TB, source string) *graph.Graph {
 	t.Helper()
-	graphs := sealed.Open[[]*graph.Graph](load(t, source))
-	return graphs[len(graphs)-1]
+	return sealed.Open[graph.File](load(t, source)).Processes[0]
 }
 
 func must[T any](value T, err error) T {
@@ -117,7 +116,7 @@ func fuzzLoad(f *testing.F, first byte, seeds ...string) {
 		} else if err != nil || len(file.Processes) == 0 {
 			t.Fatalf("Load = %v, %v", file, err)
 		}
-		for _, g := range sealed.Open[[]*graph.Graph](file) {
+		for _, g := range sealed.Open[graph.File](file).All() {
 			stored, _, err := g.Encode()
 			if err != nil {
 				t.Fatal(err)

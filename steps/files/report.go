@@ -66,11 +66,11 @@ func (e *Error) Unwrap() error { return graph.ErrInvalid }
 func newReport(loaded *deffile.File) Report {
 	loaded.Sort()
 	r := Report{Processes: []string{}, Faults: findings(loaded.Faults), Warnings: findings(loaded.Warnings)}
-	for _, g := range loaded.Graphs {
+	for _, g := range loaded.Graphs.Processes {
 		r.Processes = append(r.Processes, g.Process)
 	}
 	own := map[string]bool{}
-	for _, g := range slices.Concat(loaded.Graphs, loaded.Generated) {
+	for _, g := range loaded.Graphs.All() {
 		own[g.Process] = true
 		r.addNeeds(g)
 	}

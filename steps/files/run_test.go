@@ -1,0 +1,129 @@
+package files_test
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps"
+	"github.com/steptable/steptable/steps/files"
+)
+
+func wantPayload(t *testing.T, got []byte, want string) {
+	t.Helper()
+	if got, want := must(payload.Canonical(got)), must(payload.Canonical([]byte(want))); !bytes.Equal(got, want) {
+		t.Errorf("the payload is %s, want %s", got, want)
+	}
+}
+
+func TestPaths(t *testing.T) {
+	for name, c := range paths {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			r.record(load(t, c.file).Handlers...)
+			r.deploy(c.file)
+			must(r.process().Start(t.Context(), "k", []byte(cmp.Or(c.vars, "{}"))))
+			got := r.rest("k")
+			for _, action := range c.actions {
+				if r.advance(action.wait); action.signal != "" {
+					r.check(r.process().Signal(t.Context(), "k", message(action.signal, action.body)))
+				}
+				got = r.rest("k")
+			}
+			if r.calls() != c.ran || string(got.Status) != c.ends || !strings.Contains(got.LastError, c.says) {
+				t.Errorf("ran %q and is %s at %q (%s)\nwant %q, %s (%s)", r.calls(), got.Status, got.CurrentStep, got.LastError, c.ran, c.ends, c.says)
+			}
+			if c.payload != "" {
+				wantPayload(t, got.Payload, c.payload)
+			}
+		})
+	}
+}
+
+func TestNewVersionTakesNewStartsOnEveryReplica(t *testing.T) {
+	version := func(name string) string {
+		return bpmn(`<receiveTask id="go"/><work id="` + name + `">` + each("", "<loopCardinality>1</loopCardinality>") + `</work>[[start go ` + name + `]]`)
+	}
+	deployer := newRig(t)
+	runner := deployer.replica()
+	runner.record("old", "new")
+	for i, c := range []struct {
+		handler string
+		version int
+	}{{"old", 1}, {"old", 1}, {"new", 2}, {"old", 1}} {
+		got := deployer.deploy(version(c.handler))
+		if len(got) != 1 || got[0].Version != c.version || len(got[0].Missing) != 1 || !strings.Contains(got[0].Missing[0], "files.Handle") {
+			t.Fatalf("deployment %d: got %+v", i, got)
+		}
+		must(runner.process().Start(t.Context(), fmt.Sprint(i), []byte("{}")))
+	}
+	for i := range 4 {
+		runner.check(runner.process().Signal(t.Context(), fmt.Sprint(i), message("go", "")))
+		runner.rest(fmt.Sprint(i))
+	}
+	if got := runner.calls(); got != "old old new old" {
+		t.Errorf("ran %s", got)
+	}
+}
+
+func TestDeployRefusesWhatItCannotUse(t *testing.T) {
+	r := newRig(t)
+	must(orchestrator.Register(t.Context(), r.Engine, steps.Define("p", steps.Sleep[int]("nap", day))))
+	for name, file := range map[string]*files.File{"a Go process's name": load(t, bpmn("")), "nil": nil, "not loaded": {}} {
+		if _, err := r.Deploy(t.Context(), file); !errors.Is(err, orchestrator.ErrInvalid) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	if _, err := files.Load(nil); !errors.Is(err, orchestrator.ErrInvalidDefinition) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTypedHandlersInATransaction(t *testing.T) {
+	type claim struct{ Amount int }
+	type verdict struct {
+		Approved bool   `json:"approved"`
+		Ledger   string `json:"ledger"`
+	}
+	r := newRig(t)
+	must(r.db.ExecContext(t.Context(), "CREATE TABLE "+r.schema+".entry (amount int)"))
+	book := func(ctx context.Context, tx *sqlx.Tx, c claim) (verdict, error) {
+		_, err := tx.ExecContext(ctx, "INSERT INTO "+r.schema+".entry VALUES ($1)", c.Amount)
+		return verdict{Ledger: files.Settings(ctx)["ledger"]}, err
+	}
+	r.check(files.HandleTx(r.handlers, "book", book))
+	if err := files.HandleTx(r.handlers, "book", book); !errors.Is(err, orchestrator.ErrInvalid) {
+		t.Errorf("a second registration gave %v", err)
+	}
+	step := `{"id": "a", "type": "ServiceTask", "handler_ref": "book", "settings": {"ledger": "main"}, ` + toEnd
+	if got := r.deploy(jsonFile(step + `}`))[0].Missing; len(got) != 1 || !strings.Contains(got[0], "needs a transaction") {
+		t.Errorf("outside a transaction, missing %q", got)
+	}
+	r.deploy(jsonFile(step + `, "execution": "transaction"}`))
+	must(r.process().Start(t.Context(), "k", []byte(`{"amount": 7, "other": [1]}`)))
+	wantPayload(t, r.rest("k").Payload, `{"amount": 7, "other": [1], "approved": false, "ledger": "main"}`)
+	var total int
+	if r.check(r.db.QueryRowContext(t.Context(), "SELECT sum(amount) FROM "+r.schema+".entry").Scan(&total)); total != 7 {
+		t.Errorf("booked %d", total)
+	}
+}
+
+func TestMessageStart(t *testing.T) {
+	r := newRig(t)
+	r.record("a", "b")
+	r.deploy(bpmn(`<startEvent id="m"><messageEventDefinition messageRef="paid"/></startEvent><work id="a"/><work id="b"/>
+		<receiveTask id="again" messageRef="paid"/>[[start a]][[m b again]]`, messages))
+	must(r.process().SignalWithStart(t.Context(), "k", []byte(`{}`), message("paid", `{"x": 1}`)))
+	if got := r.rest("k"); r.calls() != "b(1)" || got.CurrentStep != "again" {
+		t.Errorf("ran %q and is %s at %q", r.calls(), got.Status, got.CurrentStep)
+	}
+}
