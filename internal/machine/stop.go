@@ -1,7 +1,7 @@
 package machine
 
 import (
-	"fmt"
+	"strings"
 
 	"github.com/steptable/steptable/internal/graph"
 )
@@ -156,7 +156,7 @@ func describeStop(own, outer *Stop) string {
 	}
 	switch {
 	case stop.Status == StatusCancelled:
-		return fmt.Sprintf("cancelled: %s", stop.Reason)
+		return strings.TrimSuffix("cancelled: "+stop.Reason, ": ")
 	case stop.Reason == "":
 		return "another branch ended the work"
 	}

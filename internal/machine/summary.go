@@ -93,7 +93,7 @@ func (s *State) nextDue(g *graph.Graph) Time {
 	}
 	for _, t := range s.Tokens {
 		if s.Runnable(t) || t.Phase == Arriving && !t.Parked {
-			earliest(t.Due)
+			earliest(max(t.Due, 1)) // a new instance has no time yet, and is due
 		}
 		if t.Phase == Offered {
 			earliest(t.Offer.due())
