@@ -159,7 +159,15 @@ func (b *builder) subProcess(a activity, in scope) unit {
 
 func (b *builder) enclose(e *element, in scope) *graph.Node {
 	n := b.add(e, in, graph.Scope)
-	n.Entries = b.contents(e, scope{node: n.ID, locals: in.locals})
+	in.node = n.ID
+	// One entry that fans out keeps the check for spinning loops linear in the depth of nesting.
+	if n.Entries = b.contents(e, in); len(n.Entries) > 1 {
+		start := b.helper(e, in, graph.Pass, "start")
+		for _, entry := range n.Entries {
+			start.Next = append(start.Next, graph.Edge{To: entry})
+		}
+		n.Entries = []string{start.ID}
+	}
 	return n
 }
 

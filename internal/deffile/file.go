@@ -21,6 +21,8 @@ const (
 	MaxBytes = 4 << 20
 	// MaxDepth is the deepest nesting of elements or values.
 	MaxDepth = 64
+	// maxExpressionBytes bounds all of a file's expressions together, and so the time to compile them.
+	maxExpressionBytes = 512 << 10
 	// maxFindings keeps the report on a hopeless file small.
 	maxFindings = 200
 )
@@ -43,6 +45,8 @@ type Finding struct {
 type File struct {
 	Graphs           graph.File
 	Faults, Warnings []Finding
+
+	expressionBytes int
 }
 
 // Fault records something that keeps the file from loading.

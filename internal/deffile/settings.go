@@ -16,6 +16,10 @@ import (
 // Read translates source with read. It records a failure, and then returns
 // code that stands in, so that the loader can go on and find the other faults.
 func (f *File) Read(at Place, what, source string, read func(string) (string, error)) string {
+	if f.expressionBytes += min(len(source), formula.MaxBytes) + 1; f.expressionBytes > maxExpressionBytes {
+		f.Fault(Place{}, "the file has more than %d KiB of expressions and mappings; split it, or move some into handlers", maxExpressionBytes>>10)
+		return "nil"
+	}
 	code, err := read(source)
 	if err != nil {
 		f.Fault(at, "cannot use the %s %q: %v", what, text.Cut(strings.TrimSpace(source), 80), err)

@@ -98,6 +98,7 @@ func TestRefusedAtLoad(t *testing.T) {
 		``:                               "empty",
 		strings.Repeat("a+", MaxBytes):   "longer than",
 		"${" + strings.Repeat("(", 99):   "nested",
+		strings.Repeat("1 < (", 40) + "a" + strings.Repeat(") < 2", 40): "more than 2000 parts",
 	} {
 		if _, err := Expression(source); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40s: got %v, want %q", source, err, want)

@@ -21,6 +21,8 @@ type rewriter struct {
 	config *conf.Config
 	// bound are the names that enclosing let expressions declare.
 	bound []string
+	// nodes counts what was rewritten. The parser counts less, since a < b < c shares b.
+	nodes int
 	err   error
 }
 
@@ -33,6 +35,9 @@ func (w *rewriter) refuse(format string, args ...any) ast.Node {
 }
 
 func (w *rewriter) rewrite(node ast.Node) ast.Node {
+	if w.nodes++; w.nodes > maxNodes {
+		return w.refuse("it has more than %d parts; compute the value in a handler", maxNodes)
+	}
 	switch n := node.(type) {
 	case *ast.NilNode, *ast.BoolNode, *ast.StringNode:
 		return n
@@ -81,7 +86,7 @@ func (w *rewriter) rewrite(node ast.Node) ast.Node {
 		}
 		return w.refuse("it calls a method; compute the value in a handler and store it in a variable")
 	}
-	return w.refuse("%s is not supported; compute the value in a handler", node.String())
+	return w.refuse("it uses a slice, a sequence or another form that is not supported; compute the value in a handler")
 }
 
 func (w *rewriter) each(nodes []ast.Node) []ast.Node {
@@ -102,6 +107,7 @@ func (w *rewriter) path(node ast.Node, optional bool) ast.Node {
 		}
 		return w.call(variable(n.Value, optional))
 	case *ast.MemberNode:
+		w.nodes++
 		root, _ := n.Node.(*ast.IdentifierNode)
 		if name, ok := n.Property.(*ast.StringNode); ok && root != nil && root.Value == "$env" {
 			return w.call(variable(name.Value, optional))
@@ -168,12 +174,13 @@ func (w *rewriter) loop(name string, items, predicate ast.Node) ast.Node {
 	if name == "map" {
 		each = w.rewrite
 	}
-	size := nodeCount(0)
-	ast.Walk(&body.Node, &size)
-	charged := func(r *run, args []Value) (Value, error) { return args[0], r.spend(int(size)) }
+	before := w.nodes
+	step := each(body.Node)
+	size := w.nodes - before
+	charged := func(r *run, args []Value) (Value, error) { return args[0], r.spend(size) }
 	looped := &ast.BuiltinNode{Name: name, Arguments: []ast.Node{
 		w.call(expect[[]Value], w.rewrite(items)),
-		&ast.PredicateNode{Node: w.call(charged, each(body.Node))},
+		&ast.PredicateNode{Node: w.call(charged, step)},
 	}}
 	return w.call(func(_ *run, args []Value) (Value, error) {
 		if count, ok := args[0].(int); ok {
@@ -182,10 +189,6 @@ func (w *rewriter) loop(name string, items, predicate ast.Node) ast.Node {
 		return args[0], nil
 	}, looped)
 }
-
-type nodeCount int
-
-func (c *nodeCount) Visit(*ast.Node) { *c++ }
 
 // call makes a node that applies f, under a name that no expression can spell.
 func (w *rewriter) call(f operation, args ...ast.Node) ast.Node {
