@@ -100,6 +100,7 @@ func (f *File) Seal(g *graph.Graph, where func(node string) Place) {
 	if len(g.Nodes) <= graph.MaxNodes && !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return g.Node(n.ID) != n }) {
 		f.checkEnds(g, where)
 		f.checkJoins(g, where)
+		f.checkOverlap(g, where)
 	}
 	for _, n := range g.Nodes {
 		if o := n.Offer; o != nil && n.Kind != graph.External && len(o.Users)+len(o.Groups) == 0 && o.Assign.IsZero() && o.Station == "" {

@@ -27,6 +27,9 @@ type move struct {
 	from, to []int
 	join     *graph.Node
 	possible bool
+	// merges marks the move of an inclusive join. After it, the places in drained are empty.
+	merges  bool
+	drained *big.Int
 }
 
 // checkJoins finds the joins whose incoming flows can never all hold a token at
@@ -65,7 +68,7 @@ func newNet(g *graph.Graph) *net {
 		n.moves = append(n.moves, move{to: at("", starter.Node)})
 	}
 	for _, node := range g.Nodes {
-		own := move{from: at("", node.ID)}
+		own := move{from: at("", node.ID), merges: node.Kind == graph.Merge}
 		if sources := g.Incoming(node.ID); node.Kind == graph.Join && len(sources) > 0 {
 			own = move{join: node}
 			for _, source := range sources {
@@ -120,6 +123,9 @@ func (n *net) try(m *move) (changed bool) {
 			bystanders.Set(&n.together[p])
 		}
 		bystanders.And(&bystanders, &n.together[p])
+	}
+	if m.drained != nil {
+		bystanders.AndNot(&bystanders, m.drained)
 	}
 	changed, m.possible = !m.possible, true
 	for i, p := range m.to {

@@ -107,6 +107,16 @@ func TestWarnings(t *testing.T) {
 		`line 3: "g_end": has no condition, so it is taken when no other is`)
 }
 
+func TestTwoBranchesInOneLoopAreAWarning(t *testing.T) {
+	joinedBy := func(gateway string) *files.File {
+		return load(t, bpmn(`<parallelGateway id="f"/><work id="a"/><work id="b"/><`+gateway+` id="j"/>
+			<work id="c">`+each(`isSequential="true" c:collection="xs"`, "")+`</work>[[start f a j c]][[f b j]]`))
+	}
+	matches(t, joinedBy("exclusiveGateway").Warnings, `line 2: "c": may be entered by a second branch`)
+	matches(t, joinedBy("inclusiveGateway").Warnings)
+	matches(t, joinedBy("parallelGateway").Warnings)
+}
+
 func TestReportListsWhatTheFileNeeds(t *testing.T) {
 	file := load(t, bpmn(`
 		<serviceTask id="a" c:delegateExpression="${charge}"/>
