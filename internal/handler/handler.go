@@ -17,9 +17,11 @@ import (
 // Func is any user code, whatever its role.
 type Func func(ctx context.Context, in Input) (Output, error)
 
-// Input is what a Func is given. Only Payload is set for every role.
+// Input is what a Func is given. Only Payload and Now are set for every role.
 type Input struct {
 	Payload json.RawMessage
+	// Now is the database's time.
+	Now time.Time
 	// Tx is set for RoleTx and RoleUndoTx.
 	Tx *sqlx.Tx
 	// Body is a signal's body or a task's result, for RoleApply.

@@ -19,7 +19,9 @@ type Tx struct {
 	store *Store
 	ctx   context.Context
 	q     Querier
-	news  News
+	// own is q, unless the transaction is the host's and may be on another pool.
+	own  *sql.Tx
+	news News
 }
 
 // Exec runs a statement and returns how many rows it affected.
@@ -33,7 +35,7 @@ func (tx *Tx) Exec(template string, args ...any) (int64, error) {
 
 // query runs a statement and hands its rows to read.
 func (tx *Tx) query(template string, args []any, read func(*sql.Rows) error) error {
-	rows, err := tx.q.QueryContext(tx.ctx, tx.store.SQL(template), args...)
+	rows, err := tx.rows(template, args)
 	if err != nil {
 		return tx.store.explain(err)
 	}

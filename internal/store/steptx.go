@@ -69,7 +69,7 @@ func (t *StepTx) Commit(ctx context.Context, write func(*Tx) (*Write, error)) (*
 	ctx, cancel := context.WithTimeout(ctx, giveUpAfter)
 	defer cancel()
 	result, finished := await(ctx, func() (result outcome[*Write]) {
-		tx := &Tx{store: t.store, ctx: context.WithoutCancel(ctx), q: t.Tx}
+		tx := &Tx{store: t.store, ctx: context.WithoutCancel(ctx), q: t.Tx, own: t.Tx.Tx}
 		result.value, result.err = guarded(tx, write)
 		result.lost, result.err = tx.finish(ctx, t.Tx, result.err)
 		t.release(result.lost)

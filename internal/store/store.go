@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -41,6 +42,7 @@ type Store struct {
 	settings settings
 	rendered sync.Map // statement template → SQL
 	versions sync.Map // VersionID → *Version
+	prepared atomic.Pointer[map[string]*sql.Stmt]
 
 	mu        sync.RWMutex
 	listeners []func(*News)

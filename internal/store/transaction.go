@@ -111,13 +111,15 @@ func transact[T any](ctx context.Context, source Source, readOnly bool, f func(*
 			return none, err
 		}
 		result, finished := await(ctx, func() outcome[T] { return runTx(ctx, source.owner(), conn, readOnly, f) }, func() { discard(conn) })
-		if finished && result.lost {
+		switch {
+		case !finished:
+			source.give(nil)
+		case result.lost:
 			discard(conn)
+			source.give(nil)
+		default:
+			source.give(conn)
 		}
-		if !finished || result.lost {
-			conn = nil
-		}
-		source.give(conn)
 		if !finished || result.err != nil && ctx.Err() != nil {
 			return result.value, errors.Join(ctx.Err(), result.err)
 		}
@@ -157,7 +159,7 @@ func runTx[T any](ctx context.Context, s *Store, conn *sqlx.Conn, readOnly bool,
 	if err != nil {
 		return outcome[T]{err: err, lost: true, stale: true}
 	}
-	tx := &Tx{store: s, ctx: queryCtx, q: raw}
+	tx := &Tx{store: s, ctx: queryCtx, q: raw, own: raw}
 	if _, result.err = raw.ExecContext(queryCtx, setUp); result.err == nil {
 		result.value, result.err = guarded(tx, f)
 	}

@@ -93,6 +93,8 @@ func (tx *Tx) Write(writes ...*Write) ([]bool, error) {
 	return stored, tx.storeEffects(done)
 }
 
+const lockToFinishSQL = `SELECT id FROM {s}.process_instance WHERE id = ANY($1::uuid[]) FOR UPDATE SKIP LOCKED`
+
 // excludeCancels leaves out the writes that would finish an instance while a
 // cancel is uncommitted. Cancel holds FOR KEY SHARE, which only this lock
 // conflicts with. So a cancel either sees the instance finished, or commits
@@ -107,7 +109,7 @@ func (tx *Tx) excludeCancels(writes []*Write) ([]*Write, error) {
 	if len(ids) == 0 {
 		return writes, nil
 	}
-	locked, err := Column[string](tx, `SELECT id FROM {s}.process_instance WHERE id = ANY($1::uuid[]) FOR UPDATE SKIP LOCKED`, pq.Array(ids))
+	locked, err := Column[string](tx, lockToFinishSQL, pq.Array(ids))
 	if err != nil || len(locked) == len(ids) {
 		return writes, err
 	}

@@ -31,7 +31,7 @@ func (a *attempt) perform() (machine.Result, error) {
 	if err := a.ctx.Err(); err != nil {
 		return machine.Result{}, hiccup{err}
 	}
-	in := handler.Input{Payload: view}
+	in := handler.Input{Payload: view, Now: a.crew.Store.Clock.Now().Std()}
 	if a.Token.Phase == machine.Acting {
 		return a.act(in)
 	}

@@ -32,6 +32,7 @@ type Config struct {
 	ShutdownTimeout time.Duration
 	Logger          *slog.Logger
 	Middleware      []Middleware
+	Prepare         bool
 }
 
 // Worker runs the instances of one schema.
@@ -72,6 +73,13 @@ func (w *Worker) Run(ctx context.Context) error {
 	p, err := w.beginRun()
 	if err != nil {
 		return err
+	}
+	if w.Prepare {
+		if release, err := w.Store.Prepare(ctx); err == nil {
+			defer release()
+		} else if ctx.Err() == nil {
+			w.Logger.WarnContext(ctx, "steptable: cannot prepare statements; running without", "error", err)
+		}
 	}
 	// The heartbeat goes on through the drain, like the renewal of leases.
 	alive, retire := context.WithCancel(context.WithoutCancel(ctx))
