@@ -100,9 +100,10 @@ func (e *element) find(name string) []*element {
 	}
 	var found []*element
 	for _, child := range e.children {
-		if child.name == "extensionElements" {
+		switch child.name {
+		case "extensionElements":
 			found = append(found, child.find(name)...)
-		} else if child.name == name {
+		case name:
 			found = append(found, child)
 		}
 	}

@@ -45,7 +45,7 @@ var faultyFiles = map[string][]string{
 	"standard loop":     {bpmn(`<work id="a"><standardLoopCharacteristics/></work>[[start a]]`), `line 1: "a": standardLoopCharacteristics is not supported`},
 	"start quantity":    {bpmn(`<work id="a" startQuantity="2"/>[[start a]]`), `line 1: "a": startQuantity="2" is not supported`},
 	"dangling flow":     {bpmn(`[[start gone]]`), `line 1: "start_gone": leads from "start" to "gone"`},
-	"no way to an end":  {bpmn(`<work id="a"/>`+"\n"+`<work id="b"/><work id="c"/>[[start a b c b]]`), `line 2: "b": is on a loop with no way to an end`},
+	"no way to an end":  {bpmn(`<work id="a"/>` + "\n" + `<work id="b"/><work id="c"/>[[start a b c b]]`), `line 2: "b": is on a loop with no way to an end`},
 	"loop with no step": {
 		bpmn(`<task id="a"/><exclusiveGateway id="g" default="g_end"/><endEvent id="end"/>[[start a g end]][[g a|${x}]]`),
 		`line 1: "g": is on a loop that can go round with no step`,
