@@ -133,7 +133,7 @@ func (a *attempt) holds(what, code string, vars formula.Object) (bool, error) {
 }
 
 func (a *attempt) env(vars formula.Object) formula.Env {
-	return formula.Env{Vars: vars, BusinessKey: handler.InfoFrom(a.ctx).BusinessKey, Now: a.now()}
+	return formula.Env{Vars: vars, BusinessKey: handler.InfoFrom(a.ctx).BusinessKey, Now: a.in.Now}
 }
 
 func cannot(what string, err error) error {

@@ -78,8 +78,6 @@ func ParseDate(s string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%q is not a date and time with a zone; write it like 2031-03-01T09:00:00Z or 2031-03-01T09:00:00+01:00", text.Cut(s, 40))
 }
 
-func (a *attempt) now() time.Time { return time.Now() }
-
 func (a *attempt) timerText() (string, error) {
 	value, err := a.eval("the timer "+a.name, a.Code, a.vars.view())
 	if err != nil {
@@ -103,5 +101,5 @@ func (a *attempt) after() (handler.Output, error) {
 		return handler.Output{}, err
 	}
 	span, err := ParseSpan(s)
-	return handler.Output{Time: span.After(a.now())}, cannot("the timer "+a.name, err)
+	return handler.Output{Time: span.After(a.in.Now)}, cannot("the timer "+a.name, err)
 }
