@@ -1,0 +1,143 @@
+package inspect
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/orchestrator"
+)
+
+// A situation is what an explanation is made from. Nothing in this file or in position.go reads the database.
+type situation struct {
+	*store.Instance
+	now      machine.Time
+	service  service
+	children []Brief
+	pause    store.LogRow
+}
+
+// explain fills in what the report says about the state.
+func (s situation) explain(r *Report) {
+	r.Positions, r.Timers, r.AwaitedSignals, r.Undoable = []Position{}, []Timer{}, []string{}, []string{}
+	r.Since = r.Instance.UpdatedAt
+	switch {
+	case r.Instance.Status.Final():
+		r.Since, r.Explanation = r.Instance.FinishedAt, sentence(ending(r))
+	case errors.Is(s.Unreadable, graph.ErrNewerFormat):
+		r.Explanation = "A newer release of steptable wrote this instance, and this one cannot read where it stands."
+		r.Advice = "Ask the service's engineers to upgrade the program that shows this report."
+	case s.Unreadable != nil:
+		r.Explanation = sentence("Its stored state cannot be read, so nothing runs: " + s.Unreadable.Error())
+		r.Advice = "Ask the service's engineers to restore its row. The history shows how far it came."
+	default:
+		s.listEvents(r)
+		s.explainLive(r)
+	}
+}
+
+func ending(r *Report) string {
+	i := r.Instance
+	ago := lasting(r.Now.Sub(i.FinishedAt)) + " ago"
+	reason, terminated := strings.CutPrefix(i.Reason, "terminated without undo: ")
+	switch {
+	case i.Status == orchestrator.StatusCompensated:
+		return because("Rejected "+ago+", with nothing left to undo", reason)
+	case i.Status == orchestrator.StatusCancelled && terminated:
+		return because("Terminated without undo "+ago, reason)
+	case i.Status == orchestrator.StatusCancelled:
+		return because("Cancelled "+ago+", with nothing left to undo", reason)
+	case r.Family.Successor != nil:
+		return fmt.Sprintf("Handed over to %s %s", quoted(r.Family.Successor.Process), ago)
+	}
+	return because(fmt.Sprintf("Finished %s, after %s", ago, lasting(i.FinishedAt.Sub(i.CreatedAt))), reason)
+}
+
+func (s situation) listEvents(r *Report) {
+	for _, t := range s.State.Tokens {
+		n := s.Graph.Node(t.Node)
+		for _, timer := range t.Timers {
+			if trigger := n.Trigger(timer.Name); s.State.Listens(t, trigger) {
+				r.Timers = append(r.Timers, Timer{Run: t.Run, Step: n.ID, Title: n.Title(), Name: timer.Name, Due: timer.Due.Std(), Beside: trigger.Beside})
+			}
+		}
+		for i, trigger := range n.Triggers {
+			if trigger.On == graph.OnSignal && s.State.Listens(t, &n.Triggers[i]) && !slices.Contains(r.AwaitedSignals, trigger.Signal) {
+				r.AwaitedSignals = append(r.AwaitedSignals, trigger.Signal)
+			}
+		}
+	}
+	slices.SortStableFunc(r.Timers, func(a, b Timer) int { return a.Due.Compare(b.Due) })
+	for _, done := range slices.Backward(s.State.Undo) {
+		r.Undoable = append(r.Undoable, titleOf(s.Graph, done.Node))
+	}
+	r.Timers, r.AwaitedSignals, r.Undoable = firstListed(r.Timers), firstListed(r.AwaitedSignals), firstListed(r.Undoable)
+}
+
+func firstListed[T any](items []T) []T { return items[:min(len(items), maxListed)] }
+
+func (s situation) explainLive(r *Report) {
+	var stands []stand
+	for _, t := range s.State.Tokens {
+		if t.Phase != machine.Enclosing || len(s.State.Tokens) == 1 {
+			stands = append(stands, s.standOf(t))
+		}
+	}
+	slices.SortStableFunc(stands, func(a, b stand) int { return cmp.Compare(b.urgency, a.urgency) })
+	r.Positions = each(firstListed(stands), func(st stand) Position { return st.Position })
+
+	var sentences []string
+	say := func(text string) { sentences = append(sentences, sentence(text)) }
+	if s.State.Paused {
+		say(s.paused())
+		r.Advice = "Nothing runs and no timer fires until somebody resumes it."
+	} else if unserved := s.service.explain(s.VersionID); unserved != "" {
+		say(unserved)
+		r.Advice = "Ask the service's engineers to start a worker that has this version's steps, or to migrate it to a version that is served."
+	}
+	if stop := s.State.Stop; stop != nil {
+		say(stopping(stop))
+	}
+	if len(stands) > 0 {
+		say(stands[0].Explanation)
+		r.Since, r.Advice = stands[0].Since, cmp.Or(r.Advice, stands[0].advice)
+	}
+	if len(stands) > 1 {
+		say(counted(len(stands)-1, "other branch is", "other branches are") + " open")
+	}
+	if len(sentences) == 0 {
+		say("About to finish")
+	}
+	if !s.pause.OccurredAt.IsZero() {
+		r.Since = s.pause.OccurredAt.UTC()
+	}
+	r.Explanation = strings.Join(sentences, " ")
+}
+
+func (s situation) paused() string {
+	if s.pause.OccurredAt.IsZero() {
+		return "Paused"
+	}
+	by := ""
+	if s.pause.Actor != "" {
+		by = " by " + s.pause.Actor
+	}
+	return because(fmt.Sprintf("Paused%s %s ago", by, lasting(s.now.Std().Sub(s.pause.OccurredAt))), s.pause.Detail)
+}
+
+func stopping(stop *machine.Stop) string {
+	switch {
+	case stop.Status == machine.StatusCancelled && stop.Hard:
+		return "Being " + stop.Reason
+	case stop.Status == machine.StatusCancelled:
+		return because("Being cancelled", stop.Reason)
+	case stop.Status == machine.StatusCompensated:
+		return because("Rejected, and taking back what it did", stop.Reason)
+	}
+	return because("Ending", stop.Reason)
+}

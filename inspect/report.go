@@ -1,0 +1,245 @@
+package inspect
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/orchestrator"
+)
+
+const (
+	maxListed = 50
+	// window is how many of an instance's latest children or log entries are looked at.
+	window = 5000
+)
+
+// Report is all that there is to say about one instance. Each list holds at most 50 items.
+type Report struct {
+	Instance orchestrator.Instance `json:"instance"`
+	// Now is the database's clock when the report was made.
+	Now time.Time `json:"now"`
+	// Explanation says in plain sentences why the instance stands where it does, and Since from when.
+	Explanation string    `json:"explanation"`
+	Since       time.Time `json:"since"`
+	// Advice says what a person can do about it. It is empty if nobody needs to act.
+	Advice string `json:"advice,omitempty"`
+	// Unreadable says that the stored state is damaged or from a newer release,
+	// so that positions, timers and awaited signals are unknown.
+	Unreadable bool `json:"unreadable,omitempty"`
+
+	// Positions has one item for each branch, the most pressing first.
+	Positions []Position `json:"positions"`
+	// Timers are the pending ones, the earliest first.
+	Timers []Timer `json:"timers"`
+	// AwaitedSignals are the names of the signals that it listens for now.
+	AwaitedSignals    []string `json:"awaited_signals"`
+	UnconsumedSignals []Signal `json:"unconsumed_signals"`
+	// Undoable are the titles of the finished steps that a cancel would take back, the latest first.
+	Undoable []string `json:"undoable"`
+	Family   Family   `json:"family"`
+	// History is the latest page of entries.
+	History History `json:"history"`
+	// Marks are for [orchestrator.Graph.SVG].
+	Marks map[string]orchestrator.Mark `json:"-"`
+}
+
+// Position is one branch of an instance, at one step.
+type Position struct {
+	// Run numbers this entry into the step.
+	Run         int       `json:"run"`
+	Step        string    `json:"step"`
+	Title       string    `json:"title"`
+	Since       time.Time `json:"since"`
+	Explanation string    `json:"explanation"`
+	// Parked steps wait for a retry by a person; Retrying ones have a next attempt set.
+	Parked   bool `json:"parked,omitempty"`
+	Retrying bool `json:"retrying,omitempty"`
+	Undoing  bool `json:"undoing,omitempty"`
+	// Overdue says that it has been here for longer than the step allows.
+	Overdue bool `json:"overdue,omitempty"`
+}
+
+// Timer is a pending timeout, reminder or sleep.
+type Timer struct {
+	Run   int    `json:"run"`
+	Step  string `json:"step"`
+	Title string `json:"title"`
+	// Name is unique in the step.
+	Name string    `json:"name"`
+	Due  time.Time `json:"due"`
+	// Beside marks a reminder: the step goes on after it.
+	Beside bool `json:"beside,omitempty"`
+}
+
+// Signal is a stored message that no wait has consumed.
+type Signal struct {
+	Name      string    `json:"name"`
+	MessageID string    `json:"message_id"`
+	Actor     string    `json:"actor,omitempty"`
+	SentAt    time.Time `json:"sent_at"`
+	// Body is left out if it is larger than about a kilobyte.
+	Body json.RawMessage `json:"body,omitempty"`
+}
+
+// Family is the instances that are related to one.
+type Family struct {
+	Parent *Brief `json:"parent,omitempty"`
+	// Successor is the instance that it handed over to.
+	Successor *Brief `json:"successor,omitempty"`
+	// Children has the parked ones first, then the live ones.
+	Children     []Brief `json:"children"`
+	MoreChildren bool    `json:"more_children,omitempty"`
+	// Generations are the other runs of the same business key, the latest first.
+	Generations []Brief `json:"generations"`
+}
+
+// Instance reports on the instance with this id. A state that cannot be read is
+// no error: the explanation says so, and the history is still there.
+func (in *Inspector) Instance(ctx context.Context, id string) (*Report, error) {
+	for attempt := 1; ; attempt++ {
+		instance, err := in.engine.Get(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		report, err := store.Inspect(ctx, in.store, func(tx *store.Tx) (*Report, error) { return reportOn(tx, instance) })
+		if err != nil {
+			return nil, err
+		}
+		// A busy instance may never hold still. Its report then keeps the older
+		// revision, so that no repair is allowed on the strength of an unseen state.
+		if settled := report.Instance.Revision == instance.Revision; settled || attempt == 3 {
+			report.Instance.Revision = instance.Revision
+			return report, nil
+		}
+	}
+}
+
+func reportOn(tx *store.Tx, instance orchestrator.Instance) (*Report, error) {
+	loaded, err := tx.Load(instance.ID)
+	if err != nil {
+		return nil, err
+	}
+	now, err := tx.Now()
+	if err != nil {
+		return nil, err
+	}
+	instance.Revision = loaded.Revision
+	r := &Report{Instance: instance, Now: now.Std(), Unreadable: loaded.Unreadable != nil}
+	if r.Family, err = familyOf(tx, loaded); err != nil {
+		return nil, err
+	}
+	if r.History, err = historyOf(tx, loaded.Graph, loaded.ID, 0); err != nil {
+		return nil, err
+	}
+	signals, err := tx.HeldSignals(loaded.ID, maxListed)
+	if err != nil {
+		return nil, err
+	}
+	r.UnconsumedSignals = each(signals, func(s store.HeldSignal) Signal {
+		return Signal{Name: s.Name, MessageID: s.MessageID, Actor: s.Actor, SentAt: s.SentAt.UTC(), Body: s.Body}
+	})
+	passages, err := tx.Passages(loaded.ID, window)
+	if err != nil {
+		return nil, err
+	}
+	r.Marks = marksOf(loaded, passages)
+
+	workers, err := tx.LiveWorkerRows(maxWorkers)
+	if err != nil {
+		return nil, err
+	}
+	s := situation{Instance: loaded, now: now, service: serviceOf(workers, loaded.VersionID), children: r.Family.Children}
+	if loaded.State.Paused {
+		if s.pause, err = tx.LastOccurrence(loaded.ID, machine.LogPaused, window); err != nil && !errors.Is(err, store.ErrNotFound) {
+			return nil, err
+		}
+	}
+	s.explain(r)
+	return r, nil
+}
+
+func familyOf(tx *store.Tx, i *store.Instance) (Family, error) {
+	var (
+		family Family
+		err    error
+	)
+	if family.Parent, err = relative(tx, i.Parent.ID); err != nil {
+		return family, err
+	}
+	if family.Successor, err = relative(tx, i.Successor); err != nil {
+		return family, err
+	}
+	children, err := tx.ChildOutlines(i.ID, window, maxListed+1)
+	if err != nil {
+		return family, err
+	}
+	family.Children, family.MoreChildren = each(children[:min(len(children), maxListed)], briefOf), len(children) > maxListed
+	generations, err := tx.OtherGenerations(i, maxListed)
+	family.Generations = each(generations, briefOf)
+	return family, err
+}
+
+// relative returns nil for no id, and for an instance that has been removed.
+func relative(tx *store.Tx, id string) (*Brief, error) {
+	if id == "" {
+		return nil, nil
+	}
+	record, err := tx.Outline(id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	}
+	return new(briefOf(record)), err
+}
+
+func marksOf(i *store.Instance, passages []store.Passage) map[string]orchestrator.Mark {
+	marks := map[string]orchestrator.Mark{}
+	for _, p := range passages {
+		mark := marks[p.Step]
+		switch p.Outcome {
+		case machine.LogOK, machine.LogPassed, machine.LogBranch, machine.LogSignal:
+			mark = orchestrator.Mark{Taken: true, Count: mark.Count + p.Times}
+		case machine.LogTimer, machine.LogCaught:
+			mark.Taken = true
+		case machine.LogCompensated:
+			mark.Undone = true
+		case machine.LogRejected:
+			mark.Taken, mark.Note = true, "rejected"
+		case machine.LogStopped:
+			mark.Taken, mark.Note = true, "stopped"
+		case "SKIPPED":
+			mark.Taken, mark.Note = true, "skipped"
+		default:
+			continue
+		}
+		marks[p.Step] = mark
+	}
+	for step, mark := range marks {
+		if mark.Count == 1 {
+			mark.Count = 0
+			marks[step] = mark
+		}
+	}
+	for _, t := range i.State.Tokens {
+		if t.Phase != machine.Enclosing {
+			mark := marks[t.Node]
+			mark.Current, mark.Failed, mark.Note = true, mark.Failed || t.Parked || t.Brood != nil && t.Brood.Parked > 0, ""
+			// A reminder's timer does not mean that the step was left.
+			mark.Taken = mark.Taken && passed(passages, t.Node)
+			marks[t.Node] = mark
+		}
+	}
+	return marks
+}
+
+func passed(passages []store.Passage, step string) bool {
+	for _, p := range passages {
+		if p.Step == step && (p.Outcome == machine.LogOK || p.Outcome == machine.LogSignal) {
+			return true
+		}
+	}
+	return false
+}
