@@ -18,6 +18,11 @@ func (l *Locked) Command(event machine.Event) (*Write, error) {
 	if err := l.checkLive(); err != nil {
 		return nil, err
 	}
+	return l.command(l.Instance, event)
+}
+
+// command is Command for a row that is stored as something else than l now holds.
+func (l *Locked) command(stored *Instance, event machine.Event) (*Write, error) {
 	events := []machine.Event{event}
 	if l.Lease == "" {
 		// A row that was set aside may have open attempts, which nobody will report.
@@ -27,7 +32,8 @@ func (l *Locked) Command(event machine.Event) (*Write, error) {
 	if err != nil {
 		return nil, err
 	}
-	before := l.State.Summarize(l.Graph, w.Now)
+	w.Before = stored
+	before := stored.State.Summarize(stored.Graph, w.Now)
 	w.noteTransition(position(l.Status, before.Step))
 	if l.Status == machine.StatusFailed {
 		w.parentHeard(before.Status)

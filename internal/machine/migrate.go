@@ -1,0 +1,219 @@
+package machine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/text"
+)
+
+// Migration translates states from one version of a process to another. Run
+// numbers stay, and with them every idempotency key.
+type Migration struct {
+	From, To *graph.Graph
+	// Names maps steps and triggers whose names differ. The rest keep theirs.
+	Names map[string]string
+}
+
+// CheckTargets refuses a mapping onto names that the new version does not have.
+func (mg Migration) CheckTargets() error {
+	for _, old := range slices.Sorted(maps.Keys(mg.Names)) {
+		if !HasName(mg.To, mg.Names[old]) {
+			return text.Invalid("%q is mapped to %q, but the new version has no such step or timer", old, mg.Names[old])
+		}
+	}
+	return nil
+}
+
+// HasName reports whether g has a node or a trigger of this name.
+func HasName(g *graph.Graph, name string) bool {
+	return slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.ID == name || n.Trigger(name) != nil })
+}
+
+// step returns the new id of a node, and "" for "".
+func (mg Migration) step(id string) string {
+	if mapped := mg.Names[id]; mg.To.Node(mapped) != nil {
+		return mapped
+	}
+	return id
+}
+
+// trigger returns what a trigger of old has become in n, or nil.
+func (mg Migration) trigger(old, n *graph.Node, name string) *graph.Trigger {
+	was, is := old.Trigger(name), cmp.Or(n.Trigger(mg.Names[name]), n.Trigger(name))
+	if was == nil || is == nil || was.On != is.On && (!isTimed(was) || !isTimed(is)) {
+		return nil
+	}
+	return is
+}
+
+func isTimed(t *graph.Trigger) bool { return t.On == graph.OnTimer || t.On == graph.OnDate }
+
+// Translate returns s as a state of the new version, or ErrRefused with the reason.
+func (mg Migration) Translate(s State, now Time) (State, error) {
+	next := s.clone()
+	for i := range next.Undo {
+		if err := mg.done(&next.Undo[i]); err != nil {
+			return s, err
+		}
+	}
+	if next.Stop != nil {
+		if err := mg.stop(next.Stop, ""); err != nil {
+			return s, err
+		}
+	}
+	for _, t := range next.Tokens { // an enclosing token comes before those inside it
+		if err := mg.token(&next, t, now); err != nil {
+			return s, err
+		}
+	}
+	if err := next.Check(mg.To); err != nil {
+		return s, refuse("%v", err)
+	}
+	return next, nil
+}
+
+func (mg Migration) done(done *Done) error {
+	old, n := mg.From.Node(done.Node), mg.To.Node(mg.step(done.Node))
+	switch {
+	case n == nil:
+		return refuse("step %q may have to be undone, and the new version does not have it; map it to its new name", done.Node)
+	case old == nil || (old.Kind == graph.Spawn) != (n.Kind == graph.Spawn) || n.Kind != graph.Spawn && n.Undo == "":
+		return refuse("step %q may have to be undone, and the new version has no undo for it", done.Node)
+	}
+	done.Node = n.ID
+	return nil
+}
+
+func (mg Migration) stop(stop *Stop, scope string) error {
+	if stop.Target == "" {
+		return nil
+	}
+	old, n := mg.From.Node(stop.Target), mg.To.Node(mg.step(stop.Target))
+	if old == nil || n == nil || stop.Then == ThenGoTo && n.Scope != scope || stop.Then == ThenHandOver && n.Kind != old.Kind {
+		return refuse("it is on its way to step %q, which the new version does not have there; try again when it has arrived", stop.Target)
+	}
+	stop.Target = n.ID
+	return nil
+}
+
+func (mg Migration) token(s *State, t *Token, now Time) error {
+	old, n := mg.From.Node(t.Node), mg.To.Node(mg.step(t.Node))
+	if t.Undoing != nil {
+		if err := mg.done(t.Undoing); err != nil {
+			return err
+		}
+		if n = mg.To.Node(t.Undoing.Node); n.Kind != graph.Spawn {
+			n = mg.To.Node(n.Undo)
+		}
+	}
+	if n == nil || t.Undoing == nil && n.UndoOf != "" {
+		return refuse("it is at step %q, which the new version does not have; map it to one that it has", old.ID)
+	}
+	if err := mg.checkPlace(s, t, n); err != nil {
+		return err
+	}
+	if err := checkWork(t, old, n); err != nil {
+		return err
+	}
+	if t.Stop != nil {
+		if err := mg.stop(t.Stop, n.Scope); err != nil {
+			return err
+		}
+	}
+	if t.Trigger != "" {
+		trigger := mg.trigger(old, n, t.Trigger)
+		if trigger == nil || trigger.Beside != old.Trigger(t.Trigger).Beside || t.Phase == Applying && trigger.Apply.IsZero() {
+			return refuse("step %q is acting on %q, which the new version treats differently; try again when it has", old.ID, t.Trigger)
+		}
+		t.Trigger = trigger.Name
+	}
+	t.Node, t.Via = n.ID, mg.step(t.Via)
+	return mg.timers(t, old, n, now)
+}
+
+// checkPlace refuses a token whose surroundings differ in the new version.
+func (mg Migration) checkPlace(s *State, t *Token, n *graph.Node) error {
+	scope := ""
+	if parent := s.Token(t.Parent); parent != nil {
+		scope = parent.Node
+	}
+	switch {
+	case n.Scope != scope && t.Undoing == nil && (n.Kind != graph.HandOver || t.Phase != Listing):
+		return refuse("step %q is in another scope in the new version; migrate before it gets there, or after", t.Node)
+	case t.Via != "" && isMeeting(n) && !slices.Contains(mg.To.Incoming(n.ID), mg.step(t.Via)):
+		return refuse("a branch came to the join %q from %q, which no longer leads there; map that to the branch's last step", t.Node, t.Via)
+	}
+	return nil
+}
+
+// checkWork refuses a token whose work so far would mean something else in n.
+func checkWork(t *Token, old, n *graph.Node) error {
+	automatic := func(n *graph.Node) bool { return n.Kind == graph.Call || n.Kind == graph.Tx }
+	switch {
+	case t.Phase == Arriving:
+		return nil
+	case t.Open && (t.Phase != Acting || old.ID != n.ID || old.Kind != n.Kind):
+		return refuse("step %q is running just now; try again", old.ID)
+	case old.Kind != n.Kind && (!automatic(old) || !automatic(n) || t.Tried && old.Kind == graph.Call):
+		return refuse("step %q is a %s, and %q in the new version is a %s; migrate before it gets there, or after", old.ID, old.Kind, n.ID, n.Kind)
+	case old.Undo != "" && n.Undo == "" && (t.Open || t.Tried && old.Kind == graph.Call || t.Offer.mayHaveActed()):
+		return refuse("step %q may have taken effect, and the new version has no undo for it", old.ID)
+	case len(old.Entries) != len(n.Entries) || old.Need != n.Need:
+		return refuse("it is inside %q, which has other branches in the new version; migrate before it gets there, or after", old.ID)
+	case t.Brood != nil && !sameChildren(old.Children, n.Children):
+		return refuse("step %q has children, and the new version treats them differently; migrate when they have ended", old.ID)
+	case t.Offer != nil && (old.ID != n.ID || !sameOffer(old.Offer, n.Offer)):
+		return refuse("step %q has been handed out, and the new version names or offers it differently; migrate when it is done", old.ID)
+	}
+	return nil
+}
+
+func sameChildren(a, b *graph.Children) bool {
+	return a != nil && b != nil && a.Process == b.Process && a.Collect.IsZero() == b.Collect.IsZero() && a.Until.IsZero() == b.Until.IsZero()
+}
+
+func sameOffer(a, b *graph.Offer) bool {
+	return a != nil && b != nil && a.Topic == b.Topic && a.Apply.IsZero() == b.Apply.IsZero() &&
+		a.Assign.IsZero() == b.Assign.IsZero() && a.Input.IsZero() == b.Input.IsZero()
+}
+
+// timers keeps pending timers due as they were, and spent ones spent. A timer
+// that is new counts from now, so that a migration times nobody out.
+func (mg Migration) timers(t *Token, old, n *graph.Node, now Time) error {
+	if t.Phase == Arriving || t.Phase == Dating || t.Phase == Applying || t.Phase == Drained || t.Phase == Recalling {
+		t.Timers = nil
+		return nil
+	}
+	var kept []Timer
+	inherited, dropped := map[string]bool{}, ""
+	for _, was := range old.Triggers {
+		if !isTimed(&was) {
+			continue
+		}
+		is := mg.trigger(old, n, was.Name)
+		if is == nil || inherited[is.Name] {
+			dropped = was.Name
+			continue
+		}
+		inherited[is.Name] = true
+		if at := slices.IndexFunc(t.Timers, func(timer Timer) bool { return timer.Name == was.Name }); at >= 0 {
+			kept = append(kept, Timer{Name: is.Name, Due: t.Timers[at].Due, Fired: t.Timers[at].Fired})
+		}
+	}
+	for _, is := range n.Triggers {
+		switch {
+		case !isTimed(&is) || inherited[is.Name]:
+		case dropped != "":
+			return refuse("step %q loses its timer %q and gains %q; map the one to the other, or migrate by way of a version with only one of the changes", old.ID, dropped, is.Name)
+		case is.On == graph.OnDate:
+			return refuse("step %q gains the date %q, which is read only when the step begins; migrate before it gets there, or after", old.ID, is.Name)
+		default:
+			kept = append(kept, Timer{Name: is.Name, Due: now.Add(is.After)})
+		}
+	}
+	t.Timers = kept
+	return nil
+}
