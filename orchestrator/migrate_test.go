@@ -36,7 +36,7 @@ func TestMigrationKeepsThePauseAndBothSpentAndPendingTimers(t *testing.T) {
 	due := repairDrive(t, old, "k", "WAITING").NextAttemptAt
 	r.repair(id, repair{Action: "pause"})
 
-	p := define(r, repairWait("await").Remind(time.Millisecond, remind).Timeout(time.Millisecond), steps.Call("new", nothing[order]))
+	p := define(r.replica(orchestrator.Config{}), repairWait("await").Remind(time.Millisecond, remind).Timeout(time.Millisecond), steps.Call("new", nothing[order]))
 	r.migrate(orchestrator.Migration{Mapping: map[string]string{"wait": "await"}})
 	if got := repairDrive(t, p, "k", "PAUSED"); got.ProcessVersion != 2 || got.CurrentStep != "await" || !got.NextAttemptAt.IsZero() {
 		t.Fatalf("after migration: %+v", got.Instance)
@@ -55,7 +55,7 @@ func TestMigrationCountsANewTimerFromNow(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
 	repairStart(t, define(r, repairWait("wait")), "k", order{})
 	r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state, '{tokens,0,since}', '1')`)
-	p := define(r, repairWait("wait").Timeout(time.Hour))
+	p := define(r.replica(orchestrator.Config{}), repairWait("wait").Timeout(time.Hour))
 	r.migrate(orchestrator.Migration{})
 	if got := repairDrive(t, p, "k", "WAITING"); got.NextAttemptAt.Sub(got.UpdatedAt).Round(time.Minute) != time.Hour {
 		t.Errorf("due %v, migrated %v", got.NextAttemptAt, got.UpdatedAt)
@@ -75,7 +75,7 @@ func TestMigrationKeepsKeysAndTheUndoListThroughARename(t *testing.T) {
 	})), "k", order{}).ID
 	reserved, charged := <-seen, <-seen
 
-	p := define(r, steps.Call("hold", nothing[order]).Undo(record), steps.Call("pay", record), steps.Fail[order]("no"))
+	p := define(r.replica(orchestrator.Config{}), steps.Call("hold", nothing[order]).Undo(record), steps.Call("pay", record), steps.Fail[order]("no"))
 	r.migrate(orchestrator.Migration{Mapping: map[string]string{"reserve": "hold", "charge": "pay"}})
 	r.repair(id, repair{Action: "retry"})
 	repairDrive(t, p, "k", "COMPENSATED")
@@ -104,7 +104,7 @@ func TestMigrationDryRunGivesEachReason(t *testing.T) {
 	for i := range 5 {
 		repairStart(t, old, fmt.Sprint("fits ", i), order{})
 	}
-	define(r, steps.Call("b", nothing[order]), steps.Scope("around", repairWait("c")), steps.Call("d", nothing[order]),
+	define(r.replica(orchestrator.Config{}), steps.Call("b", nothing[order]), steps.Scope("around", repairWait("c")), steps.Call("d", nothing[order]),
 		steps.Parallel("e", repairWait("e1"), repairWait("e2"), repairWait("e3")), steps.Call("g", increment).Undo(nothing), repairWait("last"))
 
 	for moved, dryRun := range []bool{true, false} {
