@@ -9,6 +9,7 @@ import (
 
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/internal/worker"
+	"github.com/steptable/steptable/sweeper"
 )
 
 // Config is an engine's settings. The zero value is fit for production.
@@ -37,6 +38,12 @@ type Config struct {
 	ShutdownTimeout time.Duration
 	// MaxPayloadBytes limits each payload and signal body, as JSON. The default is 1 MiB.
 	MaxPayloadBytes int
+
+	// Sweeper configures the patrol that Run keeps, and the retention of finished
+	// instances. Give every replica the same.
+	Sweeper sweeper.Config
+	// DisableSweeper keeps Run from sweeping, for when a sweeper runs elsewhere.
+	DisableSweeper bool
 
 	// Middleware runs around every attempt of a step or an undo, the first outermost.
 	Middleware []Middleware

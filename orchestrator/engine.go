@@ -3,10 +3,12 @@ package orchestrator
 import (
 	"context"
 	"database/sql"
+	"sync"
 
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/worker"
+	"github.com/steptable/steptable/sweeper"
 )
 
 type internals = sealed.Box[*worker.Worker]
@@ -14,9 +16,12 @@ type internals = sealed.Box[*worker.Worker]
 // Engine is one replica's handle on the tables. It is safe for concurrent use.
 type Engine struct {
 	internals
-	config Config
-	store  *store.Store
-	worker *worker.Worker
+	config  Config
+	store   *store.Store
+	worker  *worker.Worker
+	sweeper *sweeper.Sweeper
+	// scheduled tells Run that this engine has set a schedule.
+	scheduled chan struct{}
 }
 
 // New returns an engine on your own pool, which may have been opened with
@@ -31,15 +36,36 @@ func New(db *sql.DB, config Config) (*Engine, error) {
 		return nil, err
 	}
 	w := worker.New(s, settings)
-	return &Engine{internals: sealed.New(w), config: config, store: s, worker: w}, nil
+	e := &Engine{internals: sealed.New(w), config: config, store: s, worker: w, scheduled: make(chan struct{}, 1)}
+	if e.sweeper, err = sweeper.For(e, config.Sweeper); err != nil {
+		return nil, err
+	}
+	return e, nil
 }
 
-// Run executes steps until ctx ends. It then lets running steps finish, for up
-// to Config.ShutdownTimeout, and returns nil; wait for that before you exit.
+// Sweeper returns the engine's sweeper, to sweep on request or read recent
+// reports. It works whether or not the engine is running.
+func (e *Engine) Sweeper() *sweeper.Sweeper { return e.sweeper }
+
+// Run executes steps, keeps schedules and sweeps until ctx ends. It then lets
+// running steps finish, for up to Config.ShutdownTimeout, and returns nil; wait
+// for that before you exit.
 //
 // It returns an error only if it cannot begin, and waits out any outage of the
 // database. It keeps four of the pool's connections to itself, or two if the
 // pool allows fewer than ten, so that handlers cannot starve it.
 func (e *Engine) Run(ctx context.Context) error {
+	background, stop := context.WithCancel(ctx)
+	var duties sync.WaitGroup
+	defer duties.Wait()
+	defer stop()
+	duties.Go(func() { e.keepSchedules(background) })
+	if !e.config.DisableSweeper {
+		duties.Go(func() {
+			if err := e.sweeper.Run(background); err != nil {
+				e.worker.Logger.ErrorContext(ctx, "steptable: the sweeper cannot run", "error", err)
+			}
+		})
+	}
 	return e.worker.Run(ctx)
 }

@@ -11,3 +11,11 @@ CREATE TABLE steptable.process_event (
     seq         integer NOT NULL,
     PRIMARY KEY (subscriber, instance_id, seq)
 );
+
+-- Leases on work that one replica does at a time: a subscription, or a sweep.
+-- Apart from process_subscriber, which every write reads and so must not churn.
+CREATE TABLE steptable.process_turn (
+    name       text PRIMARY KEY,
+    holder     uuid        NOT NULL,
+    expires_at timestamptz NOT NULL
+);

@@ -1,0 +1,138 @@
+package machine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/steptable/steptable/internal/graph"
+)
+
+const (
+	// LogRepaired is the outcome of what the sweeper mends.
+	LogRepaired = "REPAIRED"
+	// Sweeper is the actor of the sweeper's log entries.
+	Sweeper = "sweeper"
+)
+
+// Mended puts a repair in the history, ahead of the events that make it. Run is 0 for the whole instance.
+type Mended struct {
+	Run    int
+	Detail string
+}
+
+func (e Mended) apply(m *machine) error {
+	m.log(m.Token(e.Run), Entry{Outcome: LogRepaired, Actor: Sweeper, Detail: e.Detail})
+	return nil
+}
+
+// Retrying reports whether t is between attempts of an automatic step. A step
+// that has never run, or that a limit holds back, is only queueing.
+func (s *State) Retrying(t *Token) bool {
+	return (t.Phase == Acting || t.Phase == Listing || t.Phase == Assigning) && t.Tried && !t.Held && s.Runnable(t)
+}
+
+// Prod makes a retrying step due now, for its last chance.
+type Prod struct{ Run int }
+
+func (e Prod) apply(m *machine) error {
+	if t := m.Token(e.Run); t != nil && m.Retrying(t) {
+		t.Due, t.Prodded = m.now, m.now
+	}
+	return nil
+}
+
+// GiveUp parks a retrying step that has gone on for longer than Limit.
+type GiveUp struct {
+	Run   int
+	Limit time.Duration
+}
+
+func (e GiveUp) apply(m *machine) error {
+	if t := m.Token(e.Run); t != nil && m.Retrying(t) {
+		detail := fmt.Sprintf("still not done after %v and one more try; mend the cause, then retry", e.Limit)
+		if t.Error != "" {
+			detail += ". The last error: " + t.Error
+		}
+		m.park(t, Entry{Detail: detail})
+	}
+	return nil
+}
+
+// Census is what the rows of one run's children say, when no message to or from them is on its way.
+type Census struct {
+	Run                 int
+	Total, Live, Parked int
+	// Untold counts the live children that are not stopping.
+	Untold   int
+	Undoable bool
+	// Failure is the end of the first child that was rejected or cancelled.
+	Failure *End
+	// Ended are the items that ended last.
+	Ended []int
+}
+
+// ChildRun returns the run whose children t waits for, or 0.
+func (t *Token) ChildRun() int {
+	switch t.Phase {
+	case Spawning:
+		return t.Run
+	case Recalling:
+		return t.Undoing.Run
+	}
+	return 0
+}
+
+// Fault says what message t must have missed, or "" if it agrees with the census.
+func (c Census) Fault(t *Token) string {
+	switch b := t.Brood; {
+	case t.Phase == Recalling && c.Live == 0:
+		return "it waited for a child's undo that was not under way"
+	case t.Phase != Spawning:
+	case b.Started-b.Ended != c.Live || b.Parked != c.Parked:
+		return fmt.Sprintf("it counted %d live children, %d of them parked, but there were %d and %d", b.Started-b.Ended, b.Parked, c.Live, c.Parked)
+	case b.Stopping && c.Untold > 0:
+		return fmt.Sprintf("%d of its children had not been told to stop", c.Untold)
+	}
+	return ""
+}
+
+// As an event, a census stands in for the messages that were lost.
+func (c Census) apply(m *machine) error {
+	at := slices.IndexFunc(m.Tokens, func(t *Token) bool { return t.ChildRun() == c.Run })
+	if at < 0 {
+		return nil
+	}
+	t := m.Tokens[at]
+	if t.Phase == Recalling {
+		m.recalled(t, ChildNews{Run: c.Run, End: &End{}})
+		return nil
+	}
+	b, children := t.Brood, m.node(t).Children
+	moreEnded := b.Started-c.Live > b.Ended
+	b.Ended, b.Parked, b.Undoable = b.Started-c.Live, c.Parked, b.Undoable || c.Undoable
+	switch {
+	case b.Stopping && c.Untold > 0:
+		m.order(FamilyOrder{Action: CancelChildren, Run: t.Run})
+	case b.Stopping || !moreEnded || m.Stopping(t):
+	case c.Failure != nil && !children.Tolerate:
+		b.Ended-- // its news counts it again
+		return ChildNews{Run: c.Run, End: c.Failure}.apply(m)
+	case c.Total < b.Started:
+		m.park(t, Entry{Detail: fmt.Sprintf("%d of its children were deleted before they reported; retry to go on without them, or cancel", b.Started-c.Total)})
+	case !children.Until.IsZero():
+		b.Unchecked = slices.Clone(c.Ended)
+	}
+	return nil
+}
+
+// Overdue lists the tokens that have been in their step for longer than it expects.
+func (s *State) Overdue(g *graph.Graph, now Time) []*Token {
+	var late []*Token
+	for _, t := range s.Tokens {
+		if limit := g.Node(t.Node).Overdue; limit > 0 && t.Phase != Arriving && !s.Stopping(t) && now.Sub(t.Since) > limit {
+			late = append(late, t)
+		}
+	}
+	return late
+}

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/lib/pq"
+
+	"github.com/steptable/steptable/internal/machine"
+)
+
+// LiveAfter returns the unfinished instances that follow the given one, or nil, in the order of their index.
+func (tx *Tx) LiveAfter(after *Instance, limit int) ([]*Instance, error) {
+	if after == nil {
+		after = &Instance{ID: FirstID}
+	}
+	all, err := scanAll(tx, `
+		SELECT `+instanceColumns+` FROM {s}.process_instance i
+		WHERE finished_at IS NULL AND (status, process, process_version, id) > ($1, $2, $3, $4)
+		ORDER BY status, process, process_version, id LIMIT $5`, []any{string(after.Status), after.Process, after.Number, after.ID, limit},
+		func(rows *sql.Rows, i **Instance) error {
+			*i = new(Instance)
+			return (*i).scan(rows)
+		})
+	for n := 0; err == nil && n < len(all); n++ {
+		err = tx.decode(all[n])
+	}
+	return all, err
+}
+
+// Fate is how a parent came to have no use for its children.
+type Fate struct {
+	ID string
+	// Status is "" if its row is gone.
+	Status     machine.Status
+	Terminated bool
+}
+
+// Fates returns those of the instances that are gone, or that ended before the given time.
+func (tx *Tx) Fates(ids []string, before machine.Time) ([]Fate, error) {
+	return Select[Fate](tx, `
+		SELECT p.id, coalesce(i.status, '') AS status, coalesce(i.status = 'CANCELLED' AND i.reason LIKE 'terminated without undo%', false) AS terminated
+		FROM unnest($1::uuid[]) AS p(id) LEFT JOIN {s}.process_instance i ON i.id = p.id
+		WHERE i.id IS NULL OR i.finished_at <= {at $2}`, pq.Array(ids), before)
+}
+
+// Census counts a run's children, in one snapshot with the parent's revision
+// and the mail. It reports false if the parent has changed or a message is on
+// its way, since the rows may then rightly differ from the parent's counts.
+func (tx *Tx) Census(parent *Instance, run int) (machine.Census, bool, error) {
+	var settled bool
+	census, err := first(scanAll(tx, `
+		WITH child AS MATERIALIZED (
+			SELECT id, parent_item, status, undoable, finished_at, successor_id,
+				CASE WHEN finished_at IS NULL THEN state->'stop' IS NULL END AS untold,
+				-- A parent is not told of a child that was only set aside.
+				CASE WHEN status = 'FAILED' THEN state @> '{"tokens": [{"parked": true}]}' END AS parked
+			FROM {s}.process_instance WHERE parent_id = $1 AND parent_run = $3
+		)
+		SELECT count(*), count(*) FILTER (WHERE finished_at IS NULL), count(*) FILTER (WHERE parked),
+			count(*) FILTER (WHERE untold), coalesce(bool_or(undoable), false),
+			(SELECT state->'end' FROM {s}.process_instance WHERE id = (
+				SELECT id FROM child WHERE status IN ('COMPENSATED', 'CANCELLED') ORDER BY finished_at LIMIT 1)),
+			to_json(ARRAY(SELECT parent_item FROM child WHERE finished_at IS NOT NULL AND successor_id IS NULL ORDER BY finished_at DESC LIMIT 1000)),
+			EXISTS (SELECT FROM {s}.process_instance WHERE id = $1 AND version = $2) AND NOT EXISTS (
+				SELECT FROM {s}.process_inbox WHERE delivered_at IS NULL AND instance_id = ANY(ARRAY(SELECT id FROM child) || $1::uuid))
+		FROM child WHERE successor_id IS NULL`, []any{parent.ID, parent.Revision, run}, func(rows *sql.Rows, c *machine.Census) error {
+		var failure, ended []byte
+		if err := rows.Scan(&c.Total, &c.Live, &c.Parked, &c.Untold, &c.Undoable, &failure, &ended, &settled); err != nil {
+			return err
+		}
+		if c.Run = run; failure != nil && json.Unmarshal(failure, &c.Failure) != nil {
+			c.Failure = &machine.End{Status: machine.StatusCancelled, Reason: "its state is damaged"}
+		}
+		return json.Unmarshal(ended, &c.Ended)
+	}))
+	return census, settled, err
+}
+
+// LastRevived returns when an operator last retried or resumed the instance, or zero.
+func (tx *Tx) LastRevived(id string) (machine.Time, error) {
+	at, err := Value[time.Time](tx, `
+		SELECT occurred_at FROM {s}.process_step_log WHERE instance_id = $1 AND outcome IN ('RETRIED', 'RESUMED') ORDER BY seq DESC LIMIT 1`, id)
+	if errors.Is(err, ErrNotFound) {
+		return 0, nil
+	}
+	return machine.TimeOf(at), err
+}
+
+// Neglected returns the live instances after the given id with mail that has waited since before the given time.
+func (tx *Tx) Neglected(after string, before machine.Time, limit int) ([]Record, error) {
+	return Select[Record](tx, `
+		SELECT `+recordColumns+` FROM (
+			SELECT DISTINCT instance_id FROM {s}.process_inbox WHERE delivered_at IS NULL AND instance_id > $1 AND created_at <= {at $2} ORDER BY 1
+		) m, LATERAL (SELECT * FROM {s}.process_instance WHERE id = m.instance_id OFFSET 0) i
+		WHERE i.finished_at IS NULL ORDER BY m.instance_id LIMIT $3`, after, before, limit)
+}
+
+// Shortfalls returns, for each version that a live worker knows, the least that
+// any of them lacks to run it. The list is empty for a version that is served.
+func (tx *Tx) Shortfalls() (map[VersionID][]string, error) {
+	workers, err := Column[[]byte](tx, `SELECT versions FROM {s}.process_worker WHERE expires_at > {now}`)
+	if err != nil {
+		return nil, err
+	}
+	least := map[VersionID][]string{}
+	for _, data := range workers {
+		var servings []Serving
+		if err := json.Unmarshal(data, &servings); err != nil {
+			return nil, err
+		}
+		for _, s := range servings {
+			if missing, known := least[s.VersionID]; !known || len(s.Missing) < len(missing) {
+				least[s.VersionID] = s.Missing
+			}
+		}
+	}
+	return least, nil
+}

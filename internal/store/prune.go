@@ -1,0 +1,145 @@
+package store
+
+import (
+	"time"
+
+	"github.com/lib/pq"
+
+	"github.com/steptable/steptable/internal/machine"
+)
+
+// pruneRows is the most log or inbox rows that one statement deletes.
+const pruneRows = 10_000
+
+// Relative is an instance as pruning sees it.
+type Relative struct {
+	ID         string
+	Revision   int64
+	FinishedAt time.Time `db:"finished_at"`
+	Run, Item  int
+	// Root says that it heads a tree which may go, as far as its own row tells.
+	Root    bool
+	Expired bool
+	// Unsent says that a subscriber has yet to handle some of its history.
+	Unsent      bool
+	HasChildren bool `db:"has_children"`
+}
+
+// relativeColumns selects a Relative from a table named i; $1 is the time of expiry.
+const relativeColumns = `i.id, i.version AS revision, coalesce(i.finished_at, {at $1}) AS finished_at,
+	coalesce(i.parent_run, 0) AS run, coalesce(i.parent_item, 0) AS item, coalesce(i.finished_at <= {at $1}, false) AS expired,
+	` + unsent + ` AS unsent, ` + hasChildren + ` AS has_children`
+
+const (
+	unsent = `EXISTS (SELECT FROM {s}.process_subscriber s, LATERAL (
+		SELECT FROM {s}.process_event WHERE subscriber = s.name AND instance_id = i.id LIMIT 1) e OFFSET 0)`
+	hasChildren = `EXISTS (SELECT FROM {s}.process_instance c WHERE c.parent_id = i.id OFFSET 0)`
+)
+
+// Expired pages through the instances that finished by the given time, oldest first.
+//
+// One that handed over keeps its key taken until the work that it passed on has
+// expired too. If a later generation has the key, it need not wait: a process
+// that hands over to itself for ever would never be pruned.
+func (tx *Tx) Expired(by machine.Time, after Relative, limit int) ([]Relative, error) {
+	if after.ID == "" {
+		after.ID = FirstID
+	}
+	return Select[Relative](tx, `
+		SELECT `+relativeColumns+`,
+			(i.parent_id IS NULL OR NOT EXISTS (SELECT FROM {s}.process_instance p WHERE p.id = i.parent_id OFFSET 0)) AND (
+				i.successor_id IS NULL
+				OR EXISTS (SELECT FROM {s}.process_instance n WHERE n.business_key = i.business_key AND n.process = i.process AND n.generation > i.generation OFFSET 0)
+				OR NOT EXISTS (SELECT FROM {s}.process_instance n WHERE n.business_key = i.business_key AND coalesce(n.finished_at, 'infinity') > {at $1} OFFSET 0)
+			) AS root
+		FROM (
+			SELECT id, version, finished_at, parent_id, parent_run, parent_item, successor_id, business_key, process, generation
+			FROM {s}.process_instance WHERE finished_at BETWEEN {at $2} AND {at $1} AND (finished_at > {at $2} OR id > $3)
+			ORDER BY finished_at, id LIMIT $4
+		) i ORDER BY i.finished_at, i.id`, by, machine.TimeOf(after.FinishedAt), after.ID, limit)
+}
+
+// Offspring pages through an instance's children, with those that they handed over to.
+func (tx *Tx) Offspring(by machine.Time, parentID string, after Relative, limit int) ([]Relative, error) {
+	if after.ID == "" {
+		after.ID = FirstID
+	}
+	return Select[Relative](tx, `
+		SELECT `+relativeColumns+` FROM (
+			SELECT id, version, finished_at, parent_run, parent_item FROM {s}.process_instance
+			WHERE parent_id = $2 AND (parent_run, parent_item) >= ($3, $4) AND ((parent_run, parent_item) <> ($3, $4) OR id > $5)
+			ORDER BY parent_run, parent_item, id LIMIT $6
+		) i ORDER BY i.parent_run, i.parent_item, i.id`, by, parentID, after.Run, after.Item, after.ID, limit)
+}
+
+// Doomed is an instance to delete, provided that neither it nor its root has changed.
+type Doomed struct {
+	ID, Root               string
+	Revision, RootRevision int64
+}
+
+// Pruned is what one call of Prune did.
+type Pruned struct {
+	Instances int
+	// More says that long histories used up the call: make it again.
+	More bool
+}
+
+// Prune deletes instances with their history and mail. It passes over those that
+// are locked, have changed, or still have children or unsent events.
+func (tx *Tx) Prune(doomed []Doomed) (Pruned, error) {
+	ids, err := Column[string](tx, `
+		SELECT locked.id FROM unnest($1::uuid[], $2::bigint[], $3::uuid[], $4::bigint[]) AS d(id, revision, root, root_revision),
+		LATERAL (
+			SELECT i.id FROM {s}.process_instance i
+			WHERE i.id = d.id AND i.version = d.revision AND NOT `+hasChildren+` AND NOT `+unsent+`
+			  AND (d.root = d.id OR EXISTS (SELECT FROM {s}.process_instance WHERE id = d.root AND version = d.root_revision FOR SHARE SKIP LOCKED))
+			FOR UPDATE SKIP LOCKED
+		) locked`,
+		texts(doomed, func(d Doomed) string { return d.ID }), ints(doomed, func(d Doomed) int64 { return d.Revision }),
+		texts(doomed, func(d Doomed) string { return d.Root }), ints(doomed, func(d Doomed) int64 { return d.RootRevision }))
+	if err != nil || len(ids) == 0 {
+		return Pruned{}, err
+	}
+	for _, statement := range []string{
+		`DELETE FROM {s}.process_inbox WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_inbox WHERE kind = 'signal' AND instance_id = ANY($1::uuid[]) LIMIT $2))`,
+		`DELETE FROM {s}.process_inbox WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_inbox WHERE delivered_at IS NULL AND instance_id = ANY($1::uuid[]) LIMIT $2))`,
+		`DELETE FROM {s}.process_step_log WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_step_log WHERE instance_id = ANY($1::uuid[]) LIMIT $2))`,
+	} {
+		if n, err := tx.Exec(statement, pq.Array(ids), pruneRows); err != nil || n == pruneRows {
+			return Pruned{More: true}, err
+		}
+	}
+	n, err := tx.Exec(`DELETE FROM {s}.process_instance WHERE id = ANY($1::uuid[])`, pq.Array(ids))
+	return Pruned{Instances: int(n)}, err
+}
+
+// Copy is a row for the archive, with all its documented columns as one JSON object.
+type Copy struct {
+	Record
+	Row []byte
+}
+
+// Copies returns those of the instances that exist.
+func (tx *Tx) Copies(ids []string) ([]Copy, error) {
+	return Select[Copy](tx, `SELECT `+recordColumns+`, to_jsonb(i) - 'state' AS row FROM {s}.process_instance i WHERE id = ANY($1::uuid[])`, pq.Array(ids))
+}
+
+// LogCopy is a log row for the archive.
+type LogCopy struct {
+	InstanceID string `db:"instance_id"`
+	Seq        int
+	Row        []byte
+}
+
+// LogCopies pages through the history of instances, given in any order.
+func (tx *Tx) LogCopies(ids []string, after LogCopy, limit int) ([]LogCopy, error) {
+	if after.InstanceID == "" {
+		after.InstanceID = FirstID
+	}
+	return Select[LogCopy](tx, `
+		SELECT l.instance_id, l.seq, to_jsonb(l) AS row
+		FROM (SELECT id FROM unnest($1::uuid[]) AS id WHERE id >= $2 ORDER BY id) i, LATERAL (
+			SELECT * FROM {s}.process_step_log WHERE instance_id = i.id AND seq > CASE WHEN i.id = $2 THEN $3 ELSE 0 END ORDER BY seq LIMIT $4
+		) l ORDER BY i.id, l.seq LIMIT $4`, pq.Array(ids), after.InstanceID, after.Seq, limit)
+}

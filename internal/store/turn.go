@@ -1,0 +1,75 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// ErrTurnLost ends the context of work whose turn could not be renewed.
+var ErrTurnLost = errors.New("its lease ran out, and another replica may have taken over")
+
+// WithTurn runs work unless another replica has the named turn, and reports
+// whether it did. The turn is a lease: it holds no connection, is renewed while
+// work runs, and if it runs out, work's context ends.
+func WithTurn(ctx context.Context, s *Store, name string, lease time.Duration, work func(context.Context) error) (bool, error) {
+	holder := NewID()
+	take := func(ctx context.Context) (bool, error) {
+		return InTx(ctx, s, func(tx *Tx) (bool, error) {
+			n, err := tx.Exec(`
+				INSERT INTO {s}.process_turn AS t (name, holder, expires_at) VALUES ($1, $2, {now} + $3::bigint * interval '1 microsecond')
+				ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at
+				WHERE t.holder = excluded.holder OR t.expires_at <= {now}`, name, holder, lease.Microseconds())
+			return n == 1, err
+		})
+	}
+	asked := time.Now()
+	taken, err := take(ctx)
+	if err == nil && !taken {
+		return false, nil
+	}
+	defer func() { // also after an error, which may hide a commit
+		farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = Do(farewell, s, func(tx *Tx) error { // or else it expires
+			_, err := tx.Exec(`DELETE FROM {s}.process_turn WHERE name = $1 AND holder = $2`, name, holder)
+			return err
+		})
+	}()
+	if err != nil {
+		return false, err
+	}
+
+	held, lose := context.WithCancelCause(ctx)
+	expiry := time.AfterFunc(lease-time.Since(asked), func() { lose(ErrTurnLost) })
+	var renewal sync.WaitGroup
+	defer func() {
+		lose(nil)
+		renewal.Wait()
+		expiry.Stop()
+	}()
+	renewal.Go(func() {
+		for Pause(held, lease/4) {
+			asked := time.Now()
+			if taken, err := take(held); err == nil && taken {
+				expiry.Reset(lease - time.Since(asked))
+			} else if err == nil {
+				lose(ErrTurnLost)
+			}
+		}
+	})
+	if err = work(held); err != nil && errors.Is(context.Cause(held), ErrTurnLost) {
+		err = ErrTurnLost
+	}
+	return true, err
+}
+
+// Pause waits for d, and reports whether ctx is still alive.
+func Pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,109 @@
+package sweeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/steptable/steptable/internal/cronspec"
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/text"
+)
+
+// A duty is one part of a sweep. It works through batch, notes what it finds
+// with found, and changes nothing in a dry run. Its failure does not stop the others.
+type duty struct {
+	name string
+	do   func(*sweep, context.Context) error
+}
+
+var (
+	patrolDuties = []duty{
+		{"deliver messages", (*sweep).deliverMail},
+		{"examine live instances", (*sweep).examineLive},
+		{"look for unserved versions", (*sweep).reportUnserved},
+	}
+	pruneDuties = []duty{
+		{"prune instances", (*sweep).pruneInstances},
+		{"remove versions", (*sweep).removeVersions},
+	}
+)
+
+type job struct {
+	name   Job
+	slots  cronspec.Spec
+	duties []duty
+}
+
+// sweep is one run of a job.
+type sweep struct {
+	*Sweeper
+	dryRun bool
+	report Report
+	listed map[Kind]int
+	// live counts the instances that examineLive saw.
+	live map[store.VersionID]int
+}
+
+// perform runs a job's duties. The report has no StartedAt if it could not begin.
+func (s *Sweeper) perform(ctx context.Context, j job, dryRun bool) (Report, error) {
+	now, err := store.Read(ctx, s.store, (*store.Tx).Now)
+	if err == nil {
+		err = s.store.CheckSchema(ctx)
+	}
+	if err != nil {
+		return Report{}, err
+	}
+	w := &sweep{Sweeper: s, dryRun: dryRun, listed: map[Kind]int{}, live: map[store.VersionID]int{}}
+	w.report = Report{Job: j.name, DryRun: dryRun, StartedAt: now.Std()}
+	var errs []error
+	for _, d := range j.duties {
+		if err := w.guarded(ctx, d); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", d.name, err))
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	if err = errors.Join(errs...); err != nil {
+		w.report.Error = text.Clean(err.Error())
+	}
+	w.report.FinishedAt = s.now()
+	return w.report, err
+}
+
+// guarded keeps a panic, as in the archive hook, from taking the host down.
+func (w *sweep) guarded(ctx context.Context, d duty) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	return d.do(w, ctx)
+}
+
+func (w *sweep) found(findings ...Finding) {
+	for _, f := range findings {
+		w.report.count(f.Kind, max(1, f.Instances))
+		if w.listed[f.Kind]++; w.listed[f.Kind] <= maxFindings {
+			f.Detail = text.Cut(text.Clean(f.Detail), 1000)
+			w.report.Findings = append(w.report.Findings, f)
+		}
+	}
+}
+
+// batch runs one short transaction, and then leaves the connection to others
+// for half as long. f must not share variables with its caller.
+func batch[T any](ctx context.Context, w *sweep, f func(*store.Tx) (T, error)) (T, error) {
+	began := time.Now()
+	value, err := store.InTx(ctx, w.store, f)
+	if took := time.Since(began); took > 2*time.Millisecond {
+		store.Pause(ctx, min(took/2, time.Second))
+	}
+	return value, err
+}
+
+// graceEnded is the time before which workers have had their chance.
+func (s *Sweeper) graceEnded() machine.Time { return s.store.Clock.Now().Add(-s.config.Grace) }

@@ -1,0 +1,106 @@
+// Package sweeper finds and mends instances that nothing else would move again,
+// and deletes those that finished long ago.
+//
+// An engine runs a sweeper by default. [New] makes one that runs alone: it
+// needs no handlers. Any number may share a schema.
+package sweeper
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/text"
+	"github.com/steptable/steptable/internal/worker"
+)
+
+// Sweeper looks after one schema. It is safe for concurrent use.
+type Sweeper struct {
+	config Config
+	store  *store.Store
+	jobs   []job
+	// lease is how long a dead replica's sweep waits for another.
+	lease time.Duration
+}
+
+// New returns a sweeper on your own pool. It does not touch the database.
+func New(db *sql.DB, config Config) (*Sweeper, error) {
+	// The limit on payloads is the engines' to enforce, so this is the most that they allow.
+	s, err := store.New(db, store.Options{Schema: config.Schema, MaxPayload: 64 << 20})
+	if err != nil {
+		return nil, err
+	}
+	return newSweeper(s, config)
+}
+
+// For returns a sweeper with the pool, schema and clock of an *orchestrator.Engine.
+func For(engine sealed.Holder[*worker.Worker], config Config) (*Sweeper, error) {
+	w := sealed.Open(engine)
+	if config.Schema != "" && config.Schema != w.Store.Schema {
+		return nil, text.Invalid("sweeper.Config.Schema is %q but the engine's is %q; leave it empty", config.Schema, w.Store.Schema)
+	}
+	config.Logger = cmp.Or(config.Logger, w.Logger)
+	return newSweeper(w.Store, config)
+}
+
+func newSweeper(s *store.Store, config Config) (*Sweeper, error) {
+	config = config.withDefaults()
+	jobs, err := config.jobs()
+	if err != nil {
+		return nil, err
+	}
+	return &Sweeper{config: config, store: s, jobs: jobs, lease: time.Minute}, nil
+}
+
+// Sweep patrols now, and then prunes if there is a retention. It does not use
+// up a scheduled slot. With an error, the report says what was done nonetheless.
+func (s *Sweeper) Sweep(ctx context.Context) (Report, error) {
+	var whole Report
+	var errs []error
+	for _, j := range s.jobs {
+		report, err := s.perform(ctx, j, false)
+		if ctx.Err() == nil && !report.StartedAt.IsZero() {
+			err = errors.Join(err, store.Do(ctx, s.store, report.record))
+		}
+		whole.merge(report)
+		errs = append(errs, err)
+	}
+	return whole, errors.Join(errs...)
+}
+
+// DryRun reports what [Sweeper.Sweep] would do. It locks, changes, archives and records nothing.
+func (s *Sweeper) DryRun(ctx context.Context) (Report, error) {
+	var whole Report
+	var errs []error
+	for _, j := range s.jobs {
+		report, err := s.perform(ctx, j, true)
+		whole.merge(report)
+		errs = append(errs, err)
+	}
+	return whole, errors.Join(errs...)
+}
+
+// Recent returns up to limit reports of any replica's sweeps, newest first.
+// The last 100 of each [Job] are kept.
+func (s *Sweeper) Recent(ctx context.Context, limit int) ([]Report, error) {
+	if limit < 1 {
+		return nil, text.Invalid("the limit is %d; ask for at least one report", limit)
+	}
+	stored, err := store.Read(ctx, s.store, func(tx *store.Tx) ([][]byte, error) { return tx.SweepReports(limit) })
+	if err != nil {
+		return nil, err
+	}
+	reports := make([]Report, len(stored))
+	for i, data := range stored {
+		if err := json.Unmarshal(data, &reports[i]); err != nil {
+			return nil, fmt.Errorf("a report in process_sweep is damaged: %w", err)
+		}
+	}
+	return reports, nil
+}

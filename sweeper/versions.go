@@ -1,0 +1,49 @@
+package sweeper
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/steptable/steptable/internal/store"
+)
+
+// removeVersions deletes the old versions that no instance has, live or
+// finished. No index answers that, so it walks the table, but only when a
+// version's last known instance has gone.
+func (w *sweep) removeVersions(ctx context.Context) error {
+	spare, err := batch(ctx, w, (*store.Tx).SpareVersions)
+	if err != nil || len(spare) == 0 {
+		return err
+	}
+	newest, size := map[store.VersionID]store.Use{}, 20*w.config.BatchSize
+	for last, more := store.FirstID, true; more; {
+		after := last
+		uses, err := batch(ctx, w, func(tx *store.Tx) ([]store.Use, error) { return tx.Uses(after, size) })
+		if err != nil {
+			return err
+		}
+		for _, use := range uses {
+			newest[use.VersionID], last = use, use.ID
+		}
+		more = len(uses) > 0
+	}
+	for _, id := range spare {
+		use, used := newest[id]
+		removed := !used
+		if !w.dryRun {
+			removed, err = batch(ctx, w, func(tx *store.Tx) (bool, error) {
+				if used {
+					return false, tx.NoteUse(use)
+				}
+				return tx.RemoveVersion(id)
+			})
+		}
+		if err != nil {
+			return err
+		}
+		if removed {
+			w.found(Finding{Kind: RemovedVersion, Process: id.Process, ProcessVersion: id.Number, Detail: fmt.Sprintf("nothing uses version %d, so it is removed", id.Number)})
+		}
+	}
+	return nil
+}
