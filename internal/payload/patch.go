@@ -111,7 +111,7 @@ type object struct {
 }
 
 func parseObject(s string) *object {
-	o := &object{members: make([]node, 0, 8)}
+	o := &object{members: make([]node, 0, 4)}
 	if isObject(s) {
 		gjson.Parse(s).ForEach(func(key, value gjson.Result) bool {
 			o.members = append(o.members, node{key: key.Str, quotedKey: key.Raw, value: value.Raw})

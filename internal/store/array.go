@@ -1,6 +1,9 @@
 package store
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+)
 
 // These build an array parameter from one field of each row. They return the
 // literal as a string, which lib/pq and pgx both pass on untouched.
@@ -38,7 +41,9 @@ func array[T any](rows []T, element func([]byte, T) []byte) string {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = element(out, row)
+		if out = element(out, row); i == 0 {
+			out = slices.Grow(out, min((len(out)+len(out)/8+2)*(len(rows)-1), 1<<20)) // rows tend to be alike
+		}
 	}
 	return string(append(out, '}'))
 }

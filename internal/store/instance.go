@@ -27,6 +27,7 @@ type Instance struct {
 	Parent      Parent
 	Successor   string
 	Metadata    json.RawMessage
+	CreatedAt   machine.Time
 	// Payload is nil when it is large and nobody has needed it yet.
 	Payload json.RawMessage
 
@@ -50,23 +51,23 @@ type Parent struct {
 const instanceColumns = `i.id, i.process, i.process_version, i.business_key, i.generation, i.priority, i.version, i.status,
 	i.lease_token, i.next_attempt_at, i.parent_id, i.parent_run, i.parent_item, i.successor_id, i.metadata,
 	CASE WHEN pg_column_size(i.payload) < 1500 AND pg_column_compression(i.payload) IS NULL THEN i.payload END,
-	i.state, i.state_format, i.claimed_at`
+	i.state, i.state_format, i.claimed_at, i.created_at`
 
 // scan reads instanceColumns, and then any more.
 func (i *Instance) scan(rows *sql.Rows, more ...any) error {
 	var (
 		lease, parent, successor sql.NullString
 		run, item                sql.NullInt64
-		next, claimed            sql.NullTime
+		next, claimed, created   sql.NullTime
 	)
 	err := rows.Scan(append([]any{
 		&i.ID, &i.Process, &i.Number, &i.Key, &i.Generation, &i.Priority, &i.Revision, (*string)(&i.Status),
 		&lease, &next, &parent, &run, &item, &successor, (*[]byte)(&i.Metadata),
-		(*[]byte)(&i.Payload), &i.stored, &i.format, &claimed,
+		(*[]byte)(&i.Payload), &i.stored, &i.format, &claimed, &created,
 	}, more...)...)
 	i.Lease, i.Successor = lease.String, successor.String
 	i.Parent = Parent{ID: parent.String, Run: int(run.Int64), Item: int(item.Int64)}
-	i.NextAttempt, i.claimedAt = timeOf(next), timeOf(claimed)
+	i.NextAttempt, i.claimedAt, i.CreatedAt = timeOf(next), timeOf(claimed), timeOf(created)
 	return err
 }
 

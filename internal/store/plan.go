@@ -23,6 +23,8 @@ type Write struct {
 
 	state          []byte
 	payloadChanged bool
+	// changes holds each log entry's change as JSON.
+	changes [][]byte
 	// mail is what the plan delivers. Only a plan made under the lock has any.
 	mail   []message
 	locked bool
@@ -50,7 +52,8 @@ func (s *Store) planned(before, after *Instance, effects machine.Effects, now ma
 	if after.Lease == "" || w.Status.Final() {
 		w.Release(0)
 	}
-	for _, entry := range effects.Log {
+	w.changes = make([][]byte, len(effects.Log))
+	for i, entry := range effects.Log {
 		if len(entry.Change) == 0 {
 			continue
 		}
@@ -58,6 +61,10 @@ func (s *Store) planned(before, after *Instance, effects machine.Effects, now ma
 			return nil, ErrPayloadNeeded
 		}
 		after.Payload, w.payloadChanged = entry.Change.Apply(after.Payload), true
+		var err error
+		if w.changes[i], err = json.Marshal(entry.Change); err != nil {
+			return nil, fmt.Errorf("%w: %w", errUnstorable, err)
+		}
 	}
 	if w.payloadChanged && len(after.Payload) > s.MaxPayload {
 		// PostgreSQL hands JSON back with spaces, which do not count.
@@ -87,11 +94,6 @@ func (w *Write) Release(notBefore machine.Time) {
 func (w *Write) Simple() bool { return len(w.Family)+len(w.Offers) == 0 }
 
 // Size is roughly how many bytes the write sends.
-func (w *Write) Size() int {
-	if w.payloadChanged {
-		return len(w.state) + len(w.After.Payload)
-	}
-	return len(w.state)
-}
+func (w *Write) Size() int { return len(w.state) + len(w.changedPayload()) }
 
 func (w *Write) completes() bool { return w.Status == machine.StatusDone && !w.Before.Status.Final() }

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"database/sql"
+	"maps"
+	"slices"
 )
 
 // Prepare has the statements that every step runs prepared on each connection,
@@ -16,7 +18,7 @@ func (s *Store) Prepare(ctx context.Context) (release func(), err error) {
 			_ = statement.Close()
 		}
 	}
-	for _, template := range []string{insertSQL, pollSQL, claimSQL, lockToFinishSQL, writeSQL} {
+	for _, template := range slices.AppendSeq([]string{insertSQL, pollSQL, claimSQL, lockToFinishSQL}, maps.Values(writeStatements)) {
 		statement, err := s.db.PrepareContext(ctx, s.SQL(template)) //nolint:sqlclosecheck // release closes it
 		if err != nil {
 			release()

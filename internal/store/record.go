@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
@@ -40,6 +41,20 @@ const recordColumns = `i.id, i.process, i.process_version AS version, i.business
 	i.next_attempt_at, i.created_at, i.updated_at, i.finished_at`
 
 const selectRecords = `SELECT ` + recordColumns + `, i.payload FROM {s}.process_instance i `
+
+// Ending returns the row as this write left it, if the write finished the
+// instance for good and has its payload. That saves a caller who waits a read.
+func (w *Write) Ending() (Record, bool) {
+	i := w.After
+	if !w.Status.Final() || w.Before.Status.Final() || !w.Simple() || i.Payload == nil {
+		return Record{}, false
+	}
+	return Record{
+		ID: i.ID, Process: i.Process, Version: i.Number, Key: i.Key, Generation: i.Generation, Priority: i.Priority, Revision: i.Revision,
+		Status: w.Status, Reason: w.Reason, ParentID: i.Parent.ID, Payload: slices.Clone(i.Payload),
+		CreatedAt: i.CreatedAt.Std(), UpdatedAt: w.Now.Std(), FinishedAt: sql.NullTime{Time: w.Now.Std(), Valid: true},
+	}, true
+}
 
 // Record returns the instance with this id.
 func (tx *Tx) Record(id string) (Record, error) {

@@ -27,7 +27,7 @@ func newSettings(patience time.Duration) settings {
 		statementTimeout.Milliseconds(), lockTimeout.Milliseconds(), patience.Milliseconds())
 	// The engine's statements all look rows up by key. Queue tables change size
 	// faster than their statistics, so the planner is left no other choice.
-	return settings{read: read, write: read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"}
+	return settings{read: read, write: read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL plan_cache_mode = force_generic_plan"}
 }
 
 // Source is where a transaction's connection comes from: the host's pool,

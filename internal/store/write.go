@@ -1,8 +1,9 @@
 package store
 
 import (
-	"encoding/json"
+	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/lib/pq"
 
@@ -26,28 +27,36 @@ WITH updated AS (
 		lease_token = CASE WHEN w.keep THEN i.lease_token END,
 		next_attempt_at = CASE WHEN w.keep THEN i.next_attempt_at ELSE {at nullif(w.due, 0)} END,
 		finished_at = CASE WHEN w.final THEN coalesce(i.finished_at, {at w.now}) END
-	FROM unnest($1::uuid[], $2::bigint[], $3::text[], $4::bool[], $5::bool[], $6::bool[], $7::bool[], $8::bigint[], $9::bigint[],
-			$10::int[], $11::int[], $12::text[], $13::text[], $14::text[], $15::text[], $16::text[], $17::text[])
-		WITH ORDINALITY AS w(id, version, lease, unread, keep, final, undoable, now, due,
-			process_version, attempts, status, step, last_error, reason, state, payload, n),
-		LATERAL (
-			SELECT c.ctid FROM {s}.process_instance c
-			WHERE c.id = w.id AND c.version = w.version AND coalesce(c.lease_token::text, '') = w.lease
-			  AND NOT (w.unread AND EXISTS (SELECT FROM {s}.process_inbox m WHERE m.instance_id = w.id AND m.delivered_at IS NULL OFFSET 0))
-			FOR NO KEY UPDATE SKIP LOCKED
-		) locked
+	FROM ({writes}) w, LATERAL (
+		SELECT c.ctid FROM {s}.process_instance c
+		WHERE c.id = w.id AND c.version = w.version AND coalesce(c.lease_token, '` + FirstID + `') = w.lease
+		  AND NOT (w.unread AND EXISTS (SELECT FROM {s}.process_inbox m WHERE m.instance_id = w.id AND m.delivered_at IS NULL OFFSET 0))
+		FOR NO KEY UPDATE SKIP LOCKED
+	) locked
 	WHERE i.ctid = locked.ctid
-	RETURNING w.n
+	RETURNING i.id
 ), logged AS (
 	INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, duration, run, attempt, step, outcome, detail, actor, change)
-	SELECT ($1::uuid[])[l.n], l.seq, {at ($8::bigint[])[l.n]}, nullif(l.duration, 0) * interval '1 microsecond', nullif(l.run, 0), nullif(l.attempt, 0),
+	SELECT l.id, l.seq, {at l.now}, nullif(l.duration, 0) * interval '1 microsecond', nullif(l.run, 0), nullif(l.attempt, 0),
 		l.step, l.outcome, nullif(l.detail, ''), nullif(l.actor, ''), nullif(l.change, '')::jsonb
-	FROM unnest($18::int[], $19::int[], $20::bigint[], $21::int[], $22::int[], $23::text[], $24::text[], $25::text[], $26::text[], $27::text[])
-		AS l(n, seq, duration, run, attempt, step, outcome, detail, actor, change)
-	WHERE (l.n::bigint IN (SELECT n FROM updated)) IS TRUE -- this form is hashed
+	FROM ({entries}) l
+	WHERE (l.id IN (SELECT id FROM updated)) IS TRUE -- this form is hashed
 	RETURNING instance_id, seq
 ), ` + publishSQL + `
-SELECT n FROM updated`
+SELECT id FROM updated`
+
+// shape says which of a write's two tables has exactly one row.
+type shape struct{ oneWrite, oneEntry bool }
+
+var writeStatements = func() map[shape]string {
+	all := map[shape]string{}
+	for _, s := range []shape{{false, false}, {false, true}, {true, false}, {true, true}} {
+		all[s] = strings.NewReplacer(
+			"{writes}", writeColumns.source(1, s.oneWrite),
+			"{entries}", entryColumns.source(1+len(writeColumns), s.oneEntry)).Replace(writeSQL)
+	}
+	return all
+}()
 
 // publishSQL queues the entries of a CTE named logged for every subscriber.
 const publishSQL = `published AS (
@@ -70,22 +79,17 @@ func (tx *Tx) Write(writes ...*Write) ([]bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	args, err := writeArgs(ready)
+	updated, err := tx.update(ready)
 	if err != nil {
 		return nil, err
 	}
-	positions, err := Column[int](tx, writeSQL, args...)
-	if err != nil {
-		return nil, err
-	}
-	done := make([]*Write, len(positions))
-	isDone := make(map[*Write]bool, len(positions))
-	for i, n := range positions {
-		done[i], isDone[ready[n-1]] = ready[n-1], true
-	}
+	slices.Sort(updated)
+	done := make([]*Write, 0, len(updated))
 	stored := make([]bool, len(writes))
 	for i, w := range writes {
-		if stored[i] = isDone[w]; !stored[i] && w.locked {
+		if _, stored[i] = slices.BinarySearch(updated, w.Before.ID); stored[i] {
+			done = append(done, w)
+		} else if w.locked {
 			return nil, ErrBusy // its mail is marked as delivered, so the transaction must not commit
 		}
 	}
@@ -120,59 +124,63 @@ func (tx *Tx) excludeCancels(writes []*Write) ([]*Write, error) {
 	}), nil
 }
 
-func writeArgs(writes []*Write) ([]any, error) {
-	type line struct {
-		n      int
-		change []byte
-		*machine.Entry
-	}
-	lines := make([]line, 0, len(writes))
-	for i, w := range writes {
-		for j := range w.Log {
-			l := line{n: i + 1, Entry: &w.Log[j]}
-			if len(l.Change) > 0 {
-				var err error
-				if l.change, err = json.Marshal(l.Change); err != nil {
-					return nil, err
-				}
-			}
-			lines = append(lines, l)
+// update runs writeSQL, and returns the ids that it wrote.
+func (tx *Tx) update(writes []*Write) ([]string, error) {
+	entries := make([]logged, 0, len(writes)+1)
+	for _, w := range writes {
+		for i := range w.Log {
+			entries = append(entries, logged{w, &w.Log[i], w.changes[i]})
 		}
 	}
-	return []any{
-		texts(writes, func(w *Write) string { return w.Before.ID }),
-		ints(writes, func(w *Write) int64 { return w.Before.Revision }),
-		texts(writes, func(w *Write) string { return w.Before.Lease }),
-		bools(writes, func(w *Write) bool { return !w.locked || w.completes() }),
-		bools(writes, func(w *Write) bool { return w.After.Lease != "" }),
-		bools(writes, func(w *Write) bool { return w.Status.Final() }),
-		bools(writes, (*Write).undoable),
-		ints(writes, func(w *Write) machine.Time { return w.Now }),
-		ints(writes, func(w *Write) machine.Time { return w.After.NextAttempt }),
-		ints(writes, func(w *Write) int { return w.After.Number }),
-		ints(writes, func(w *Write) int { return w.Attempts }),
-		texts(writes, func(w *Write) machine.Status { return w.Status }),
-		texts(writes, func(w *Write) string { return w.Step }),
-		texts(writes, func(w *Write) string { return w.LastError }),
-		texts(writes, func(w *Write) string { return w.Reason }),
-		texts(writes, func(w *Write) []byte { return w.state }),
-		texts(writes, func(w *Write) []byte {
-			if w.payloadChanged {
-				return w.After.Payload
-			}
-			return nil
-		}),
-		ints(lines, func(l line) int { return l.n }),
-		ints(lines, func(l line) int { return l.Seq }),
-		ints(lines, func(l line) int64 { return l.Duration.Microseconds() }),
-		ints(lines, func(l line) int { return l.Run }),
-		ints(lines, func(l line) int { return l.Attempt }),
-		texts(lines, func(l line) string { return l.Step }),
-		texts(lines, func(l line) string { return l.Outcome }),
-		texts(lines, func(l line) string { return l.Detail }),
-		texts(lines, func(l line) string { return l.Actor }),
-		texts(lines, func(l line) []byte { return l.change }),
-	}, nil
+	args := entryColumns.appendArgs(writeColumns.appendArgs(nil, writes), entries)
+	return Column[string](tx, writeStatements[shape{len(writes) == 1, len(entries) == 1}], args...)
+}
+
+var writeColumns = table[*Write]{
+	textColumn("id", "uuid", func(w *Write) string { return w.Before.ID }),
+	intColumn("version", "bigint", func(w *Write) int64 { return w.Before.Revision }),
+	textColumn("lease", "uuid", func(w *Write) string { return cmp.Or(w.Before.Lease, FirstID) }),
+	boolColumn("unread", func(w *Write) bool { return !w.locked || w.completes() }),
+	boolColumn("keep", func(w *Write) bool { return w.After.Lease != "" }),
+	boolColumn("final", func(w *Write) bool { return w.Status.Final() }),
+	boolColumn("undoable", (*Write).undoable),
+	intColumn("now", "bigint", func(w *Write) machine.Time { return w.Now }),
+	intColumn("due", "bigint", func(w *Write) machine.Time { return w.After.NextAttempt }),
+	intColumn("process_version", "int", func(w *Write) int { return w.After.Number }),
+	intColumn("attempts", "int", func(w *Write) int { return w.Attempts }),
+	textColumn("status", "text", func(w *Write) machine.Status { return w.Status }),
+	textColumn("step", "text", func(w *Write) string { return w.Step }),
+	textColumn("last_error", "text", func(w *Write) string { return w.LastError }),
+	textColumn("reason", "text", func(w *Write) string { return w.Reason }),
+	textColumn("state", "text", func(w *Write) []byte { return w.state }),
+	textColumn("payload", "text", (*Write).changedPayload),
+}
+
+type logged struct {
+	write *Write
+	*machine.Entry
+	change []byte
+}
+
+var entryColumns = table[logged]{
+	textColumn("id", "uuid", func(l logged) string { return l.write.Before.ID }),
+	intColumn("now", "bigint", func(l logged) machine.Time { return l.write.Now }),
+	intColumn("seq", "int", func(l logged) int { return l.Seq }),
+	intColumn("duration", "bigint", func(l logged) int64 { return l.Duration.Microseconds() }),
+	intColumn("run", "int", func(l logged) int { return l.Run }),
+	intColumn("attempt", "int", func(l logged) int { return l.Attempt }),
+	textColumn("step", "text", func(l logged) string { return l.Step }),
+	textColumn("outcome", "text", func(l logged) string { return l.Outcome }),
+	textColumn("detail", "text", func(l logged) string { return l.Detail }),
+	textColumn("actor", "text", func(l logged) string { return l.Actor }),
+	textColumn("change", "text", func(l logged) []byte { return l.change }),
+}
+
+func (w *Write) changedPayload() []byte {
+	if w.payloadChanged {
+		return w.After.Payload
+	}
+	return nil
 }
 
 func (w *Write) undoable() bool { return w.Status == machine.StatusDone && len(w.After.State.Undo) > 0 }

@@ -16,14 +16,14 @@ func (w *Worker) Drive(ctx context.Context, process, key, id string) error {
 	if err := w.checkPool(); err != nil {
 		return err
 	}
-	changed, stop := w.watchers.watch(process, key)
+	watcher, stop := w.watchers.watch(process, key)
 	defer stop()
 	for pause := time.Millisecond; ; pause = min(2*pause, w.PollInterval) {
 		idle, err := w.driveOnce(ctx, id)
 		if idle || err != nil && !errors.Is(err, store.ErrBusy) {
 			return err
 		}
-		sleep(ctx, pause, changed)
+		sleep(ctx, pause, watcher.changed)
 	}
 }
 

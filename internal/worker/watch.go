@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
@@ -12,25 +13,31 @@ import (
 
 type watchKey struct{ process, key string }
 
-// watchers are the callers that wait for an instance to come to rest.
-type watchers struct {
-	mu    sync.Mutex
-	bells map[watchKey][]bell
+// watcher is a caller that waits for an instance to come to rest.
+type watcher struct {
+	changed bell
+	// last is the write that rang the bell.
+	last atomic.Pointer[store.Write]
 }
 
-func (ws *watchers) watch(process, key string) (changed bell, stop func()) {
-	k, b := watchKey{process, key}, newBell()
+type watchers struct {
+	mu    sync.Mutex
+	byKey map[watchKey][]*watcher
+}
+
+func (ws *watchers) watch(process, key string) (_ *watcher, stop func()) {
+	k, w := watchKey{process, key}, &watcher{changed: newBell()}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if ws.bells == nil {
-		ws.bells = map[watchKey][]bell{}
+	if ws.byKey == nil {
+		ws.byKey = map[watchKey][]*watcher{}
 	}
-	ws.bells[k] = append(ws.bells[k], b)
-	return b, func() {
+	ws.byKey[k] = append(ws.byKey[k], w)
+	return w, func() {
 		ws.mu.Lock()
 		defer ws.mu.Unlock()
-		if ws.bells[k] = slices.DeleteFunc(ws.bells[k], func(other bell) bool { return other == b }); len(ws.bells[k]) == 0 {
-			delete(ws.bells, k)
+		if ws.byKey[k] = slices.DeleteFunc(ws.byKey[k], func(other *watcher) bool { return other == w }); len(ws.byKey[k]) == 0 {
+			delete(ws.byKey, k)
 		}
 	}
 }
@@ -38,13 +45,14 @@ func (ws *watchers) watch(process, key string) (changed bell, stop func()) {
 func (ws *watchers) hear(news *store.News) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if len(ws.bells) == 0 {
+	if len(ws.byKey) == 0 {
 		return
 	}
-	for _, w := range news.Writes {
-		if w.After.Lease == "" || w.Status == machine.StatusFailed {
-			for _, b := range ws.bells[watchKey{w.After.Process, w.After.Key}] {
-				b.ring()
+	for _, write := range news.Writes {
+		if write.After.Lease == "" || write.Status == machine.StatusFailed {
+			for _, w := range ws.byKey[watchKey{write.After.Process, write.After.Key}] {
+				w.last.Store(write)
+				w.changed.ring()
 			}
 		}
 	}
@@ -53,15 +61,20 @@ func (ws *watchers) hear(news *store.News) {
 // Await returns the latest generation of a key once it has finished or parked.
 // It waits out a database outage.
 func (w *Worker) Await(ctx context.Context, process, key string) (store.Record, error) {
-	changed, stop := w.watchers.watch(process, key)
+	watcher, stop := w.watchers.watch(process, key)
 	defer stop()
 	for pause := soon; ; pause = min(2*pause, max(w.PollInterval, 500*time.Millisecond)) {
 		record, err := store.Read(ctx, w.Store, func(tx *store.Tx) (store.Record, error) { return tx.Latest(process, key) })
 		if err == nil && (record.Status.Final() || record.Status == machine.StatusFailed) || err != nil && !store.Passing(err) {
 			return record, err
 		}
-		if sleep(ctx, pause, changed); ctx.Err() != nil {
+		if sleep(ctx, pause, watcher.changed); ctx.Err() != nil {
 			return record, ctx.Err()
+		}
+		if write := watcher.last.Load(); write != nil && write.After.ID == record.ID {
+			if ending, ok := write.Ending(); ok {
+				return ending, nil
+			}
 		}
 	}
 }

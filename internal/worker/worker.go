@@ -33,6 +33,8 @@ type Config struct {
 	Logger          *slog.Logger
 	Middleware      []Middleware
 	Prepare         bool
+	// ListenDSN, if set, turns on wake-ups between replicas.
+	ListenDSN string
 }
 
 // Worker runs the instances of one schema.
@@ -40,8 +42,9 @@ type Worker struct {
 	Store *store.Store
 	Config
 
-	catalog  catalog
-	watchers watchers
+	catalog   catalog
+	watchers  watchers
+	announcer announcer
 	// quarantine is held by the one instance that is suspected of killing workers.
 	quarantine chan struct{}
 	// abandoned counts the handlers that are still running long after their timeout.
@@ -86,6 +89,9 @@ func (w *Worker) Run(ctx context.Context) error {
 	var heart, duties sync.WaitGroup
 	heart.Go(func() { w.beat(alive, p) })
 	duties.Go(func() { w.deliverOnCall(ctx, p) })
+	if w.ListenDSN != "" {
+		duties.Go(func() { w.listen(ctx, p) })
+	}
 	p.run(ctx)
 	duties.Wait()
 
@@ -145,6 +151,9 @@ func (w *Worker) hear(news *store.News) {
 		c.hear(news)
 	}
 	w.watchers.hear(news)
+	if w.ListenDSN != "" && leavesWork(news, p) {
+		w.announcer.announce(w.Store, news.Uncommitted)
+	}
 }
 
 // trouble logs a failure that will be tried again, unless it is only the end of ctx.
