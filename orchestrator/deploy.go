@@ -49,7 +49,8 @@ func (e *Engine) ServeFiles(handlers FileHandlers) error {
 // Deploy stores all the processes of a file, or none, and returns their
 // versions in the file's order. New instances start on them on every replica;
 // running ones stay on theirs. A file that was deployed before gets its old
-// version numbers, and is the current one again.
+// version numbers, and is the current one again. Its timer starts become
+// schedules, in place of those of the version before.
 func (e *Engine) Deploy(ctx context.Context, file File) ([]Deployment, error) {
 	loaded := unbox(file)
 	graphs := loaded.All()
@@ -69,6 +70,10 @@ func (e *Engine) Deploy(ctx context.Context, file File) ([]Deployment, error) {
 		return nil, fmt.Errorf("deploy: %w", err)
 	}
 	e.worker.RefreshCatalog()
+	select {
+	case e.scheduled <- struct{}{}:
+	default:
+	}
 	var deployments []Deployment
 	for _, g := range loaded.Processes {
 		d := Deployment{Process: g.Process, Version: versions[g.Process].Number, Missing: e.worker.Missing(versions[g.Process])}
@@ -87,7 +92,10 @@ func install(tx *store.Tx, graphs []*graph.Graph) (map[string]*store.Version, er
 	versions := map[string]*store.Version{}
 	for _, g := range slices.SortedFunc(slices.Values(graphs), func(a, b *graph.Graph) int { return cmp.Compare(a.Process, b.Process) }) {
 		var err error
-		if versions[g.Process], err = tx.Register(g); err != nil {
+		if versions[g.Process], err = tx.Register(g); err == nil {
+			err = tx.SetTimerStarts(g)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("process %q: %w", g.Process, err)
 		}
 	}

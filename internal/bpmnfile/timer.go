@@ -8,9 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/robfig/cron/v3"
-
-	"github.com/steptable/steptable/internal/deffile"
+	"github.com/steptable/steptable/internal/cronspec"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/recipe"
 	"github.com/steptable/steptable/internal/text"
@@ -84,6 +82,9 @@ func (b *builder) schedule(e, definition *element) string {
 		return ""
 	}
 	spec, err := cronOf(value)
+	if err == nil {
+		_, err = cronspec.Parse(spec, "")
+	}
 	if err != nil {
 		b.Fault(e.Place, "cannot start on the cycle %q: %v", text.Cut(value, 80), err)
 	}
@@ -105,7 +106,7 @@ func cronOf(cycle string) (string, error) {
 	if len(fields) == 6 {
 		return fromSixFields(fields)
 	}
-	return checkCron(fields)
+	return strings.Join(fields, " "), nil
 }
 
 var (
@@ -123,19 +124,8 @@ func fromSixFields(fields []string) (string, error) {
 		return "", errors.New("its first field, the seconds, must be 0; or write it like R/PT30S")
 	case strings.ContainsAny(fields[5], "0123456789"):
 		return "", errors.New("engines number the weekdays differently; name them, as in MON-FRI")
+	case strings.Trim(fields[3], "*?") != "" && strings.Trim(fields[5], "*?") != "":
+		return "", errors.New("engines differ on a day of the month together with a weekday; make one of them ?")
 	}
-	return checkCron(fields[1:])
-}
-
-func checkCron(fields []string) (string, error) {
-	spec := strings.Join(fields, " ")
-	// The parser panics on a time zone with nothing after it.
-	if strings.Contains(spec, "TZ=") || deffile.IsComputed(spec) {
-		return "", errors.New("write a fixed cron expression, in UTC")
-	}
-	schedule, err := cron.ParseStandard(spec)
-	if err == nil && schedule.Next(time.Unix(0, 0).UTC()).IsZero() {
-		err = errors.New("no day matches it")
-	}
-	return spec, err
+	return strings.Join(fields[1:], " "), nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/steps/files"
@@ -125,5 +126,20 @@ func TestMessageStart(t *testing.T) {
 	must(r.process().SignalWithStart(t.Context(), "k", []byte(`{}`), message("paid", `{"x": 1}`)))
 	if got := r.rest("k"); r.calls() != "b(1)" || got.CurrentStep != "again" {
 		t.Errorf("ran %q and is %s at %q", r.calls(), got.Status, got.CurrentStep)
+	}
+}
+
+func TestTimerStartFollowsTheDeployedVersion(t *testing.T) {
+	r := newRig(t)
+	r.record("a", "b")
+	r.deploy(bpmn(`<startEvent id="nightly">` + timer("timeCycle", "0 30 2 * * ?") + `</startEvent><work id="a"/><work id="b"/>[[start a]][[nightly b]]`))
+	r.advance(day)
+	pgtest.Eventually(t, "the slot has run", func() bool { return r.calls() != "" })
+	if got := r.rest("nightly@2031-01-02T02:30:00Z"); r.calls() != "b" || got.Status != orchestrator.StatusDone {
+		t.Errorf("ran %q and is %s", r.calls(), got.Status)
+	}
+	r.deploy(bpmn(""))
+	if left := must(r.Schedules(t.Context())); len(left) != 0 {
+		t.Errorf("a version without a timer left %+v", left)
 	}
 }
