@@ -9,6 +9,8 @@ import (
 type Serving struct {
 	VersionID
 	Missing []string `json:"missing,omitempty"`
+	// Registered marks the version that the worker's binary defines, which the sweeper must keep.
+	Registered bool `json:"registered,omitempty"`
 }
 
 // Heartbeat records a worker as alive for the given time, and forgets those that died long ago.

@@ -146,7 +146,8 @@ func (w *Worker) survey(tx *store.Tx) ([]store.Serving, error) {
 	}
 	servings := make([]store.Serving, len(ids))
 	for i, id := range ids {
-		servings[i].VersionID = id
+		own := w.OwnVersion(id.Process)
+		servings[i].VersionID, servings[i].Registered = id, own != nil && own.VersionID == id
 		switch v, err := tx.Version(id); {
 		case store.Unreadable(err):
 			servings[i].Missing = []string{err.Error()}
