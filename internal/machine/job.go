@@ -81,7 +81,7 @@ func (m *machine) startJob(t *Token, phase Phase) {
 
 // Runnable reports whether t has a job that a worker may open when it is due.
 func (s *State) Runnable(t *Token) bool {
-	return t.Phase.HasJob() && !t.Open && !t.Parked && !s.Paused && !s.Stopping(t)
+	return t.Phase.HasJob() && !t.Open && !t.Parked && !s.Paused && (!s.Stopping(t) || s.owesResult(t))
 }
 
 func (m *machine) openDueJobs() {
@@ -106,7 +106,7 @@ func (s *State) OpenAttempts() []Attempt {
 	var open []Attempt
 	for _, t := range s.Tokens {
 		if t.Open {
-			open = append(open, Attempt{AttemptID{t.Run, t.Try}, t, s.Stopping(t)})
+			open = append(open, Attempt{AttemptID{t.Run, t.Try}, t, s.Stopping(t) && !s.owesResult(t)})
 		}
 	}
 	return open
@@ -168,7 +168,7 @@ func (m *machine) succeed(t *Token, r Result, entry Entry) {
 		m.complete(t, entry)
 		return
 	case Accepting:
-		m.accepted(t, entry)
+		m.accepted(t, r, entry)
 		return
 	case Applying:
 		m.consume(t, entry.Change)

@@ -59,7 +59,12 @@ func (m *machine) declined(t *Token, r Result, entry Entry) {
 }
 
 // accepted completes a step whose result has been applied to the payload.
-func (m *machine) accepted(t *Token, entry Entry) { m.complete(t, entry) }
+func (m *machine) accepted(t *Token, _ Result, entry Entry) { m.complete(t, entry) }
+
+// owesResult reports whether t has an accepted result that must be applied even while it stops.
+func (s *State) owesResult(t *Token) bool {
+	return t.Phase == Accepting && !t.Parked && !t.Doubt && (s.Stop == nil || !s.Stop.Hard)
+}
 
 // withdrawOffer calls t's work back, and reports whether nothing more is to be heard of it.
 func (m *machine) withdrawOffer(t *Token, _ bool) bool {
