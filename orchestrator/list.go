@@ -112,14 +112,16 @@ type Count struct {
 	AtLeast bool `json:"at_least,omitempty"`
 }
 
-// Count counts the instances that match, up to 10,000 and for as long as [Engine.List] would search.
+// Count counts the instances that match, up to 10,000. Like [Engine.List], it stops a long search early.
 func (e *Engine) Count(ctx context.Context, filter Filter) (Count, error) {
 	f, err := filter.checked()
 	if err != nil {
 		return Count{}, err
 	}
-	found, err := store.Read(ctx, e.store, func(tx *store.Tx) (store.Found, error) { return tx.Search(f, store.Cursor{}, maxCount) })
-	return Count{N: len(found.IDs), AtLeast: found.Next.ID != ""}, err
+	return store.Read(ctx, e.store, func(tx *store.Tx) (count Count, err error) {
+		count.N, count.AtLeast, err = tx.Count(f, maxCount)
+		return count, err
+	})
 }
 
 var allStatuses = []Status{StatusPaused, StatusFailed, StatusCompensating, StatusRunning, StatusWaiting, StatusDone, StatusCompensated, StatusCancelled}

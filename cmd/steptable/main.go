@@ -110,7 +110,7 @@ func (c *cli) root() *cobra.Command {
 	}
 	group("Look", c.find(), c.show(), c.list(), c.processes())
 	group("Repair", c.repairs()...)
-	group("Operate", c.migrate(), c.check(), c.deploy(), c.start(), c.migrateInstances())
+	group("Operate", c.migrate(), c.check(), c.deploy(), c.start(), c.migrateInstances(), c.sweep())
 	return root
 }
 

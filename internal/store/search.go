@@ -12,7 +12,11 @@ import (
 
 const (
 	// A search reads one index in windows that grow to maxWindow rows, until it has enough or its time is up.
-	maxWindow    = 8192
+	maxWindow = 8192
+	// maxPayloadWindow is smaller because each of its rows may be a megabyte to read.
+	maxPayloadWindow = 1024
+	// countWindow is how many live rows a count reads.
+	countWindow  = 100_000
 	searchBudget = 250 * time.Millisecond
 	// idSkew is how far the clock that made an id may be from the database's.
 	idSkew = 10 * time.Minute
@@ -117,6 +121,8 @@ const (
 		WHERE id < $13::uuid AND id >= coalesce(nullif($14, ''), '` + FirstID + `')::uuid ORDER BY id DESC LIMIT $15`
 )
 
+const walkSettingsSQL = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL max_parallel_workers_per_gather = 0`
+
 // walk chooses the index that narrows the search most.
 func (f *Filter) walk() string {
 	switch {
@@ -134,7 +140,7 @@ func (f *Filter) walk() string {
 
 // Search returns the ids of up to limit instances that match and follow the cursor.
 func (tx *Tx) Search(f Filter, after Cursor, limit int) (Found, error) {
-	if _, err := tx.Exec(`SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL max_parallel_workers_per_gather = 0`); err != nil {
+	if _, err := tx.Exec(walkSettingsSQL); err != nil {
 		return Found{}, err
 	}
 	walk, began := f.walk(), time.Now()
@@ -151,7 +157,11 @@ func (tx *Tx) Search(f Filter, after Cursor, limit int) (Found, error) {
 			SELECT id, place, row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, ` + matchSQL + ` AS matches FROM (` + walk + `) i
 		) seen WHERE matches OR n = $15 LIMIT $16`
 	var found Found
-	for window := min(limit+1, maxWindow); ; window = min(4*window, maxWindow) {
+	widest := maxWindow
+	if len(f.PayloadPath) > 0 {
+		widest = maxPayloadWindow
+	}
+	for window := min(limit+1, widest); ; window = min(4*window, widest) {
 		rows, err := Select[struct {
 			Cursor
 			Matches, Last bool
@@ -171,11 +181,34 @@ func (tx *Tx) Search(f Filter, after Cursor, limit int) (Found, error) {
 		if len(rows) == 0 || !rows[len(rows)-1].Last {
 			return found, nil
 		}
-		if window == maxWindow && time.Since(began) > searchBudget {
+		if window == widest && time.Since(began) > searchBudget {
 			found.Next, found.Partial = after, len(found.IDs) < limit
 			return found, nil
 		}
 	}
+}
+
+// Count counts up to limit instances that match, and reports whether there may be more.
+func (tx *Tx) Count(f Filter, limit int) (n int, more bool, err error) {
+	if f.walk() != walkLiveSQL || len(f.PayloadPath) > 0 {
+		found, err := tx.Search(f, Cursor{}, limit)
+		return len(found.IDs), found.Next.ID != "", err
+	}
+	if _, err := tx.Exec(walkSettingsSQL); err != nil {
+		return 0, false, err
+	}
+	// A count needs no order, which saves merging the lanes.
+	row, err := Get[struct {
+		N    int
+		Last bool
+	}](tx, `
+		SELECT count(*) FILTER (WHERE matches) AS n, coalesce(bool_or(n = $13), false) AS last FROM (
+			SELECT * FROM (
+				SELECT row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, `+matchSQL+` AS matches FROM {s}.process_instance i
+				WHERE finished_at IS NULL AND status = ANY($5) AND ($3 = '' OR process = $3) AND ($4 = 0 OR process_version = $4) LIMIT $13
+			) seen WHERE matches OR n = $13 LIMIT $14
+		) kept`, append(f.args(), countWindow, limit+1)...)
+	return min(row.N, limit), row.Last || row.N > limit, err
 }
 
 // idRange narrows a walk of the primary key to a range of time, which ids begin
