@@ -42,7 +42,6 @@ func (p *Process[P]) Await(ctx context.Context, businessKey string) (Result[P], 
 //
 // Each step commits by itself, and the engine need not be running. If ctx ends
 // first, nothing is cancelled: the running step finishes, and workers carry on.
-// Handlers see ctx's values.
 func (p *Process[P]) Drive(ctx context.Context, businessKey string) (Result[P], error) {
 	record, err := p.outsideTx(ctx, "Drive", businessKey)
 	for driven := ""; err == nil && record.ID != driven; { // again after a hand-over to itself

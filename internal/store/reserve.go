@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/jmoiron/sqlx"
 )
@@ -11,7 +12,8 @@ import (
 type Reserve struct {
 	store *Store
 	// slots holds the idle connections, and nil for each one yet to be opened.
-	slots chan *sqlx.Conn
+	slots  chan *sqlx.Conn
+	closed atomic.Bool
 }
 
 // Reserve returns a reserve of n connections, which open when first needed.
@@ -35,8 +37,9 @@ func (r *Reserve) Fill(ctx context.Context) error {
 	return nil
 }
 
-// Close returns the idle connections to the pool.
+// Close returns the connections to the pool: the idle ones now, the others when they are given back.
 func (r *Reserve) Close() {
+	r.closed.Store(true)
 	for range cap(r.slots) {
 		select {
 		case conn := <-r.slots:
@@ -65,4 +68,8 @@ func (r *Reserve) take(ctx context.Context) (*sqlx.Conn, error) {
 	return conn, err
 }
 
-func (r *Reserve) give(conn *sqlx.Conn) { r.slots <- conn }
+func (r *Reserve) give(conn *sqlx.Conn) {
+	if r.slots <- conn; r.closed.Load() {
+		r.Close()
+	}
+}

@@ -36,19 +36,25 @@ func (s *Store) BeginStep(ctx context.Context, timeout time.Duration) (*StepTx, 
 	if err != nil {
 		return nil, err
 	}
-	background := context.WithoutCancel(ctx)
-	tx, err := conn.BeginTxx(background, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-	if err != nil {
-		discard(conn)
-		return nil, err
+	step := &StepTx{store: s, conn: conn}
+	ctx, cancel := context.WithTimeout(ctx, s.Patience)
+	defer cancel()
+	err, finished := await(ctx, func() error { return step.begin(min(timeout, 24*time.Hour) + s.Patience) }, step.rollback)
+	if !finished {
+		return nil, ctx.Err()
 	}
-	step := &StepTx{Tx: tx, store: s, conn: conn}
-	idle := min(timeout, 24*time.Hour) + s.Patience
-	if _, err := tx.ExecContext(background, fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d; %s", idle.Milliseconds(), armSQL)); err != nil {
+	if err != nil {
 		step.Rollback()
 		return nil, err
 	}
 	return step, nil
+}
+
+func (t *StepTx) begin(idle time.Duration) (err error) {
+	if t.Tx, err = t.conn.BeginTxx(context.Background(), &sql.TxOptions{Isolation: sql.LevelReadCommitted}); err == nil {
+		_, err = t.Tx.Exec(fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d; %s", idle.Milliseconds(), armSQL))
+	}
+	return err
 }
 
 // TakeBack ends the handler's use of the transaction.
@@ -81,8 +87,15 @@ func (t *StepTx) Commit(ctx context.Context, write func(*Tx) (*Write, error)) (*
 	return result.value, result.err
 }
 
-// Rollback ends the transaction with no effect.
-func (t *StepTx) Rollback() { t.release(t.Tx.Rollback() != nil) }
+// Rollback ends the transaction with no effect. It does not wait long for a
+// silent network, or for a statement that an abandoned handler is stuck in.
+func (t *StepTx) Rollback() {
+	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
+	defer cancel()
+	await(ctx, func() struct{} { t.rollback(); return struct{}{} }, func() {})
+}
+
+func (t *StepTx) rollback() { t.release(t.Tx == nil || t.Tx.Rollback() != nil) }
 
 func (t *StepTx) release(lost bool) {
 	if lost {

@@ -81,7 +81,7 @@ func (a *attempt) run() {
 		if r.Outcome == machine.Failed && a.Token.Phase != machine.Acting && a.Token.Phase != machine.Assigning && a.Token.Phase != machine.Listing {
 			r.Outcome = machine.Parked // a function of the payload alone would fail again
 		}
-		if !a.end(r, true) {
+		if !a.end(r) {
 			a.crew.abandoned.Add(-1)
 		}
 	}()
@@ -124,14 +124,14 @@ func (a *attempt) abandon() {
 	if errors.Is(context.Cause(a.ctx), errShutdown) {
 		r = machine.Result{Outcome: machine.Interrupted, Error: "the worker shut down and the handler ignored its context"}
 	}
-	if a.end(report{Result: r}, false) {
+	if a.end(report{Result: r}) {
 		a.crew.abandoned.Add(1)
 		a.info().Logger.Error("steptable: handler abandoned because it ignores its context", "error", r.Error)
 	}
 }
 
 // end sends the attempt's one report, and returns false if that has been sent already.
-func (a *attempt) end(r report, returned bool) bool {
+func (a *attempt) end(r report) bool {
 	a.mu.Lock()
 	ended, tx, leave := a.ended, a.tx, a.leave
 	a.ended, a.tx, a.leave = true, nil, nil
@@ -147,14 +147,10 @@ func (a *attempt) end(r report, returned bool) bool {
 		leave()
 	}
 
-	switch {
-	case tx == nil:
-	case !ended && r.Outcome == machine.Succeeded:
+	if !ended && r.Outcome == machine.Succeeded {
 		r.tx = tx
-	case returned:
+	} else if tx != nil {
 		a.rollBack(tx)
-	default:
-		go a.rollBack(tx) // it waits for any statement that the handler is stuck in
 	}
 	if ended {
 		return false
@@ -171,8 +167,8 @@ func (a *attempt) end(r report, returned bool) bool {
 }
 
 func (a *attempt) rollBack(tx *store.StepTx) {
-	<-a.crew.txSlots
 	tx.Rollback()
+	<-a.crew.txSlots
 }
 
 // classify turns what user code returned into an outcome.

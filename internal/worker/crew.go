@@ -153,6 +153,10 @@ func (c *crew) hear(news *store.News) {
 // shutDown lets open attempts finish, then cancels those that remain, and at
 // last gives up on holders that cannot reach the database.
 func (c *crew) shutDown(allowance time.Duration) {
+	// Calls of Drive from now on get a crew of their own.
+	c.Worker.mu.Lock()
+	c.crew = nil
+	c.Worker.mu.Unlock()
 	for _, stage := range []struct {
 		mode mode
 		wait time.Duration
@@ -166,11 +170,10 @@ func (c *crew) shutDown(allowance time.Duration) {
 		for deadline := time.Now().Add(stage.wait); !c.isVacant() && time.Now().Before(deadline); {
 			sleep(context.Background(), time.Until(deadline), c.vacant)
 		}
+		if c.isVacant() {
+			return
+		}
 	}
-	// Calls of Drive that come after Run has gone get a crew of their own.
-	c.Worker.mu.Lock()
-	c.crew = nil
-	c.Worker.mu.Unlock()
 }
 
 func (c *crew) isVacant() bool {
