@@ -21,7 +21,11 @@ import (
 	"github.com/steptable/steptable/internal/text"
 )
 
-const defaultSchema = "steptable"
+const (
+	defaultSchema = "steptable"
+	// versionTable is not goose's default, which may be the host's own in a shared schema.
+	versionTable = ".process_migration"
+)
 
 //go:embed sql/*.sql
 var embedded embed.FS
@@ -57,6 +61,10 @@ func SQL(config Config) ([]File, error) {
 			return nil, err
 		}
 		files[i] = File{Name: entry.Name(), SQL: strings.ReplaceAll(string(content), defaultSchema+".", schema+".")}
+		if i > 0 {
+			// So that the engine can tell an old schema, whichever tool installed it.
+			files[i].SQL += fmt.Sprintf("\nINSERT INTO %s.process_schema VALUES (%d);\n", schema, number(files[i]))
+		}
 	}
 	const header = "-- +goose Up\n"
 	files[0].SQL = header + createSchema(schema) + "\n\n" + strings.TrimPrefix(files[0].SQL, header)
@@ -96,7 +104,7 @@ func up(ctx context.Context, db *sql.DB, schema string, files []File) error {
 
 	var installed, byGoose bool
 	err = lock.QueryRowContext(ctx, `SELECT to_regclass($1) IS NOT NULL, to_regclass($2) IS NOT NULL`,
-		schema+".process_schema", schema+".goose_db_version").Scan(&installed, &byGoose)
+		schema+".process_schema", schema+versionTable).Scan(&installed, &byGoose)
 	if err != nil {
 		return err
 	}
@@ -106,7 +114,7 @@ func up(ctx context.Context, db *sql.DB, schema string, files []File) error {
 	if installed {
 		// Up to date needs no more than the right to read.
 		var applied int
-		if err := lock.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+schema+`.goose_db_version`).Scan(&applied); err != nil || applied >= number(files[len(files)-1]) {
+		if err := lock.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+schema+versionTable).Scan(&applied); err != nil || applied >= number(files[len(files)-1]) {
 			return err
 		}
 	}
@@ -119,7 +127,7 @@ func up(ctx context.Context, db *sql.DB, schema string, files []File) error {
 	}
 	// The provider is not closed: that would close the host's database.
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, source,
-		goose.WithDisableGlobalRegistry(true), goose.WithTableName(schema+".goose_db_version"))
+		goose.WithDisableGlobalRegistry(true), goose.WithTableName(schema+versionTable))
 	if err != nil {
 		return err
 	}

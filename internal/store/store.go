@@ -22,8 +22,9 @@ import (
 	"github.com/steptable/steptable/internal/text"
 )
 
-// schemaVersion is the oldest schema that this release can work with.
-const schemaVersion = 1
+// schemaVersion is the oldest schema that this release can work with: the
+// number of the last migration that it needs.
+const schemaVersion = 6
 
 // Options configures a Store. Zero fields take defaults.
 type Options struct {

@@ -4,6 +4,7 @@ package text
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -75,5 +76,18 @@ func CheckSchema(name string) error {
 	if name == "" || len(name) > 63 || name[0] <= '9' || strings.ContainsFunc(name, unsafe) {
 		return Invalid("schema name %q must match [a-z_][a-z0-9_]* and be at most 63 characters", Cut(name, 80))
 	}
+	if strings.HasPrefix(name, "pg_") || slices.Contains(strings.Fields(reservedWords), name) {
+		return Invalid("schema name %q is reserved by PostgreSQL; choose another", name)
+	}
 	return nil
 }
+
+// reservedWords are those of pg_get_keywords() that cannot name a schema unquoted.
+const reservedWords = `
+all analyse analyze and any array as asc asymmetric authorization binary both case cast check collate collation column
+concurrently constraint create cross current_catalog current_date current_role current_schema current_time
+current_timestamp current_user default deferrable desc distinct do else end except false fetch for foreign freeze from
+full grant group having ilike in initially inner intersect into is isnull join lateral leading left like limit
+localtime localtimestamp natural not notnull null offset on only or order outer overlaps placing primary references
+returning right select session_user similar some symmetric system_user table tablesample then to trailing true union
+unique user using variadic verbose when where window with`
