@@ -78,7 +78,11 @@ func submit[T any](ctx context.Context, e *Engine, tx Tx, f func(*store.Tx) (T, 
 		var none T
 		return none, text.Invalid("the transaction given to WithTx is nil")
 	}
-	return store.Submit(ctx, e.store, tx, f)
+	value, err := store.Submit(ctx, e.store, tx, f)
+	if store.Unstorable(err) {
+		err = text.Invalid("PostgreSQL cannot store this data: %w", err)
+	}
+	return value, err
 }
 
 func (p *Process[P]) checkKey(key string) error {

@@ -72,13 +72,13 @@ func (p *Process[P]) Cancel(ctx context.Context, businessKey, reason string) err
 
 // Retry gives a parked instance a fresh set of attempts, at the step or undo
 // where it stopped, and makes a step that is between attempts due now. With
-// nothing to retry it returns [ErrRefused].
+// nothing to retry it returns [ErrRefused], and after the end [ErrFinished].
 func (p *Process[P]) Retry(ctx context.Context, businessKey string) error {
 	record, err := p.outsideTx(ctx, "Retry", businessKey)
 	if err != nil {
 		return err
 	}
-	_, err = store.Change(ctx, p.engine.store, record.ID, func(l *store.Locked) (*store.Write, error) { return l.Plan(machine.Retry{}) })
+	_, err = store.Change(ctx, p.engine.store, record.ID, func(l *store.Locked) (*store.Write, error) { return l.Retry(machine.By{}) })
 	if err != nil {
 		return fmt.Errorf("retry %q: %w", businessKey, err)
 	}

@@ -74,6 +74,32 @@ func (tx *Tx) Latest(process, key string) (Record, error) {
 	return record, err
 }
 
+// Awaited is the latest generation of a business key, for a caller who waits for it.
+type Awaited struct {
+	Record
+	// AtRest says that it has finished, or is parked with no cancel on its way.
+	AtRest bool
+}
+
+// Awaited reads the latest generation of a business key.
+func (tx *Tx) Awaited(process, key string) (Awaited, error) {
+	record, err := tx.Latest(process, key)
+	if err != nil || record.Status != machine.StatusFailed {
+		return Awaited{record, record.Status.Final()}, err
+	}
+	cancelling, err := Value[bool](tx, `
+		SELECT EXISTS (SELECT FROM {s}.process_inbox WHERE instance_id = $1 AND delivered_at IS NULL AND kind IN ('cancel', 'terminate'))`, record.ID)
+	if err != nil {
+		return Awaited{}, err
+	}
+	// The cancel may have been delivered between the two reads, and a damaged row never takes it.
+	now, err := tx.Load(record.ID)
+	if err != nil {
+		return Awaited{}, err
+	}
+	return Awaited{record, now.Unreadable != nil || !cancelling && now.Status == machine.StatusFailed && now.Revision == record.Revision}, nil
+}
+
 // Find returns the latest instance of each process that has this business key, newest first.
 func (tx *Tx) Find(key string) ([]Record, error) {
 	return Select[Record](tx, selectRecords+`

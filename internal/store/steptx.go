@@ -65,8 +65,10 @@ func (t *StepTx) TakeBack() error {
 		return ErrTxEnded
 	case SQLState(err) == "25P02":
 		return fmt.Errorf("a statement in the step's transaction failed and the handler did not return its error: %w", err)
+	case err != nil:
+		return fmt.Errorf("the step's connection was lost, or the handler did not close the rows of a query: %w", err)
 	}
-	return err
+	return nil
 }
 
 // Commit runs write in the transaction and commits, or rolls back if it fails.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/store"
@@ -168,6 +169,11 @@ func (h *holder) adopt(w *store.Write) {
 
 // setAside takes an instance that cannot be run out of the queue.
 func (h *holder) setAside(cause error) {
+	if errors.Is(cause, graph.ErrNewerFormat) {
+		h.logger().WarnContext(h.ctx, "steptable: instance is left to a newer replica, once its lease runs out", "error", cause)
+		h.lose(cause)
+		return
+	}
 	h.logger().ErrorContext(h.ctx, "steptable: instance cannot be run and is set aside", "error", cause)
 	instance := h.instance
 	if err := store.Do(h.ctx, h.crew.work, func(tx *store.Tx) error { return tx.SetAside(instance, cause) }); err != nil {
