@@ -50,6 +50,9 @@ func (c *compiler[P]) listen(n *graph.Node, ts triggers[P]) (out ways) {
 	n.Triggers = make([]graph.Trigger, len(ts))
 	for i, t := range ts {
 		n.Triggers[i] = t.Trigger
+		if t.On == "" {
+			c.fault(n.ID, "has a zero Case; make it with On, OnNew or Until")
+		}
 		if t.On == graph.OnTimer && t.After == 0 {
 			c.positive(n.ID, t.Name, t.After)
 		}

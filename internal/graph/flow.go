@@ -5,9 +5,6 @@ import "slices"
 // checkFlow finds faults in how tokens can move. Unreachable nodes are
 // reported only in an otherwise sound graph, where they are not a side effect.
 func (c *checker) checkFlow(sound bool) {
-	if len(c.byID) != len(c.Nodes) {
-		return
-	}
 	c.checkSpinning()
 	if sound {
 		c.checkReachable()
@@ -59,7 +56,8 @@ func (c *checker) checkSpinning() {
 
 // instantSuccessors lists where a token entering n can be next without a step.
 func (c *checker) instantSuccessors(n *Node, depth int) []string {
-	if n.IsStep() || n.Kind == Join && len(c.incoming[n.ID]) > 1 {
+	// Where a name is used twice, it is unknown which node an edge means.
+	if n.IsStep() || c.ambiguous[n.ID] || n.Kind == Join && len(c.incoming[n.ID]) > 1 {
 		return nil
 	}
 	var ids []string

@@ -48,7 +48,8 @@ func (f *Faults) Unwrap() error { return ErrInvalid }
 
 type checker struct {
 	*Graph
-	faults []Fault
+	faults    []Fault
+	ambiguous map[string]bool
 }
 
 func (c *checker) fault(node, format string, args ...any) {
@@ -56,7 +57,7 @@ func (c *checker) fault(node, format string, args ...any) {
 }
 
 func (g *Graph) validate() []Fault {
-	c := &checker{Graph: g}
+	c := &checker{Graph: g, ambiguous: map[string]bool{}}
 	if fault := text.NameFault(g.Process); fault != "" {
 		c.fault("", "the process name %s", fault)
 	}
@@ -81,7 +82,7 @@ func (g *Graph) validate() []Fault {
 		} else if seen[n.ID] {
 			c.fault(n.ID, "is generated from a name that is used twice; give each step a name of its own")
 		}
-		seen[n.ID] = true
+		c.ambiguous[n.ID], seen[n.ID] = seen[n.ID] || n.ID == "", true
 		c.checkSettings(n)
 		c.checkTriggers(n)
 	}

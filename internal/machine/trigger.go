@@ -33,6 +33,10 @@ type Signal struct {
 func (s Signal) apply(m *machine) error {
 	if m.End == nil && !slices.ContainsFunc(m.Mail, func(held Signal) bool { return held.ID == s.ID }) {
 		s.Run = m.Runs
+		// An instance that was started for later has its first token before its first step begins.
+		if first := m.Token(1); first != nil && first.Phase == Arriving && first.Due > s.At {
+			s.Run = 0
+		}
 		m.Mail = append(m.Mail, s)
 	}
 	return nil
