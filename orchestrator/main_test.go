@@ -1,9 +1,16 @@
 package orchestrator_test
 
 import (
+	"os"
 	"testing"
 
 	"github.com/steptable/steptable/internal/pgtest"
 )
 
-func TestMain(m *testing.M) { pgtest.Main(m) }
+func TestMain(m *testing.M) {
+	if setting := os.Getenv(crashWorkerEnv); setting != "" {
+		crashWorkerMain(setting)
+		return
+	}
+	pgtest.Main(m)
+}

@@ -1,0 +1,87 @@
+package orchestrator_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps"
+)
+
+func TestStepChangesOnlyWhatItChanged(t *testing.T) {
+	t.Parallel()
+	type account struct {
+		ID      int64          `json:"id"`
+		Limit   uint64         `json:"limit"`
+		List    []int          `json:"list"`
+		Marks   map[string]int `json:"marks"`
+		Removed *int           `json:"removed,omitempty"`
+		Nulled  *int           `json:"nulled"`
+		Owner   struct {
+			Name string `json:"name"`
+		} `json:"owner"`
+		Absent int `json:"absent"`
+	}
+	r := newRig(t, orchestrator.Config{})
+	p := define(r, steps.Call("s", func(_ context.Context, a *account) error {
+		a.ID, a.Limit, a.List, a.Removed, a.Nulled, a.Owner.Name = a.ID+1, math.MaxUint64, a.List[:1], nil, nil, "Bo"
+		a.Marks["a/b~c"] = 3
+		delete(a.Marks, "gone")
+		return nil
+	}))
+	must(orchestrator.Open[json.RawMessage](r.Engine, "p").Start(t.Context(), "k", json.RawMessage(`{
+		"id": 9007199254740992, "list": [1, 2], "marks": {"kept": 1, "gone": 2}, "removed": 1, "nulled": 1,
+		"owner": {"name": "Al", "newer": true}, "newer": 123456789012345678901234567890.50}`)))
+	r.run()
+
+	must(p.Await(t.Context(), "k"))
+
+	faultEqual(t, "payload", value[string](r, `SELECT payload FROM {s}.process_instance`), value[string](r, `SELECT $1::text::jsonb`, `{
+		"id": 9007199254740993, "limit": 18446744073709551615, "list": [1], "marks": {"kept": 1, "a/b~c": 3}, "nulled": null,
+		"owner": {"name": "Bo", "newer": true}, "newer": 123456789012345678901234567890.50}`))
+}
+
+func TestWriteFromBesideARunningStepSurvivesIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, orchestrator.Config{})
+	gate := newFaultGate(t)
+	p := define(r, faultWait("wait").Remind(1, steps.Call("remind", func(ctx context.Context, o *order) error {
+		o.Note = "reminded"
+		return gate.pass(ctx, o)
+	})))
+	r.run()
+	must(p.Start(t.Context(), "k", order{}))
+	gate.awaitEntries(t, 1)
+	check(t, p.Signal(t.Context(), "k", faultGo.With("", 1)))
+	r.faultAwaitCount(1, `payload->'items' = '[1]'`)
+
+	gate.open()
+
+	faultEqual(t, "payload", must(p.Await(t.Context(), "k")).Payload, order{Note: "reminded", Items: []int{1}})
+}
+
+func TestLargePayloadAndLongHistoryComeBackWhole(t *testing.T) {
+	t.Parallel()
+	const passes = 255
+	r := newRig(t, orchestrator.Config{})
+	p := define(r, faultWait("wait"), steps.Loop("again", steps.Call("count", increment)).While(func(o *order) bool { return o.N < passes }))
+	note := strings.Repeat(`<é & "\ 😀>`, 300)
+	r.run()
+	started := must(p.SignalWithStart(t.Context(), "k", order{Note: note}, faultGo.With("", 1)))
+
+	faultEqual(t, "note", must(p.Await(t.Context(), "k")).Payload.Note, note)
+
+	counted := 0
+	for i, entry := range r.history(started.ID) {
+		faultEqual(t, "seq", entry.Seq, i+1)
+		if entry.Step == "count" {
+			counted++
+			faultEqual(t, "change", fmt.Sprintf("%s", entry.Changes), fmt.Sprintf("[{/n %d }]", counted))
+		}
+	}
+	faultEqual(t, "passes", counted, passes)
+}

@@ -1,0 +1,99 @@
+package orchestrator_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps"
+)
+
+func TestTxStepThatGoesWrongLeavesNoEffect(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, orchestrator.Config{})
+	r.exec(faultEffectsTable)
+	r.exec(`CREATE TABLE {s}.deferred (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
+	type misstep func(context.Context, *sqlx.Tx) error
+	run := func(query string) misstep {
+		return func(ctx context.Context, tx *sqlx.Tx) error {
+			_, err := tx.ExecContext(ctx, r.sql(query))
+			return err
+		}
+	}
+	swallow := func(query string) misstep {
+		return func(ctx context.Context, tx *sqlx.Tx) error {
+			_ = run(query)(ctx, tx)
+			return nil
+		}
+	}
+	const ended = "committed or rolled back its transaction itself"
+	cases := map[string]struct {
+		do       misstep
+		attempts int
+		says     string
+	}{
+		"returns an error":      {func(context.Context, *sqlx.Tx) error { return errors.New("no luck") }, 3, "no luck"},
+		"panics":                {func(context.Context, *sqlx.Tx) error { panic("oops") }, 3, "panic: oops"},
+		"runs failing SQL":      {run(`SELECT 1/0`), 3, "division by zero"},
+		"swallows an SQL error": {swallow(`SELECT 1/0`), 3, "did not return its error"},
+		"fails at commit":       {run(`INSERT INTO {s}.deferred VALUES (1), (1)`), 3, "duplicate key"},
+		"commits":               {func(_ context.Context, tx *sqlx.Tx) error { return tx.Commit() }, 1, ended},
+		"rolls back":            {func(_ context.Context, tx *sqlx.Tx) error { return tx.Rollback() }, 1, ended},
+		"commits in SQL":        {swallow(`COMMIT`), 1, ended},
+		"begins anew in SQL":    {run(`ROLLBACK; BEGIN`), 1, ended},
+		"leaves rows open": {func(_ context.Context, tx *sqlx.Tx) error {
+			rows, err := tx.Query(`SELECT generate_series(1, 10000)`) //nolint:sqlclosecheck // the mistake under test
+			return errors.Join(err, rows.Err())
+		}, 3, "close"},
+		"loses its connection": {run(`SELECT pg_terminate_backend(pg_backend_pid())`), 3, ""},
+	}
+	p := define(r, steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
+		o.N++
+		if err := faultEffect(r.schema)(ctx, tx, o); err != nil || o.Note == "healthy" {
+			return err
+		}
+		return cases[o.Note].do(ctx, tx)
+	}).Retry(faultAtOnce))
+	r.run()
+
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			must(p.Start(t.Context(), name, order{Note: name}))
+			result := reach(t, p, name, orchestrator.StatusFailed)
+			faultMentions(t, result.LastError, c.says)
+			faultEqual(t, "attempts and N", []int{result.Attempts, result.Payload.N}, []int{c.attempts, 0})
+		})
+	}
+
+	must(p.Start(t.Context(), "healthy", order{Note: "healthy"}))
+	must(p.Await(t.Context(), "healthy"))
+	faultEqual(t, "effects", value[string](r, `SELECT string_agg(key, ',') FROM {s}.effect`), "healthy")
+}
+
+func TestTxStepPastItsTimeoutIsRolledBack(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, orchestrator.Config{TxConcurrency: 1})
+	r.exec(faultEffectsTable)
+	hang := newFaultGate(t)
+	slow := define(r, steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
+		if err := faultEffect(r.schema)(context.WithoutCancel(ctx), tx, o); err != nil || o.N == 0 {
+			return errors.Join(err, hang.block(ctx, o))
+		}
+		_, err := tx.ExecContext(ctx, `SELECT pg_sleep(5)`)
+		return err
+	}).Timeout(100*time.Millisecond).Retry(steps.Interval{Attempts: 1}))
+	healthy := register(r, steps.Define("healthy", steps.Tx("s", faultEffect(r.schema))))
+	r.run()
+
+	faultStart(t, slow, "k", 2)
+	r.faultAwaitCount(2, `status = 'FAILED' AND last_error LIKE 'timed out after 100ms%'`)
+	hang.open()
+
+	must(healthy.Start(t.Context(), "healthy", order{}))
+	must(healthy.Await(t.Context(), "healthy"))
+	faultEqual(t, "effects", value[string](r, `SELECT string_agg(key, ',') FROM {s}.effect`), "healthy")
+}
