@@ -119,7 +119,7 @@ func (mg Migration) token(s *State, t *Token, now Time) error {
 		return err
 	}
 	if t.Stop != nil {
-		if err := mg.stop(t.Stop, n.Scope); err != nil {
+		if err := mg.stop(t.Stop, s.scopeOf(t)); err != nil {
 			return err
 		}
 	}
@@ -136,12 +136,8 @@ func (mg Migration) token(s *State, t *Token, now Time) error {
 
 // checkPlace refuses a token whose surroundings differ in the new version.
 func (mg Migration) checkPlace(s *State, t *Token, n *graph.Node) error {
-	scope := ""
-	if parent := s.Token(t.Parent); parent != nil {
-		scope = parent.Node
-	}
 	switch {
-	case n.Scope != scope && t.Undoing == nil && (n.Kind != graph.HandOver || t.Phase != Listing):
+	case n.Scope != s.scopeOf(t) && t.Undoing == nil && (n.Kind != graph.HandOver || t.Phase == Arriving):
 		return refuse("step %q is in another scope in the new version; migrate before it gets there, or after", t.Node)
 	case t.Via != "" && isMeeting(n) && !slices.Contains(mg.To.Incoming(n.ID), mg.step(t.Via)):
 		return refuse("a branch came to the join %q from %q, which no longer leads there; map that to the branch's last step", t.Node, t.Via)

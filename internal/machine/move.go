@@ -28,7 +28,7 @@ func (c Move) apply(m *machine) error {
 		return err
 	}
 	leaving := t
-	for leaving != nil && m.node(leaving).Scope != target.Scope {
+	for leaving != nil && m.scopeOf(leaving) != target.Scope {
 		leaving = m.Token(leaving.Parent)
 	}
 	if leaving == nil {
@@ -41,6 +41,14 @@ func (c Move) apply(m *machine) error {
 	m.logCommand(t, LogMoved, c.By)
 	leaving.Stop = &Stop{Then: ThenGoTo, Target: target.ID, Reason: text.Clean("moved by " + c.Actor)}
 	return nil
+}
+
+// scopeOf names the scope that t runs in. A hand-over runs at the top, wherever its node is.
+func (s *State) scopeOf(t *Token) string {
+	if parent := s.Token(t.Parent); parent != nil {
+		return parent.Node
+	}
+	return ""
 }
 
 // destination finds a node by its id or its label.
