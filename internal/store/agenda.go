@@ -1,0 +1,44 @@
+package store
+
+import (
+	"database/sql"
+
+	"github.com/steptable/steptable/internal/machine"
+)
+
+// Agenda is all that a schema has to do. It is for the test kit, which is the
+// only worker of a small schema.
+type Agenda struct {
+	// Due is in the order that a poller would claim it.
+	Due  []Record
+	Mail bool
+	// Next is the first later time at which something is due, or zero.
+	Next machine.Time
+}
+
+// Agenda reads the whole queue.
+func (tx *Tx) Agenda() (Agenda, error) {
+	due, err := Select[Record](tx, `SELECT `+recordColumns+` FROM {s}.process_instance i WHERE next_attempt_at <= {now} ORDER BY priority DESC, next_attempt_at, id`)
+	if err != nil {
+		return Agenda{}, err
+	}
+	rest, err := Get[struct {
+		Mail bool
+		Next sql.NullTime
+	}](tx, `
+		SELECT EXISTS (SELECT FROM {s}.process_inbox WHERE delivered_at IS NULL) AS mail,
+			(SELECT min(next_attempt_at) FROM {s}.process_instance WHERE next_attempt_at > {now}) AS next`)
+	return Agenda{Due: due, Mail: rest.Mail, Next: timeOf(rest.Next)}, err
+}
+
+// ExpireLeases ends every lease now, so that a simulated crash costs no time.
+func (tx *Tx) ExpireLeases() error {
+	_, err := tx.Exec(`UPDATE {s}.process_instance SET next_attempt_at = {now} WHERE next_attempt_at > {now} AND lease_token IS NOT NULL`)
+	return err
+}
+
+// DropSchema removes the schema with everything in it.
+func (tx *Tx) DropSchema() error {
+	_, err := tx.Exec(`DROP SCHEMA IF EXISTS {s} CASCADE`)
+	return err
+}

@@ -1,0 +1,113 @@
+package orchestratortest
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/steptable/steptable/internal/handler"
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/worker"
+)
+
+// Now reads the kit's clock, in UTC. Give it to handlers that need the time.
+func (k *Kit) Now() time.Time { return k.clock.Now().Std() }
+
+// Advance moves the clock on by d. It stops at each timer and retry on the way,
+// and runs what is due at that time.
+func (k *Kit) Advance(d time.Duration) {
+	k.t.Helper()
+	k.AdvanceTo(k.Now().Add(d))
+}
+
+// AdvanceTo is [Kit.Advance] up to and including a time.
+func (k *Kit) AdvanceTo(at time.Time) {
+	k.t.Helper()
+	end := machine.TimeOf(at)
+	if end < k.clock.Now() {
+		k.t.Fatalf("orchestratortest: the clock is at %v and cannot go back to %v", k.Now(), at)
+	}
+	for next := k.settle(); next != 0 && next <= end; next = k.settle() {
+		k.setClock(next)
+	}
+	k.setClock(end)
+}
+
+// Settle runs everything that is due, and whatever that makes due, without
+// moving the clock. The kit's other methods call it themselves.
+func (k *Kit) Settle() {
+	k.t.Helper()
+	k.settle()
+}
+
+func (k *Kit) setClock(now machine.Time) {
+	k.clock.Freeze(now)
+	for _, engine := range k.engines {
+		sealed.Open(engine).Store.Clock.Freeze(now)
+	}
+}
+
+// settle returns the next time at which something is due, or zero.
+func (k *Kit) settle() machine.Time {
+	k.t.Helper()
+	ctx, s := k.t.Context(), k.worker().Store
+	for {
+		if k.faults.awaitCrashed() {
+			k.check(store.Do(ctx, s, (*store.Tx).ExpireLeases))
+		}
+		agenda, err := store.InTx(ctx, s, (*store.Tx).Agenda)
+		k.check(err)
+		switch {
+		case agenda.Mail:
+			k.check(k.deliver())
+		case len(agenda.Due) > 0:
+			k.check(k.drive(agenda.Due))
+		default:
+			return agenda.Next
+		}
+	}
+}
+
+func (k *Kit) deliver() error {
+	delivered, err := worker.Deliver(k.t.Context(), k.worker().Store)
+	for id, failure := range delivered.Failed {
+		err = errors.Join(err, fmt.Errorf("deliver the messages of instance %s: %w", id, failure))
+	}
+	return err
+}
+
+// drive runs the instances in turn, up to the first that crashes.
+func (k *Kit) drive(due []store.Record) error {
+	ctx, w := k.t.Context(), k.worker()
+	for _, r := range due {
+		if err := k.checkServed(r); err != nil {
+			return err
+		}
+		if err := w.Drive(ctx, r.Process, r.Key, r.ID); errors.Is(err, handler.ErrCrash) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("run %q of process %q: %w", r.Key, r.Process, err)
+		}
+	}
+	return nil
+}
+
+// checkServed refuses an instance that, in production, no worker would claim.
+func (k *Kit) checkServed(r store.Record) error {
+	w, id := k.worker(), store.VersionID{Process: r.Process, Number: r.Version}
+	if own := w.OwnVersion(r.Process); own != nil && own.VersionID == id {
+		return nil
+	}
+	version, err := store.Read(k.t.Context(), w.Store, func(tx *store.Tx) (*store.Version, error) { return tx.Version(id) })
+	if err != nil {
+		return err
+	}
+	if missing := w.Missing(version); len(missing) > 0 {
+		return fmt.Errorf("%q is due on version %d of process %q, but the engine lacks %s; register the process, and keep removed steps under Retired",
+			r.Key, r.Version, r.Process, strings.Join(missing, ", "))
+	}
+	return nil
+}
