@@ -1,0 +1,172 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"html/template"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/steptable/steptable/inspect"
+	"github.com/steptable/steptable/orchestrator"
+)
+
+var templateFuncs = template.FuncMap{
+	"span":      inspect.Span,
+	"relative":  relative,
+	"status":    func(s orchestrator.Status) label { return cmp.Or(statusLabels[s], label{string(s), "plain"}) },
+	"outcome":   outcomeLabel,
+	"count":     func(c orchestrator.Count) inspect.Count { return inspect.Count{N: c.N, Capped: c.AtLeast} },
+	"segment":   url.PathEscape,
+	"capital":   capital,
+	"clip":      clip,
+	"field":     fieldName,
+	"value":     func(data json.RawMessage) string { return clip(160, string(data)) },
+	"highlight": highlight,
+	"join":      strings.Join,
+}
+
+// A label is a word for people, with the class that colours it.
+type label struct{ Text, Tone string }
+
+var statuses = []orchestrator.Status{
+	orchestrator.StatusFailed, orchestrator.StatusPaused, orchestrator.StatusCompensating, orchestrator.StatusRunning,
+	orchestrator.StatusWaiting, orchestrator.StatusDone, orchestrator.StatusCompensated, orchestrator.StatusCancelled,
+}
+
+var statusLabels = map[orchestrator.Status]label{
+	orchestrator.StatusFailed:       {"Parked", "bad"},
+	orchestrator.StatusPaused:       {"Paused", "human"},
+	orchestrator.StatusCompensating: {"Undoing", "warn"},
+	orchestrator.StatusRunning:      {"Running", "busy"},
+	orchestrator.StatusWaiting:      {"Waiting", "calm"},
+	orchestrator.StatusDone:         {"Done", "good"},
+	orchestrator.StatusCompensated:  {"Rejected", "warn"},
+	orchestrator.StatusCancelled:    {"Cancelled", "plain"},
+}
+
+var outcomeLabels = map[orchestrator.Outcome]label{
+	"STARTED": {"started", "plain"}, "FINISHED": {"finished", "plain"},
+	"OK": {"done", "good"}, "PASSED": {"passed", "good"}, "BRANCH": {"chose", "good"}, "SIGNAL": {"got signal", "good"},
+	"RETRY": {"attempt failed", "warn"}, "LOST": {"worker lost", "warn"}, "REJECTED": {"rejected", "warn"}, "COMPENSATED": {"undone", "warn"},
+	"FAILED": {"parked", "bad"}, "WAITING": {"waiting", "calm"}, "NOT_YET": {"not yet", "calm"}, "TIMER": {"timer fired", "calm"},
+	"CANCEL": {"cancelled", "human"}, "TERMINATE": {"terminated", "human"}, "EDITED": {"payload edited", "human"},
+	"FIRED": {"timer brought forward", "human"}, "SIGNALLED": {"signal sent", "human"},
+}
+
+func outcomeLabel(e inspect.Entry) label {
+	plain := label{strings.ReplaceAll(strings.ToLower(string(e.Outcome)), "_", " "), "plain"}
+	if e.Actor != "" {
+		plain.Tone = "human"
+	}
+	return cmp.Or(outcomeLabels[e.Outcome], plain)
+}
+
+func relative(now, t time.Time) string {
+	switch d := t.Sub(now); {
+	case d.Abs() < time.Second:
+		return "now"
+	case d > 0:
+		return "in " + inspect.Span(d)
+	default:
+		return inspect.Span(d) + " ago"
+	}
+}
+
+func capital(s string) string {
+	first, size := utf8.DecodeRuneInString(s)
+	if size == 0 {
+		return s
+	}
+	return string(unicode.ToUpper(first)) + s[size:]
+}
+
+// clip shortens s to n characters.
+func clip(n int, s string) string {
+	for at := range s {
+		if n--; n < 0 {
+			return s[:at] + "…"
+		}
+	}
+	return s
+}
+
+var pointerUnescaper = strings.NewReplacer("~1", "/", "~0", "~")
+
+// pointerKeys splits a JSON Pointer.
+func pointerKeys(pointer string) []string {
+	keys := strings.Split(pointer, "/")[1:]
+	for i, key := range keys {
+		keys[i] = pointerUnescaper.Replace(key)
+	}
+	return keys
+}
+
+func fieldName(pointer string) string {
+	return cmp.Or(strings.Join(pointerKeys(pointer), "."), "payload")
+}
+
+// maxIndentedDepth keeps the indentation of a deeply nested document from growing with the square of its size.
+const maxIndentedDepth = 32
+
+var jsonToken = regexp.MustCompile(`"(?:[^"\\]|\\.)*":?|[\w.+-]+`)
+
+// indented lays JSON out for people.
+func indented(data json.RawMessage) string {
+	var out bytes.Buffer
+	if nesting(data) > maxIndentedDepth || json.Indent(&out, data, "", "  ") != nil {
+		return string(data)
+	}
+	return out.String()
+}
+
+func nesting(data []byte) (deepest int) {
+	depth, inString := 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			inString = !inString
+		case inString:
+		case c == '{' || c == '[':
+			depth++
+			deepest = max(deepest, depth)
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return deepest
+}
+
+// A token is a piece of JSON text with the class that colours it.
+type token struct{ Text, Class string }
+
+// highlight cuts indented JSON into tokens. Past the first 2,000, the rest stays plain.
+func highlight(data json.RawMessage) []token {
+	var tokens []token
+	text, end := indented(data), 0
+	for _, at := range jsonToken.FindAllStringIndex(text, 2000) {
+		t := token{text[at[0]:at[1]], "j-literal"}
+		switch {
+		case t.Text == `"`+placeholder+`"`:
+			t.Class = "j-hidden"
+		case strings.HasSuffix(t.Text, ":"):
+			t.Class = "j-key"
+		case t.Text[0] == '"':
+			t.Class = "j-string"
+		}
+		tokens, end = append(tokens, token{Text: text[end:at[0]]}, t), at[1]
+	}
+	return append(tokens, token{Text: text[end:]})
+}
+
+// drawing inlines a diagram, whose package escapes all of its text.
+func drawing(g *orchestrator.Graph, marks map[string]orchestrator.Mark) template.HTML {
+	return template.HTML(g.SVG(marks))
+}

@@ -1,0 +1,102 @@
+package admin
+
+import (
+	"errors"
+	"html/template"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/steptable/steptable/inspect"
+	"github.com/steptable/steptable/orchestrator"
+)
+
+func (c *console) addSearch() {
+	c.nav = append(c.nav, navItem{"Instances", "instances", RoleViewer})
+	c.page("GET /instances", RoleViewer, searchPage)
+	answer(c, "GET /api/instances", operation{id: "listInstances", summary: "Search instances", role: RoleViewer, query: slices.Concat(filterParameters, []parameter{
+		{"after", "string", "The next of the page before"}, {"limit", "integer", "At most 1,000; the default is 50"},
+	})}, list)
+	answer(c, "GET /api/instances/count", operation{id: "countInstances", summary: "Count instances, up to 10,000", role: RoleViewer, query: filterParameters},
+		func(r *request) (orchestrator.Count, error) {
+			filter, err := r.filter()
+			if err != nil {
+				return orchestrator.Count{}, err
+			}
+			return r.engine.Count(r.Context(), filter)
+		})
+}
+
+func list(r *request) (orchestrator.Page, error) {
+	filter, err := r.filter()
+	if err != nil {
+		return orchestrator.Page{}, err
+	}
+	limit, err := r.number("limit")
+	if err != nil {
+		return orchestrator.Page{}, err
+	}
+	return r.engine.List(r.Context(), filter, r.URL.Query().Get("after"), limit)
+}
+
+type searchData struct {
+	orchestrator.Page
+	Query     url.Values
+	Processes []inspect.Process
+	Statuses  []orchestrator.Status
+	// Advanced says that a filter that is usually folded away is in use.
+	Advanced bool
+	Later    bool
+}
+
+// Filter is the query that repeats the search.
+func (d searchData) Filter() template.URL { return template.URL(d.Query.Encode()) }
+
+func searchPage(r *request) error {
+	data := searchData{Query: filterOnly(r.URL.Query()), Statuses: statuses, Later: r.URL.Query().Has("after")}
+	if data.Query.Has("q") && len(data.Query) == 1 && !data.Later {
+		if id, err := onlyHit(r, data.Query.Get("q")); err != nil && !errors.Is(err, orchestrator.ErrInvalid) {
+			return err
+		} else if id != "" {
+			return r.redirect("instances/" + id)
+		}
+	}
+	data.Advanced = slices.ContainsFunc([]string{"version", "step", "error", "parent", "from", "until", "field", "value", "key"}, data.Query.Has)
+	var err error
+	if data.Processes, err = r.inspector.Processes(r.Context()); err != nil {
+		return err
+	}
+	v := view{Template: "search", Title: "Instances", Section: "Instances"}
+	if data.Page, err = list(r); err != nil {
+		v.Problem = r.problemOf(err)
+	}
+	v.Data = data
+	return r.render(v)
+}
+
+// onlyHit returns the id of the one instance that typed stands for, or "". A whole
+// key beats longer ones that begin with it, and a key's latest run its earlier ones.
+func onlyHit(r *request, typed string) (string, error) {
+	for _, filter := range []orchestrator.Filter{{Key: typed}, {KeyPrefix: typed}} {
+		page, err := r.engine.List(r.Context(), filter, "", 10)
+		if err != nil {
+			return "", err
+		}
+		if len(page.Instances) == 0 {
+			continue
+		}
+		latest := slices.MaxFunc(page.Instances, func(a, b orchestrator.Instance) int { return a.Generation - b.Generation })
+		another := func(i orchestrator.Instance) bool {
+			return i.Process != latest.Process || i.BusinessKey != latest.BusinessKey
+		}
+		if page.Next != "" || slices.ContainsFunc(page.Instances, another) {
+			return "", nil
+		}
+		return latest.ID, nil
+	}
+	instance, err := r.engine.Get(r.Context(), strings.TrimSpace(typed))
+	if errors.Is(err, orchestrator.ErrNotFound) {
+		return "", nil
+	}
+	return instance.ID, err
+}
