@@ -1,52 +1,142 @@
 package machine
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"fmt"
+	"time"
 
-// Offer is the state of work that is in the hands of a person or an outside worker.
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/text"
+)
+
+// LogOffered is the entry for work that is handed to people or outside workers.
+const LogOffered = "OFFERED"
+
+// askAgain is how soon the machine repeats an order that has had no answer. The
+// store passes over a row that somebody has locked instead of waiting for it.
+const askAgain = time.Second
+
+// Offer is the state of work that is in the hands of a person or an outside
+// worker. The work's own row decides what becomes of it, and says so in OfferNews.
 type Offer struct {
 	// Reason is why a hybrid step's handler declined.
 	Reason string `json:"reason,omitempty"`
+	// Due is when the row next needs looking at.
+	Due Time `json:"due,omitempty"`
 	// Withdrawing says that the work has been called back and the answer is awaited.
 	Withdrawing bool `json:"withdrawing,omitempty"`
+	// Closed says that nothing more will be heard from the row.
+	Closed bool `json:"closed,omitempty"`
 	// Doubt says that somebody may have acted without reporting it.
 	Doubt bool `json:"doubt,omitempty"`
+	// Verdict is set while a result is being applied to the payload. It is never changed in place.
+	Verdict *Verdict `json:"verdict,omitempty"`
 }
 
 func (o *Offer) clone() *Offer { return copyOf(o) }
 
-func (o *Offer) mayHaveActed() bool { return o != nil && o.Doubt }
+func (o *Offer) mayHaveActed() bool {
+	return o != nil && (o.Doubt || o.Verdict != nil && o.Verdict.Kind == WorkDone)
+}
 
 // due is when the machine next needs to look at the offer, or zero.
-func (o *Offer) due() Time { return 0 }
+func (o *Offer) due() Time {
+	if o == nil {
+		return 0
+	}
+	return o.Due
+}
+
+// OfferAction is what an OfferOrder asks for.
+type OfferAction int
+
+// The orders for a task or a piece of external work.
+const (
+	HandOut OfferAction = iota
+	// LookAt lets time pass for the row, which answers.
+	LookAt
+	// CallBack closes the row once nobody is at work on it. The row answers.
+	CallBack
+	// Drop closes the row at once, with no answer.
+	Drop
+)
 
 // OfferOrder is one effect on a task or a piece of external work.
 type OfferOrder struct {
-	Run  int
-	Node string
-	// Withdraw calls the work back instead of handing it out.
-	Withdraw bool
+	Action OfferAction
+	Run    int
+	Node   string
 	// Value is the answer of the node's Assign or Input function, if it has one.
 	Value   json.RawMessage
 	Reason  string
 	Undoing *Done
 }
 
+func (m *machine) orderOffer(t *Token, action OfferAction) {
+	t.Offer.Due = m.now.Add(askAgain)
+	m.effects.Offers = append(m.effects.Offers, OfferOrder{Action: action, Run: t.Run, Node: t.Node})
+}
+
 func (m *machine) beginOffer(t *Token, reason string) {
 	t.Offer = &Offer{Reason: reason, Doubt: t.Doubt}
-	if offer := m.node(t).Offer; !offer.Assign.IsZero() || !offer.Input.IsZero() {
-		m.startJob(t, Assigning)
-		return
+	m.startJob(t, Assigning)
+	// An outside worker's undo is given the payload as its own run left it, which takes a job to read.
+	if n := m.node(t); n.Offer.Assign.IsZero() && n.Offer.Input.IsZero() && (n.Kind != graph.External || t.Undoing == nil) {
+		m.offer(t, nil)
 	}
-	m.offer(t, nil)
 }
 
 func (m *machine) offer(t *Token, value json.RawMessage) {
-	t.Phase, t.Job = Offered, Job{Try: t.Try}
+	n := m.node(t)
+	detail := fmt.Sprintf("to the workers of topic %q", n.Offer.Topic)
+	if n.Kind != graph.External {
+		to, err := n.Offer.Assignees(value)
+		if err != nil {
+			m.park(t, Entry{Detail: err.Error()})
+			return
+		}
+		detail, t.Error = describeTask(n.Offer, to, t.Offer.Reason), ""
+	}
+	t.Phase, t.Due = Offered, 0
+	t.Offer = &Offer{Reason: t.Offer.Reason, Doubt: t.Offer.Doubt, Due: firstLook(n.Offer, m.now)}
 	m.effects.Offers = append(m.effects.Offers, OfferOrder{Run: t.Run, Node: t.Node, Value: value, Reason: t.Offer.Reason, Undoing: t.Undoing})
-	m.log(t, Entry{Outcome: LogWaiting, Detail: t.Offer.Reason})
+	m.log(t, Entry{Outcome: LogOffered, Detail: detail})
 }
 
-func (m *machine) advanceOffer(*Token) bool { return false }
+func describeTask(o *graph.Offer, to graph.Assignment, reason string) string {
+	detail := "to " + to.String()
+	if o.Station != "" {
+		detail += fmt.Sprintf(" at station %q", o.Station)
+	}
+	if reason != "" {
+		detail += ", because: " + reason
+	}
+	return detail
+}
+
+// firstLook is the earlier of a new task's due date and its first escalation, or zero.
+func firstLook(o *graph.Offer, now Time) Time {
+	after := o.Due
+	if len(o.Escalations) > 0 && (after == 0 || o.Escalations[0].After < after) {
+		after = o.Escalations[0].After
+	}
+	if after == 0 {
+		return 0
+	}
+	return now.Add(after)
+}
+
+func (m *machine) advanceOffer(t *Token) bool {
+	if due := t.Offer.due(); due == 0 || due > m.now {
+		return false
+	}
+	if t.Offer.Withdrawing {
+		m.orderOffer(t, CallBack)
+	} else {
+		m.orderOffer(t, LookAt)
+	}
+	return true
+}
 
 func (m *machine) declined(t *Token, r Result, entry Entry) {
 	switch {
@@ -58,19 +148,41 @@ func (m *machine) declined(t *Token, r Result, entry Entry) {
 	}
 }
 
-// accepted completes a step whose result has been applied to the payload.
-func (m *machine) accepted(t *Token, _ Result, entry Entry) { m.complete(t, entry) }
+// accepted ends a step whose result has been applied to the payload. The
+// result's Code, if set, is a rejection by the code that applied it.
+func (m *machine) accepted(t *Token, r Result, entry Entry) {
+	verdict := Verdict{Kind: WorkDone}
+	if t.Offer != nil && t.Offer.Verdict != nil {
+		verdict = *t.Offer.Verdict
+	}
+	if r.Code != "" {
+		verdict.Kind, verdict.Code, verdict.Reason = WorkRejected, text.Clean(r.Code), r.Error
+	}
+	entry.Actor, entry.Duration = verdict.Actor, m.now.Sub(t.Since)
+	if verdict.Kind == WorkRejected {
+		m.rejectOffer(t, verdict, entry)
+		return
+	}
+	m.complete(t, entry)
+}
 
 // owesResult reports whether t has an accepted result that must be applied even while it stops.
 func (s *State) owesResult(t *Token) bool {
 	return t.Phase == Accepting && !t.Parked && !t.Doubt && (s.Stop == nil || !s.Stop.Hard)
 }
 
-// withdrawOffer calls t's work back, and reports whether nothing more is to be heard of it.
-func (m *machine) withdrawOffer(t *Token, _ bool) bool {
-	if t.Phase == Offered && !t.Offer.Withdrawing {
+// withdrawOffer calls t's work back, and reports whether nothing more is to be
+// heard of it. Like any open attempt, work that was handed out is waited for.
+func (m *machine) withdrawOffer(t *Token, hard bool) bool {
+	switch {
+	case t.Phase != Offered || t.Offer == nil || t.Offer.Closed:
+		return !m.owesResult(t)
+	case hard:
+		m.orderOffer(t, Drop)
+		return true
+	case !t.Offer.Withdrawing:
 		t.Offer.Withdrawing = true
-		m.effects.Offers = append(m.effects.Offers, OfferOrder{Run: t.Run, Node: t.Node, Withdraw: true})
+		m.orderOffer(t, CallBack)
 	}
-	return true
+	return false
 }

@@ -2,22 +2,73 @@ package store
 
 import (
 	"fmt"
+	"strconv"
+
+	"github.com/google/uuid"
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/text"
 )
+
+const kindOffer = "offer"
+
+// WorkID names a task or a piece of external work.
+type WorkID struct {
+	InstanceID string `db:"instance_id"`
+	Run        int    `db:"run"`
+}
+
+func (id WorkID) String() string { return fmt.Sprintf("%s-%d", id.InstanceID, id.Run) }
+
+// ParseWorkID reads what WorkID.String wrote. Anything else names nothing, and so is ErrNotFound.
+func ParseWorkID(s string) (WorkID, error) {
+	const uuidLength = 36
+	if len(s) > uuidLength && s[uuidLength] == '-' && uuid.Validate(s[:uuidLength]) == nil {
+		if run, err := strconv.ParseUint(s[uuidLength+1:], 10, 31); err == nil {
+			return WorkID{s[:uuidLength], int(run)}, nil
+		}
+	}
+	return WorkID{}, fmt.Errorf("task %q: %w", text.Cut(s, 64), ErrNotFound)
+}
 
 // offerEvent reads a message from a person or an outside worker.
 func offerEvent(m message) (machine.Event, error) {
-	return nil, fmt.Errorf("a message of kind %q was %w", m.kind, graph.ErrNewerFormat)
+	if m.kind != kindOffer {
+		return nil, fmt.Errorf("a message of kind %q was %w", m.kind, graph.ErrNewerFormat)
+	}
+	return decodeEvent[machine.OfferNews](m)
 }
 
-// storeOffers hands out and calls back tasks and external work.
+// storeOffers hands out and calls back tasks and external work. It never waits
+// for a row, which a host's transaction may hold for long: the machine asks again.
 func (tx *Tx) storeOffers(writes []*Write) error {
 	for _, w := range writes {
-		if len(w.Offers) > 0 {
-			return fmt.Errorf("work for people and outside workers %w by this release", errUnstorable)
+		for _, order := range w.Offers {
+			carryOut := tx.orderTask
+			if w.After.Graph.Node(order.Node).Kind == graph.External {
+				carryOut = tx.orderExternal
+			}
+			if err := carryOut(w, order); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+// answerIfGone tells the machine that a row which it could not lock does not
+// exist, as after a deletion by hand, so that it does not ask for ever.
+func (tx *Tx) answerIfGone(table string, id WorkID, order machine.OfferOrder) error {
+	exists, err := Value[bool](tx, `SELECT EXISTS (SELECT FROM {s}.`+table+` WHERE instance_id = $1 AND run = $2)`, id.InstanceID, id.Run)
+	if err != nil || exists || order.Action == machine.Drop {
+		return err
+	}
+	return tx.post(letter{id.InstanceID, kindOffer, machine.OfferNews{Run: id.Run, Doubt: true, Verdict: &machine.Verdict{Kind: machine.WorkCancelled}}})
+}
+
+// Awaits reports whether the instance still waits for the work of this run.
+func (i *Instance) Awaits(run int) bool {
+	t := i.State.Token(run)
+	return t != nil && t.Phase == machine.Offered
 }

@@ -1,0 +1,202 @@
+package machine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/text"
+)
+
+// OfferNews is a change to the row of a task or of external work. It is posted
+// under that row's lock, so it arrives in order.
+type OfferNews struct {
+	Run   int    `json:"run"`
+	Step  string `json:"step"`
+	Notes []OfferNote `json:"notes,omitempty"`
+	// Due is when the row next needs looking at, or zero.
+	Due Time `json:"due,omitempty"`
+	// Recalled says that the row knows that it has been called back.
+	Recalled bool `json:"recalled,omitempty"`
+	// Doubt says that somebody may have acted without reporting it.
+	Doubt bool `json:"doubt,omitempty"`
+	// Verdict is set if the row has closed.
+	Verdict *Verdict `json:"verdict,omitempty"`
+}
+
+// OfferNote is something for the log that does not move the instance.
+type OfferNote struct {
+	Outcome string `json:"outcome"`
+	Actor   string `json:"actor,omitempty"`
+	Detail  string `json:"detail,omitempty"`
+}
+
+// VerdictKind says how handed-out work ended. It is also its row's status.
+type VerdictKind string
+
+// The ways that handed-out work can end.
+const (
+	WorkDone      VerdictKind = "DONE"
+	WorkRejected  VerdictKind = "REJECTED"
+	WorkFailed    VerdictKind = "FAILED"
+	WorkReturned  VerdictKind = "RETURNED"
+	WorkCancelled VerdictKind = "CANCELLED"
+)
+
+// Verdict is the end of handed-out work.
+type Verdict struct {
+	Kind   VerdictKind `json:"kind"`
+	Actor  string      `json:"actor,omitempty"`
+	Code   string      `json:"code,omitempty"`
+	Reason string      `json:"reason,omitempty"`
+	// HasResult marks a rejection that also changes the payload.
+	HasResult bool `json:"hasResult,omitempty"`
+	// Retries and Delay are an outside worker's own policy for a failure. Without them the step's applies.
+	Retries *int           `json:"retries,omitempty"`
+	Delay   *time.Duration `json:"delay,omitempty"`
+	// Target and TargetRun are the earlier task to return to.
+	Target    string `json:"target,omitempty"`
+	TargetRun int    `json:"targetRun,omitempty"`
+}
+
+func (n OfferNews) apply(m *machine) error {
+	if m.End != nil {
+		return nil
+	}
+	t := m.Token(n.Run)
+	for _, note := range n.Notes {
+		entry := Entry{Outcome: note.Outcome, Actor: note.Actor, Detail: note.Detail, Run: n.Run}
+		if t == nil {
+			entry.Step = n.Step
+		}
+		m.log(t, entry)
+	}
+	if t == nil || t.Phase != Offered || t.Offer == nil || t.Offer.Closed {
+		return nil
+	}
+	o := t.Offer
+	o.Doubt = o.Doubt || n.Doubt
+	switch {
+	case n.Verdict != nil:
+		o.Closed, o.Due, m.Rested = true, 0, m.Runs
+		m.closeOffer(t, *n.Verdict)
+	case !o.Withdrawing || n.Recalled:
+		o.Due = n.Due
+	}
+	return nil
+}
+
+func (m *machine) closeOffer(t *Token, v Verdict) {
+	// The row took the answer before it heard of the step's own timeout, so the answer stands.
+	if v.Kind != WorkCancelled && v.Kind != WorkFailed && t.Stop != nil && t.Stop.Then == ThenTrigger && t.Message == 0 {
+		t.Stop, t.Trigger = nil, ""
+	}
+	switch {
+	case v.Kind == WorkDone || v.Kind == WorkRejected && v.HasResult && t.Undoing == nil:
+		t.Offer.Verdict = &v
+		m.startJob(t, Accepting)
+	case v.Kind == WorkRejected:
+		m.rejectOffer(t, v, Entry{Actor: v.Actor, Duration: m.now.Sub(t.Since)})
+	case v.Kind == WorkFailed:
+		m.failOffer(t, v)
+	case m.Stopping(t):
+	case v.Kind == WorkReturned && m.returnTo(t, v):
+	default:
+		m.startJob(t, Assigning) // the step is still wanted, so it is handed out again
+	}
+}
+
+func (m *machine) rejectOffer(t *Token, v Verdict, entry Entry) {
+	t.Offer = &Offer{Closed: true, Doubt: t.Offer != nil && t.Offer.Doubt}
+	if t.Undoing != nil {
+		t.Phase, entry.Detail = Assigning, "an undo cannot be rejected: "+v.Reason
+		m.park(t, entry)
+		return
+	}
+	t.Phase, t.Due = Offered, 0
+	entry.Outcome, entry.Detail = LogRejected, v.Reason
+	m.log(t, entry)
+	m.reject(t, v.Code, v.Reason)
+}
+
+// failOffer counts an outside worker's failure. The next attempt is a job that
+// hands the work out again, so it waits, parks and is retried like any other.
+func (m *machine) failOffer(t *Token, v Verdict) {
+	t.Phase, t.Offer.Doubt = Assigning, true
+	entry := Entry{Actor: v.Actor, Detail: v.Reason, Attempt: t.Failures + 1}
+	if m.Stopping(t) {
+		entry.Outcome = LogInterrupted
+		m.log(t, entry)
+		return
+	}
+	t.Failures++
+	t.Error = text.Clean(v.Reason)
+	n, failures := m.node(t), t.Failures-t.Forgiven
+	exhausted, delay := n.Retry.Exhausted(failures), n.Retry.Delay(failures, 0)
+	if v.Retries != nil {
+		exhausted, delay = *v.Retries <= 0, 0
+	}
+	if v.Delay != nil {
+		delay = *v.Delay
+	}
+	switch {
+	case !exhausted:
+		t.Due, entry.Outcome = m.now.Add(delay), LogRetry
+		m.log(t, entry)
+	case n.RejectWhenExhausted && t.Undoing == nil:
+		reason := text.Clean(fmt.Sprintf("%q failed %d times: %s", n.Title(), t.Failures, v.Reason))
+		m.rejectOffer(t, Verdict{Code: CodeExhausted, Reason: reason}, entry)
+	default:
+		m.park(t, entry)
+	}
+}
+
+// returnTo stops t, or the scope around it that target lies beside, undoes what
+// has been done on the way from target, and goes back there.
+func (m *machine) returnTo(t *Token, v Verdict) bool {
+	from, err := m.ReturnFrom(m.graph, t.Run, v.Target)
+	if err != nil {
+		m.log(t, Entry{Outcome: LogStopped, Detail: fmt.Sprintf("cannot go back to %q after all: %v", v.Target, err)})
+		return false
+	}
+	m.claimUndo(from, func(done Done) bool {
+		return done.Run == v.TargetRun || done.Run > v.TargetRun && m.graph.Follows(done.Node, v.Target)
+	})
+	from.Stop = &Stop{Then: ThenGoTo, Undo: true, Target: v.Target, Reason: text.Clean(v.Reason)}
+	return true
+}
+
+// ReturnFrom returns the token that must stop for the task of this run to go
+// back to target, or says why it cannot.
+func (s *State) ReturnFrom(g *graph.Graph, run int, target string) (*Token, error) {
+	from := s.Token(run)
+	switch {
+	case from == nil || s.Stopping(from):
+		return nil, refuse("the step is already being stopped")
+	case from.Undoing != nil:
+		return nil, refuse("an undo cannot be sent back")
+	case !g.Follows(from.Node, target):
+		return nil, refuse("%q does not come before this step, or lies inside a part of the process that has ended", target)
+	}
+	for from.Parent != 0 && g.Node(from.Node).Scope != g.Node(target).Scope {
+		from = s.Token(from.Parent)
+	}
+	for _, other := range s.Tokens {
+		if other != from && other.Parent == from.Parent && g.Follows(other.Node, target) && !runsBeside(g, other.Node) {
+			return nil, refuse("the process has branched since %q, and the branch at %q would run twice", target, other.Node)
+		}
+	}
+	return from, nil
+}
+
+// runsBeside reports whether id is on a path that a reminder, or the like, starts.
+func runsBeside(g *graph.Graph, id string) bool {
+	for _, n := range g.Nodes {
+		for _, trigger := range n.Triggers {
+			if trigger.Beside && (trigger.Next == id || g.Reaches(trigger.Next, id, "")) {
+				return true
+			}
+		}
+	}
+	return false
+}
