@@ -1,0 +1,193 @@
+package tasks_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/migrations"
+	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps"
+	"github.com/steptable/steptable/tasks"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+type loan struct {
+	Amount int      `json:"amount,omitempty"`
+	Boss   string   `json:"boss,omitempty"`
+	Trail  []string `json:"trail,omitempty"`
+}
+
+type decision struct {
+	Note   string `json:"note,omitempty"`
+	Refuse bool   `json:"refuse,omitempty"`
+}
+
+// approval is a task that adds "who:note" to the trail.
+func approval(name string) steps.TaskStep[loan] {
+	return steps.Task(name, func(l *loan, a steps.Answer[decision]) error {
+		if l.Trail = append(l.Trail, a.By+":"+a.Result.Note); a.Result.Refuse {
+			return steps.Reject("refused")
+		}
+		return nil
+	})
+}
+
+func mark(word string) func(context.Context, *loan) error {
+	return func(_ context.Context, l *loan) error { l.Trail = append(l.Trail, word); return nil }
+}
+
+func step(word string) steps.Action[loan] { return steps.Call(word, mark(word)) }
+
+// rig is an engine with a frozen clock and one process, in a schema of its own.
+type rig struct {
+	*orchestrator.Engine
+	t       testing.TB
+	ctx     context.Context
+	db      *sql.DB
+	schema  string
+	process *orchestrator.Process[loan]
+	now     time.Time
+	stop    func()
+}
+
+func newRig(t testing.TB, all ...steps.Step[loan]) *rig {
+	t.Helper()
+	r := &rig{t: t, ctx: t.Context(), db: pgtest.Open(t), now: time.Date(2031, 3, 4, 12, 0, 0, 0, time.UTC)}
+	r.schema = pgtest.Schema(t, r.db)
+	r.ok(migrations.Up(r.ctx, r.db, migrations.Config{Schema: r.schema}))
+	r.Engine = must(orchestrator.New(r.db, orchestrator.Config{Schema: r.schema, PollInterval: 20 * time.Millisecond, Lease: 1000 * time.Hour, Logger: slog.New(slog.DiscardHandler)}))
+	r.pass(0)
+	r.process = must(orchestrator.Register(r.ctx, r.Engine, steps.Define("loan", all...)))
+	r.run()
+	return r
+}
+
+func (r *rig) run() {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := r.Run(ctx); err != nil {
+			r.t.Error(err)
+		}
+	})
+	r.stop = func() { cancel(); running.Wait() }
+	r.t.Cleanup(r.stop)
+}
+
+func (r *rig) pass(d time.Duration) {
+	r.now = r.now.Add(d)
+	sealed.Open(r.Engine).Store.Clock.Freeze(machine.TimeOf(r.now))
+}
+
+func (r *rig) desk(id string, groups ...string) *tasks.Desk {
+	return tasks.For(r.Engine, tasks.Person{ID: id, Groups: groups})
+}
+
+func (r *rig) supervisor() *tasks.Desk {
+	return tasks.For(r.Engine, tasks.Person{ID: "sue", Supervisor: true})
+}
+
+// start starts an instance and returns the id of its first task.
+func (r *rig) start(key, step string) string {
+	r.t.Helper()
+	must(r.process.Start(r.ctx, key, loan{Amount: 100}))
+	return r.open(key, step)
+}
+
+// open waits for the step's open task.
+func (r *rig) open(key, step string) (id string) {
+	r.t.Helper()
+	instance := must(r.process.Get(r.ctx, key)).ID
+	pgtest.Eventually(r.t, step+" is open", func() bool {
+		for _, task := range must(r.supervisor().OfInstance(r.ctx, instance)) {
+			if task.Step == step && task.Status == tasks.Open {
+				id = task.ID
+			}
+		}
+		return id != ""
+	})
+	return id
+}
+
+// reach waits for a status, and compares the trail.
+func (r *rig) reach(key string, status orchestrator.Status, trail string) (got orchestrator.Result[loan]) {
+	r.t.Helper()
+	pgtest.Eventually(r.t, key+" is "+string(status), func() bool {
+		got = must(r.process.Get(r.ctx, key))
+		return got.Status == status || got.Status.Final()
+	})
+	if joined := strings.Join(got.Payload.Trail, " "); got.Status != status || joined != trail {
+		r.t.Fatalf("%s is %s (%s) with trail %q, want %s with %q", key, got.Status, got.Reason, joined, status, trail)
+	}
+	return got
+}
+
+// logged waits for the history to hold these "OUTCOME actor" entries, in order.
+func (r *rig) logged(key string, want ...string) {
+	r.t.Helper()
+	id := must(r.process.Get(r.ctx, key)).ID
+	pgtest.Eventually(r.t, "the history has "+strings.Join(want, ", "), func() bool {
+		rest := want
+		for entry, err := range r.History(r.ctx, id) {
+			if r.ok(err); len(rest) > 0 && strings.TrimSpace(string(entry.Outcome)+" "+entry.Actor) == rest[0] {
+				rest = rest[1:]
+			}
+		}
+		return len(rest) == 0
+	})
+}
+
+func (r *rig) lists(desk *tasks.Desk, query tasks.Query, want ...string) {
+	r.t.Helper()
+	var got []string
+	for _, task := range must(desk.List(r.ctx, query)).Tasks {
+		got = append(got, task.ID)
+	}
+	if !slices.Equal(got, want) {
+		r.t.Fatalf("%+v lists %v, want %v", query, got, want)
+	}
+}
+
+func (r *rig) inbox(desk *tasks.Desk, want ...string) {
+	r.t.Helper()
+	r.lists(desk, tasks.Query{}, want...)
+}
+
+func (r *rig) exec(query string) {
+	r.t.Helper()
+	tx := must(r.db.BeginTx(r.ctx, nil))
+	_, err := tx.ExecContext(r.ctx, strings.ReplaceAll(query, "{s}", r.schema))
+	r.ok(errors.Join(err, tx.Commit()))
+}
+
+func (r *rig) ok(err error) {
+	r.t.Helper()
+	r.is(err, nil)
+}
+
+func (r *rig) is(err, want error) {
+	r.t.Helper()
+	if !errors.Is(err, want) {
+		r.t.Fatalf("got error %v, want %v", err, want)
+	}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func errOf[T any](_ T, err error) error { return err }
