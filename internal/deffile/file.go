@@ -104,7 +104,7 @@ func (f *File) Seal(g *graph.Graph, where func(node string) Place) {
 	}
 	for _, n := range g.Nodes {
 		if o := n.Offer; o != nil && n.Kind != graph.External && len(o.Users)+len(o.Groups) == 0 && o.Assign.IsZero() && o.Station == "" {
-			f.Warn(where(n.ID), "is a task with nobody to do it; give it an assignee, candidate users or candidate groups")
+			f.Warn(where(n.ID), "is a task with nobody to do it, so anyone may; give it an assignee, candidate users or candidate groups")
 		}
 	}
 }

@@ -1,9 +1,7 @@
 package jsonfile
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -103,13 +101,7 @@ func retry(o *object) graph.Retry {
 
 func offer(o *object, r recipe.Recipe) *graph.Offer {
 	offer := &graph.Offer{Station: o.text("station"), Due: o.duration("due"), FormKey: o.text("form_key")}
-	if form := o.get("form"); form.IsObject() {
-		var compact bytes.Buffer
-		_ = json.Compact(&compact, []byte(form.Raw)) // the whole file is valid JSON
-		offer.Form = compact.Bytes()
-	} else if form.Exists() {
-		o.Fault(o.at("form"), `"form" must be a JSON Schema, which is an object`)
-	}
+	offer.Form = form(o)
 	who := o.inner("assignees")
 	o.Assign(who.Place, offer, r, who.texts("users"), who.texts("groups"))
 	who.finish()

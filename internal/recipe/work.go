@@ -157,8 +157,6 @@ func (a *attempt) names(sources []People, view formula.Object) ([]string, error)
 	return names, nil
 }
 
-const maxNames = 1000
-
 // Names reads a list of names, or text with commas between them.
 func Names(value formula.Value) ([]string, error) {
 	items, isList := value.([]formula.Value)
@@ -169,8 +167,8 @@ func Names(value formula.Value) ([]string, error) {
 	} else if !isList {
 		items = []formula.Value{value}
 	}
-	if len(items) > maxNames {
-		return nil, fmt.Errorf("there are more than %d names; use a group", maxNames)
+	if len(items) > graph.MaxAssignees {
+		return nil, fmt.Errorf("there are more than %d names; use a group", graph.MaxAssignees)
 	}
 	var names []string
 	for _, item := range items {

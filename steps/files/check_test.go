@@ -80,6 +80,7 @@ var faultyFiles = map[string][]string{
 			{"id": "join", "type": "ParallelGateway", "mode": "join", "expected": 3, ` + toEnd + `}`),
 		`line 3: "join": expects 3 branches, but 2 edges lead to it`,
 	},
+	"bad form":           {jsonFile(`{"id": "a", "type": "UserTask", "form": {"type": "record"}, ` + toEnd + `}`), `line 1: "a": "form" is not a valid JSON Schema`},
 	"URL with no scheme": {jsonFile(`{"id": "a", "type": "ServiceTask", "http": {"url": "billing/charge"}, ` + toEnd + `}`), `line 1: "a": has the URL "billing/charge"`},
 	"terminal codes":     {jsonFile(`{"id": "a\u001b[2J", "type": "ServiceTask", ` + toEnd + `}`), `line 1: "a [2J": does nothing`, `line 1: the name of step 2`},
 }

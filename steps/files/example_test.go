@@ -23,5 +23,5 @@ func ExampleCheck() {
 	// Output:
 	// handlers: [pay back]
 	// fault: line 4: "pay": cannot use the timeout: "soon" is not a duration; write it like PT30S, PT10M, PT4H or P3D
-	// warning: line 3: "approve": is a task with nobody to do it; give it an assignee, candidate users or candidate groups
+	// warning: line 3: "approve": is a task with nobody to do it, so anyone may; give it an assignee, candidate users or candidate groups
 }

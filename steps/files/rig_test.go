@@ -108,8 +108,8 @@ func (r *rig) process() *orchestrator.Process[json.RawMessage] {
 	return orchestrator.Open[json.RawMessage](r.Engine, "p")
 }
 
-// rest waits until nothing is due, and returns the instance of "p" with this key.
-func (r *rig) rest(key string) orchestrator.Result[json.RawMessage] {
+// idle waits until nothing is due.
+func (r *rig) idle() {
 	r.t.Helper()
 	pgtest.Eventually(r.t, "nothing is due", func() (idle bool) {
 		r.check(r.db.QueryRowContext(r.t.Context(), fmt.Sprintf(`
@@ -117,6 +117,12 @@ func (r *rig) rest(key string) orchestrator.Result[json.RawMessage] {
 			   AND NOT EXISTS (SELECT FROM %[1]s.process_inbox WHERE delivered_at IS NULL)`, r.schema, r.now.Format(time.RFC3339))).Scan(&idle))
 		return idle
 	})
+}
+
+// rest returns the instance of "p" with this key, once nothing is due.
+func (r *rig) rest(key string) orchestrator.Result[json.RawMessage] {
+	r.t.Helper()
+	r.idle()
 	return must(r.process().Get(r.t.Context(), key))
 }
 
