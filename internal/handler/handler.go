@@ -115,5 +115,5 @@ func Mutate[P any](stored json.RawMessage, change func(*P) error) (Output, error
 	if err != nil {
 		return Output{}, Unstorable(err)
 	}
-	return Output{Patch: payload.Diff(before, after)}, nil
+	return Output{Patch: payload.Diff(before, after).Respell(stored, before)}, nil
 }

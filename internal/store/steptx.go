@@ -21,6 +21,14 @@ const (
 	disarmSQL = `CLOSE steptable_guard`
 )
 
+// A statement run without the handler's context would otherwise keep its locks
+// and the host's connection, and each retry would take one more. A limit of the
+// host's own stays, and the grace lets the context end first.
+const (
+	boundStatementsSQL = `SELECT set_config('statement_timeout', '%d', true) WHERE current_setting('statement_timeout') = '0'`
+	statementGrace     = 250 * time.Millisecond
+)
+
 // StepTx is the transaction of a Tx step.
 type StepTx struct {
 	// Tx is lent to the handler.
@@ -30,7 +38,7 @@ type StepTx struct {
 }
 
 // BeginStep opens a step's transaction. The server ends it if the handler
-// leaves it idle for longer than its timeout.
+// leaves it idle, or is stuck in a statement, for longer than its timeout.
 func (s *Store) BeginStep(ctx context.Context, timeout time.Duration) (*StepTx, error) {
 	conn, err := s.take(ctx)
 	if err != nil {
@@ -39,7 +47,7 @@ func (s *Store) BeginStep(ctx context.Context, timeout time.Duration) (*StepTx, 
 	step := &StepTx{store: s, conn: conn}
 	ctx, cancel := context.WithTimeout(ctx, s.Patience)
 	defer cancel()
-	err, finished := await(ctx, func() error { return step.begin(min(timeout, 24*time.Hour) + s.Patience) }, step.rollback)
+	err, finished := await(ctx, func() error { return step.begin(timeout) }, step.rollback)
 	if !finished {
 		return nil, ctx.Err()
 	}
@@ -50,9 +58,12 @@ func (s *Store) BeginStep(ctx context.Context, timeout time.Duration) (*StepTx, 
 	return step, nil
 }
 
-func (t *StepTx) begin(idle time.Duration) (err error) {
+func (t *StepTx) begin(timeout time.Duration) (err error) {
+	idle := min(timeout, 24*time.Hour) + t.store.Patience
+	statement := min(timeout, 20*24*time.Hour) + statementGrace
 	if t.Tx, err = t.conn.BeginTxx(context.Background(), &sql.TxOptions{Isolation: sql.LevelReadCommitted}); err == nil {
-		_, err = t.Tx.Exec(fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d; %s", idle.Milliseconds(), armSQL))
+		_, err = t.Tx.Exec(fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d; "+boundStatementsSQL+"; %s",
+			idle.Milliseconds(), statement.Milliseconds(), armSQL))
 	}
 	return err
 }
