@@ -16,7 +16,7 @@ import (
 	"syscall"
 
 	postgres "github.com/fergusstrange/embedded-postgres/v2"
-	_ "github.com/lib/pq" // the driver that Open uses
+	"github.com/lib/pq"
 )
 
 // Server is a running PostgreSQL. Its methods are not safe for concurrent use.
@@ -85,6 +85,9 @@ func Open(ctx context.Context) (db *sql.DB, stop func(), err error) {
 	}
 	if err := pool.PingContext(ctx); err != nil {
 		stop()
+		if errors.Is(err, pq.ErrSSLNotSupported) {
+			return nil, nil, fmt.Errorf("devpg: cannot connect (for a local server, add sslmode=disable to DATABASE_URL): %w", err)
+		}
 		return nil, nil, fmt.Errorf("devpg: cannot connect (correct DATABASE_URL, or unset it to get a throwaway server): %w", err)
 	}
 	return pool, stop, nil
