@@ -85,3 +85,26 @@ func TestLargePayloadAndLongHistoryComeBackWhole(t *testing.T) {
 	}
 	faultEqual(t, "passes", counted, passes)
 }
+
+// encoding/json matches a field to a key in any case, so its changes must go to that key.
+func TestChangesReachKeysThatAreStoredInAnotherCase(t *testing.T) {
+	t.Parallel()
+	type invoice struct {
+		Total    int
+		Discount int `json:",omitempty"`
+		Payer    struct{ Name string }
+		Marks    map[string]int
+	}
+	r := newRig(t, orchestrator.Config{})
+	p := define(r, steps.Call("s", func(_ context.Context, i *invoice) error {
+		i.Total, i.Discount, i.Payer.Name, i.Marks["A"] = 6, 0, "Bo", 2
+		return nil
+	}))
+	must(orchestrator.Open[json.RawMessage](r.Engine, "p").Start(t.Context(), "k",
+		json.RawMessage(`{"total": 5, "discount": 1, "payer": {"name": "Al"}, "marks": {"a": 1}}`)))
+
+	result := must(p.Drive(t.Context(), "k"))
+
+	faultEqual(t, "payload", fmt.Sprint(result.Payload), "{6 0 {Bo} map[A:2 a:1]}")
+	faultEqual(t, "stored", string(result.Instance.Payload), `{"marks": {"A": 2, "a": 1}, "payer": {"name": "Bo"}, "total": 6}`)
+}

@@ -97,3 +97,24 @@ func TestTxStepPastItsTimeoutIsRolledBack(t *testing.T) {
 	must(healthy.Await(t.Context(), "healthy"))
 	faultEqual(t, "effects", value[string](r, `SELECT string_agg(key, ',') FROM {s}.effect`), "healthy")
 }
+
+func TestTxStepStuckInAStatementGivesItsConnectionBack(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, orchestrator.Config{})
+	r.exec(faultEffectsTable)
+	returned := make(chan error, 1)
+	p := define(r, steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
+		err := faultEffect(r.schema)(context.WithoutCancel(ctx), tx, o) // as tx.Exec does
+		returned <- err
+		return err
+	}).Timeout(50*time.Millisecond).Retry(steps.Interval{Attempts: 1}))
+	blocker := r.begin()
+	defer blocker.Rollback()
+	must(blocker.Exec(r.sql(`LOCK TABLE {s}.effect`)))
+	r.run()
+
+	must(p.Start(t.Context(), "k", order{}))
+
+	faultMentions(t, faultReceive(t, returned).Error(), "statement timeout")
+	faultMentions(t, reach(t, p, "k", orchestrator.StatusFailed).LastError, "timed out after 50ms")
+}
