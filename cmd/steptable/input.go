@@ -35,6 +35,19 @@ func (c *cli) read(name string, limit int) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(source, int64(limit)+1))
 }
 
+// readText is read for text, which a byte-order mark may say is UTF-16.
+func (c *cli) readText(name string, limit int) ([]byte, error) {
+	data, err := c.read(name, limit)
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > limit {
+		return nil, fmt.Errorf("%s is too large: it has more than %d bytes", name, limit)
+	}
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return data, err
+}
+
 // jsonOf reads the value of a flag that takes jsonForms. It returns nil for "".
 func (c *cli) jsonOf(flag, value string) (json.RawMessage, error) {
 	if value == "" {
@@ -42,15 +55,8 @@ func (c *cli) jsonOf(flag, value string) (json.RawMessage, error) {
 	}
 	data := []byte(value)
 	if name, isFile := strings.CutPrefix(value, "@"); isFile || value == "-" {
-		limit := 8 * c.maxPayload // room for indentation and UTF-16
 		var err error
-		if data, err = c.read(name, limit); err != nil {
-			return nil, fmt.Errorf("--%s: %w", flag, err)
-		}
-		if len(data) > limit {
-			return nil, fmt.Errorf("--%s: %s is too large; the limit is %d bytes of JSON (--max-payload-bytes)", flag, name, c.maxPayload)
-		}
-		if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+		if data, err = c.readText(name, 8*c.maxPayload); err != nil { // with room for indentation and UTF-16
 			return nil, fmt.Errorf("--%s: %w", flag, err)
 		}
 	}

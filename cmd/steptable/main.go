@@ -110,7 +110,7 @@ func (c *cli) root() *cobra.Command {
 	}
 	group("Look", c.find(), c.show(), c.list(), c.processes())
 	group("Repair", c.repairs()...)
-	group("Operate", c.migrate(), c.check(), c.deploy(), c.start(), c.migrateInstances(), c.sweep())
+	group("Operate", c.migrate(), c.check(), c.deploy(), c.start(), c.migrateInstances(), c.sweep(), c.serve())
 	return root
 }
 
@@ -157,11 +157,11 @@ func (c *cli) connect(ctx context.Context) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot connect to the database that DATABASE_URL names: %w", err)
 	}
-	c.engine, err = orchestrator.New(c.db, orchestrator.Config{
-		Schema: c.schema, MaxPayloadBytes: c.maxPayload, Logger: slog.New(slog.NewTextHandler(c.stderr, nil)),
-	})
+	c.engine, err = orchestrator.New(c.db, orchestrator.Config{Schema: c.schema, MaxPayloadBytes: c.maxPayload, Logger: c.logger()})
 	return err
 }
+
+func (c *cli) logger() *slog.Logger { return slog.New(slog.NewTextHandler(c.stderr, nil)) }
 
 // operands requires the arguments that a command's Use names. Those in brackets are optional.
 func operands(command *cobra.Command, args []string) error {
