@@ -12,6 +12,7 @@ import (
 	"github.com/steptable/steptable/internal/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
+	"github.com/steptable/steptable/tasks"
 )
 
 type repair = orchestrator.Repair
@@ -289,4 +290,53 @@ func TestRepairSkipOfChildrenCancelsThem(t *testing.T) {
 	if n := must(r.Count(t.Context(), orchestrator.Filter{ParentID: id})).N; n != 2 || undone.Load() != 2 {
 		t.Errorf("%d children, %d undone", n, undone.Load())
 	}
+}
+
+func TestRepairOfATaskClosesIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, orchestrator.Config{})
+	task := steps.Confirm[order]("approve").Users("bo")
+	p := define(r, task, steps.Call("old", nothing[order]))
+	r.run()
+	ids := map[string]string{}
+	for _, key := range []string{"skipped", "damaged", "migrated"} {
+		ids[key] = must(p.Start(t.Context(), key, order{})).ID
+		reach(t, p, key, "WAITING")
+	}
+	r.repair(ids["skipped"], repair{Action: "skip"})
+	reach(t, p, "skipped", "DONE")
+	r.exec(`UPDATE {s}.process_instance SET state = '[]' WHERE business_key = 'damaged'`)
+	r.repair(ids["damaged"], repair{Action: "terminate"})
+
+	next := r.replica(orchestrator.Config{})
+	define(next, task, steps.Call("new", nothing[order]))
+	next.run()
+	r.migrate(orchestrator.Migration{})
+	desk := tasks.For(r.Engine, tasks.Person{ID: "bo"})
+	open := must(desk.List(t.Context(), tasks.Query{})).Tasks
+	if len(open) != 1 {
+		t.Fatalf("open tasks: %+v", open)
+	}
+	check(t, desk.Complete(t.Context(), open[0].ID, struct{}{}))
+	reach(t, p, "migrated", "DONE")
+	r.wantPath(ids["migrated"], "approve OK, new OK", "OK")
+}
+
+func TestRepairOfASetAsideChildLeavesNoItemOut(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, orchestrator.Config{})
+	p := define(r, steps.Each("items", steps.Define("item", repairWait("wait")), 1, func(*order) []order { return make([]order, 2) }, nil))
+	r.run()
+	parent := must(p.Start(t.Context(), "k", order{})).ID
+	for range 2 {
+		var waiting []orchestrator.Instance
+		pgtest.Eventually(t, "a child waits", func() bool {
+			waiting = must(r.List(t.Context(), orchestrator.Filter{ParentID: parent, Statuses: []orchestrator.Status{"WAITING"}}, "", 0)).Instances
+			return len(waiting) == 1
+		})
+		r.exec(`UPDATE {s}.process_instance SET status = 'FAILED' WHERE id = $1`, waiting[0].ID) // as SetAside leaves it
+		r.repair(waiting[0].ID, repair{Action: "retry"})
+		r.repair(waiting[0].ID, repair{Action: "skip"})
+	}
+	reach(t, p, "k", "DONE")
 }

@@ -20,6 +20,15 @@ const (
 	LogMigrated  = "MIGRATED"
 )
 
+// IsCommand reports whether the entry records a repair, or the same command from the service.
+func (e Entry) IsCommand() bool {
+	switch e.Outcome {
+	case LogRetried, LogEdited, LogSkipped, LogMoved, LogFired, LogSignalled, LogPaused, LogResumed, LogCancel, LogTerminate, LogRunAgain, LogMigrated:
+		return true
+	}
+	return false
+}
+
 // StartTimer is the name that FireTimer knows a postponed start by.
 const StartTimer = "start"
 

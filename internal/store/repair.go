@@ -51,10 +51,13 @@ func (l *Locked) checkLive() error {
 	return l.Unreadable
 }
 
+// noteTransition completes the last entry of a command: any earlier one came with the mail.
 func (w *Write) noteTransition(before string) {
-	at := slices.IndexFunc(w.Log, func(e machine.Entry) bool { return e.Actor != "" })
-	if at >= 0 {
-		w.Log[at].Detail = text.Clean(fmt.Sprintf("%s [%s → %s]", w.Log[at].Detail, before, position(w.Status, w.Step)))
+	for at, entry := range slices.Backward(w.Log) {
+		if entry.IsCommand() {
+			w.Log[at].Detail = text.Clean(fmt.Sprintf("%s [%s → %s]", entry.Detail, before, position(w.Status, w.Step)))
+			return
+		}
 	}
 }
 
@@ -109,7 +112,23 @@ func (l *Locked) Terminate(by machine.By) (*Write, error) {
 	w.mail, w.locked = l.mail, true
 	w.noteTransition(string(l.Status) + " and unreadable")
 	w.parentHeard(machine.StatusRunning)
-	return w, nil
+	return w, l.Tx.dropOffers(w)
+}
+
+// dropOffers closes the tasks and outside work of an instance whose state cannot name them.
+func (tx *Tx) dropOffers(w *Write) error {
+	for table, carryOut := range map[string]func(*Write, machine.OfferOrder) error{"process_task": tx.orderTask, "process_external_task": tx.orderExternal} {
+		runs, err := Column[int](tx, `SELECT run FROM {s}.`+table+` WHERE instance_id = $1`, w.After.ID)
+		if err != nil {
+			return err
+		}
+		for _, run := range runs {
+			if err := carryOut(w, machine.OfferOrder{Action: machine.Drop, Run: run}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Edit replaces the payload with whole or, if that is nil, merges patch into it.
