@@ -1,0 +1,69 @@
+package metrics
+
+import (
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/store"
+)
+
+// activity counts what this replica has committed.
+type activity struct {
+	started, finished, outcomes, branches *prometheus.CounterVec
+	duration                              *prometheus.HistogramVec
+}
+
+func newActivity(buckets []float64) *activity {
+	if len(buckets) == 0 {
+		buckets = []float64{.005, .025, .1, .25, 1, 2.5, 10, 60, 300}
+	}
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	return &activity{
+		started:  counter("steptable_instances_started_total", "Instances that this replica created.", "process"),
+		finished: counter("steptable_instances_finished_total", "Instances that this replica ended.", "process", "status"),
+		outcomes: counter("steptable_step_outcomes_total", "History entries about a step, such as OK, RETRY and FAILED.", "process", "step", "outcome"),
+		branches: counter("steptable_branches_total", "Ways taken out of a condition.", "process", "step", "branch"),
+		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "steptable_step_duration_seconds", Help: "How long one attempt of a handler took.",
+			Buckets: slices.Compact(slices.Sorted(slices.Values(buckets))), // any other order would panic in the middle of a commit
+		}, []string{"process", "step"}),
+	}
+}
+
+func (a *activity) parts() []prometheus.Collector {
+	return []prometheus.Collector{a.started, a.finished, a.outcomes, a.branches, a.duration}
+}
+
+func (a *activity) hear(news *store.News) {
+	for _, started := range news.Started {
+		a.started.WithLabelValues(started.Lane.Process).Inc()
+	}
+	for _, w := range news.Writes {
+		process := w.After.Process
+		for _, entry := range w.Log {
+			switch {
+			case entry.Outcome == machine.LogFinished:
+				a.finished.WithLabelValues(process, string(w.Status)).Inc()
+			case entry.Outcome == machine.LogBranch:
+				a.branches.WithLabelValues(process, entry.Step, entry.Detail).Inc()
+			case entry.Step != "":
+				a.outcomes.WithLabelValues(process, entry.Step, entry.Outcome).Inc()
+			}
+			if entry.Attempt > 0 && entry.Duration > 0 {
+				a.duration.WithLabelValues(process, stepOf(w, entry)).Observe(entry.Duration.Seconds())
+			}
+		}
+	}
+}
+
+// stepOf names the code that ran. A finished undo is logged under the step that it took back.
+func stepOf(w *store.Write, entry machine.Entry) string {
+	if n := w.After.Graph.Node(entry.Step); n != nil && entry.Outcome == machine.LogCompensated && n.Undo != "" {
+		return n.Undo
+	}
+	return entry.Step
+}
