@@ -94,7 +94,7 @@ func (m *machine) advanceBrood(t *Token) bool {
 		m.startJob(t, Checking)
 		return true
 	}
-	running := b.Started - b.Ended - b.Parked
+	running := b.Started - b.Ended - max(b.Parked, 0)
 	if more := min(children.Limit-running, b.Total-b.Started); more > 0 && !b.Stopping {
 		m.order(FamilyOrder{Action: StartChildren, Run: t.Run, Process: children.Process, Version: b.Version, From: b.Started, To: b.Started + more})
 		b.Started += more
