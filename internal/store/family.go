@@ -22,7 +22,9 @@ func (tx *Tx) tellParents(writes []*Write) error {
 			continue
 		}
 		news := machine.ChildNews{Run: parent.Run, Item: parent.Item}
-		if was, is := w.Before.Status == machine.StatusFailed, w.Status == machine.StatusFailed; is && !was {
+		// A row that was set aside is FAILED without its parent having been told.
+		was := w.Before.Status == machine.StatusFailed && w.Before.State.Summarize(w.Before.Graph, w.Now).Status == machine.StatusFailed
+		if is := w.Status == machine.StatusFailed; is && !was {
 			news.Parked = 1
 		} else if was && !is {
 			news.Parked = -1
