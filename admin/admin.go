@@ -84,6 +84,7 @@ var features = []func(*console){
 	(*console).addRepairs,
 	(*console).addBulk,
 	(*console).addProcesses,
+	(*console).addMigration,
 	(*console).addDeploy,
 	(*console).addAudit,
 	(*console).addAssets,

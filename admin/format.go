@@ -28,6 +28,7 @@ var templateFuncs = template.FuncMap{
 	"field":     fieldName,
 	"value":     func(data json.RawMessage) string { return clip(160, string(data)) },
 	"highlight": highlight,
+	"words":     words,
 	"join":      strings.Join,
 }
 
@@ -60,12 +61,15 @@ var outcomeLabels = map[orchestrator.Outcome]label{
 }
 
 func outcomeLabel(e inspect.Entry) label {
-	plain := label{strings.ReplaceAll(strings.ToLower(string(e.Outcome)), "_", " "), "plain"}
+	plain := label{words(string(e.Outcome)), "plain"}
 	if e.Actor != "" {
 		plain.Tone = "human"
 	}
 	return cmp.Or(outcomeLabels[e.Outcome], plain)
 }
+
+// words turns a constant such as NOT_YET into "not yet".
+func words(constant string) string { return strings.ReplaceAll(strings.ToLower(constant), "_", " ") }
 
 func relative(now, t time.Time) string {
 	switch d := t.Sub(now); {

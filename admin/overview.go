@@ -3,6 +3,7 @@ package admin
 import (
 	"github.com/steptable/steptable/inspect"
 	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/sweeper"
 )
 
 func (c *console) addOverview() {
@@ -10,6 +11,29 @@ func (c *console) addOverview() {
 	c.page("GET /{$}", RoleParticipant, overviewPage)
 	answer(c, "GET /api/overview", operation{id: "getOverview", summary: "Counts, parked and overdue instances, and live workers", role: RoleViewer},
 		func(r *request) (*inspect.Overview, error) { return r.inspector.Overview(r.Context()) })
+	answer(c, "GET /api/sweeps", operation{id: "listSweeps", summary: "The reports of the latest five sweeps", role: RoleViewer}, listSweeps)
+	answer(c, "GET /api/schedules", operation{id: "listSchedules", summary: "All schedules", role: RoleViewer}, listSchedules)
+}
+
+type sweepList struct {
+	Sweeps []sweeper.Report `json:"sweeps"`
+}
+
+func listSweeps(r *request) (sweepList, error) {
+	reports, err := r.engine.Sweeper().Recent(r.Context(), 5)
+	return sweepList{append([]sweeper.Report{}, reports...)}, err
+}
+
+type scheduleList struct {
+	Schedules []orchestrator.ScheduleStatus `json:"schedules"`
+}
+
+func listSchedules(r *request) (scheduleList, error) {
+	schedules, err := r.engine.Schedules(r.Context())
+	for i, s := range schedules {
+		schedules[i].Payload = r.redactor(s.Process).document(s.Payload)
+	}
+	return scheduleList{schedules}, err
 }
 
 func overviewPage(r *request) error {
@@ -23,8 +47,18 @@ func overviewPage(r *request) error {
 	if err != nil {
 		return err
 	}
+	sweeps, err := listSweeps(r)
+	if err != nil {
+		return err
+	}
+	schedules, err := listSchedules(r)
+	if err != nil {
+		return err
+	}
 	return r.render(view{Template: "overview", Title: "Overview", Section: "Overview", Refresh: 5, Data: struct {
 		*inspect.Overview
+		sweepList
+		scheduleList
 		Statuses []orchestrator.Status
-	}{overview, statuses}})
+	}{overview, sweeps, schedules, statuses}})
 }
