@@ -164,4 +164,11 @@ func BenchmarkListAMillion(b *testing.B) {
 			}
 		})
 	}
+	b.Run("payload/to the end", func(b *testing.B) {
+		for b.Loop() {
+			if keys := r.listKeys(listFilter{PayloadField: "n", PayloadValue: "1"}, 0); !slices.Equal(keys, []string{"Order-1"}) {
+				b.Fatalf("found %v", keys)
+			}
+		}
+	})
 }

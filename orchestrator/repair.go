@@ -19,7 +19,7 @@ import (
 // ErrChanged is a repair of an instance that is no longer as the operator saw it. Nothing was stored.
 var ErrChanged = errors.New("the instance has changed since you looked")
 
-// AnyRevision, as [Repair.Revision], repairs the instance as it is by then.
+// AnyRevision is a [Repair.Revision] that repairs the instance as it is by then.
 const AnyRevision = -1
 
 const maxReason = 1000

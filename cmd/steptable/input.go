@@ -67,10 +67,10 @@ func (c *cli) jsonOf(flag, value string) (json.RawMessage, error) {
 	return canonical, nil
 }
 
-// moment is a flag for a time: a date, a full time, or a duration from now in the given direction.
+// moment is a flag for a time: a date, a full time, or a duration from now, ahead or into the past.
 type moment struct {
-	at        *time.Time
-	direction time.Duration
+	at   *time.Time
+	past bool
 }
 
 func (m moment) Type() string   { return "time" }
@@ -87,7 +87,10 @@ func (m moment) Set(value string) error {
 	if err != nil || d < 0 {
 		return fmt.Errorf("write a date in UTC (2026-03-01), a time with its zone (2026-03-01T09:00:00Z) or a duration (90m, 48h)")
 	}
-	*m.at = time.Now().Add(m.direction * d)
+	if m.past {
+		d = -d
+	}
+	*m.at = time.Now().Add(d)
 	return nil
 }
 
@@ -110,8 +113,8 @@ func newSelection() *selection {
 	s.flags.StringVar(&f.LastError, "error", "", "only those with exactly this last error")
 	s.flags.StringVar(&f.KeyPrefix, "key-prefix", "", "only those whose business key begins so")
 	s.flags.StringVar(&f.ParentID, "parent", "", "only the children of the instance with this `id`")
-	s.flags.Var(moment{&f.CreatedFrom, -1}, "since", "only those started since a date, a time or a duration ago")
-	s.flags.Var(moment{&f.CreatedBefore, -1}, "before", "only those started before a date, a time or a duration ago")
+	s.flags.Var(moment{&f.CreatedFrom, true}, "since", "only those started since a date, a time or a duration ago")
+	s.flags.Var(moment{&f.CreatedBefore, true}, "before", "only those started before a date, a time or a duration ago")
 	s.flags.StringVar(&s.field, "field", "", "only those with this `path=value` in the payload, such as customer.country=DE")
 	return s
 }

@@ -60,7 +60,7 @@ func (c *cli) start() *cobra.Command {
 		Example: `  steptable start checkout order-1042 --payload '{"total": 4200}'`,
 	}
 	command.Flags().StringVar(&data, "payload", "{}", "the payload: "+jsonForms)
-	command.Flags().Var(moment{&request.At, 1}, "at", "put off the first step until a date, a time or a duration from now")
+	command.Flags().Var(moment{&request.At, false}, "at", "put off the first step until a date, a time or a duration from now")
 	command.Flags().IntVar(&request.Priority, "priority", 0, "from -2 to 2; higher runs first")
 	command.RunE = c.connected(func(ctx context.Context, args []string) (err error) {
 		if request.Payload, err = c.jsonOf("payload", cmp.Or(data, " ")); err != nil {
