@@ -35,9 +35,6 @@ func (l *Locked) command(stored *Instance, event machine.Event) (*Write, error) 
 	w.Before = stored
 	before := stored.State.Summarize(stored.Graph, w.Now)
 	w.noteTransition(position(l.Status, before.Step))
-	if l.Status == machine.StatusFailed {
-		w.parentHeard(before.Status)
-	}
 	return w, nil
 }
 
@@ -59,12 +56,6 @@ func (w *Write) noteTransition(before string) {
 			return
 		}
 	}
-}
-
-// parentHeard sets the status that the parent last knew of. SetAside parks a row without telling it.
-func (w *Write) parentHeard(status machine.Status) {
-	before := *w.Before
-	before.Status, w.Before = status, &before
 }
 
 func position(status machine.Status, step string) string {
@@ -111,7 +102,6 @@ func (l *Locked) Terminate(by machine.By) (*Write, error) {
 	}
 	w.mail, w.locked = l.mail, true
 	w.noteTransition(string(l.Status) + " and unreadable")
-	w.parentHeard(machine.StatusRunning)
 	return w, l.Tx.dropOffers(w)
 }
 
