@@ -150,3 +150,21 @@ func TestSubscriberThatIsRemovedCostsNothing(t *testing.T) {
 		t.Errorf("Run: %v", err)
 	}
 }
+
+func TestSubscriberThatLosesItsTurnStops(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, orchestrator.Config{Lease: time.Second})
+	subscription := must(r.Subscribe(t.Context(), "audit"))
+	must(define(r, steps.Call("a", nothing[order])).Start(t.Context(), "a", order{}))
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	check(t, subscription.Run(ctx, func(ctx context.Context, _ orchestrator.Event) error {
+		defer stop()
+		r.exec(`UPDATE {s}.process_turn SET holder = gen_random_uuid(), expires_at = 'infinity'`)
+		<-ctx.Done()
+		return ctx.Err()
+	}))
+	if !value[bool](r, `SELECT (SELECT count(*) FROM {s}.process_event) = 1 AND (SELECT count(*) FROM {s}.process_turn) = 1`) {
+		t.Error("the event, or the other replica's turn, is gone")
+	}
+}

@@ -70,7 +70,7 @@ func (w *sweep) gather(ctx context.Context, root store.Relative, expiry machine.
 				if member.Unsent {
 					detail = "a subscriber has yet to handle its events"
 				}
-				w.found(Finding{Kind: Retained, InstanceID: root.ID, Detail: detail})
+				w.found(Finding{Kind: Retained, InstanceID: root.ID, BusinessKey: root.Key, Process: root.Process, Detail: detail})
 				return nil, nil
 			}
 			members = append(members, store.Doomed{ID: member.ID, Revision: member.Revision, Root: root.ID, RootRevision: root.Revision})

@@ -72,7 +72,9 @@ func TestATreeWithARecentChildStays(t *testing.T) {
 	r.work(allEnded)
 	r.pass(2 * day)
 	r.exec(`UPDATE {s}.process_instance SET finished_at = {now} WHERE parent_item = 2`)
-	r.sweep(counts{sweeper.Retained: 1})
+	if f := r.sweep(counts{sweeper.Retained: 1}).Findings[0]; f.BusinessKey != "a" || f.Process != "p" {
+		t.Errorf("the finding does not name the root: %+v", f)
+	}
 	r.exec(`DELETE FROM {s}.process_instance WHERE parent_id IS NULL`)
 	r.sweep(counts{sweeper.Pruned: 2}) // each is now a root
 }

@@ -17,6 +17,8 @@ type Relative struct {
 	Revision   int64
 	FinishedAt time.Time `db:"finished_at"`
 	Run, Item  int
+	// Process and Key are read only by Expired.
+	Process, Key string
 	// Root says that it heads a tree which may go, as far as its own row tells.
 	Root    bool
 	Expired bool
@@ -46,7 +48,7 @@ func (tx *Tx) Expired(by machine.Time, after Relative, limit int) ([]Relative, e
 		after.ID = FirstID
 	}
 	return Select[Relative](tx, `
-		SELECT `+relativeColumns+`,
+		SELECT `+relativeColumns+`, i.process, i.business_key AS key,
 			(i.parent_id IS NULL OR NOT EXISTS (SELECT FROM {s}.process_instance p WHERE p.id = i.parent_id OFFSET 0)) AND (
 				i.successor_id IS NULL
 				OR EXISTS (SELECT FROM {s}.process_instance n WHERE n.business_key = i.business_key AND n.process = i.process AND n.generation > i.generation OFFSET 0)
