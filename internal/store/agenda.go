@@ -27,7 +27,8 @@ func (tx *Tx) Agenda() (Agenda, error) {
 		Next sql.NullTime
 	}](tx, `
 		SELECT EXISTS (SELECT FROM {s}.process_inbox WHERE delivered_at IS NULL) AS mail,
-			(SELECT min(next_attempt_at) FROM {s}.process_instance WHERE next_attempt_at > {now}) AS next`)
+			least((SELECT min(next_attempt_at) FROM {s}.process_instance WHERE next_attempt_at > {now}),
+				(SELECT min(check_at) FROM {s}.process_permit WHERE check_at > {now} AND stage = 'spent')) AS next`)
 	return Agenda{Due: due, Mail: rest.Mail, Next: timeOf(rest.Next)}, err
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/steptable/steptable/internal/graph"
@@ -21,6 +22,8 @@ type code map[graph.Ref]handler.Func
 // catalog knows which versions this binary has the code for.
 type catalog struct {
 	refreshSoon bell
+	// limited says that some served version has a limit.
+	limited atomic.Bool
 
 	mu        sync.RWMutex
 	own       map[string]registered
@@ -135,6 +138,9 @@ func (c *catalog) bind(id store.VersionID, g *graph.Graph) (code, []string) {
 		c.served = map[store.VersionID]code{}
 	}
 	c.served[id] = bound
+	if g.Limited() {
+		c.limited.Store(true)
+	}
 	return bound, nil
 }
 

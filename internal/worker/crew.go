@@ -22,6 +22,8 @@ type crew struct {
 	writes         chan *queuedWrite
 	// txSlots bounds the Tx steps, each of which takes a connection from the host's pool.
 	txSlots chan struct{}
+	// crossings go to keepLimits.
+	crossings chan *crossing
 
 	users    int // guarded by Worker.mu
 	stop     context.CancelFunc
@@ -45,9 +47,10 @@ func newCrew(w *Worker, connections int) *crew {
 	c := &crew{
 		Worker: w, work: w.Store.Reserve(connections), renewals: w.Store.Reserve(1),
 		writes: make(chan *queuedWrite, maxBatchRows), txSlots: make(chan struct{}, cmp.Or(w.TxConcurrency, txSlots)),
-		users: 1, stop: stop, holders: map[string]*holder{}, vacant: newBell(),
+		users: 1, stop: stop, holders: map[string]*holder{}, vacant: newBell(), crossings: make(chan *crossing),
 	}
 	c.services.Go(func() { c.renewLeases(ctx) })
+	c.services.Go(func() { c.keepLimits(ctx) })
 	for range max(1, connections-1) {
 		c.services.Go(func() { c.commitInGroups(ctx) })
 	}

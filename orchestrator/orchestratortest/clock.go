@@ -58,6 +58,7 @@ func (k *Kit) settle() machine.Time {
 		if k.faults.awaitCrashed() {
 			k.check(store.Do(ctx, s, (*store.Tx).ExpireLeases))
 		}
+		k.check(k.worker().ReviewLimits(ctx))
 		agenda, err := store.InTx(ctx, s, (*store.Tx).Agenda)
 		k.check(err)
 		switch {

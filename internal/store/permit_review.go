@@ -1,0 +1,156 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+
+	"github.com/steptable/steptable/internal/machine"
+)
+
+const (
+	// ReviewEvery is how often a permit that is out is compared with its instance.
+	ReviewEvery = time.Second
+	// reviewQueuedEvery is the same for one whose asker queues at a later gate, of which there may be many.
+	reviewQueuedEvery = 10 * time.Second
+	// callPatience is how long a permit is kept for a step that is due but that no worker claims.
+	callPatience = 30 * time.Second
+	reviewBatch  = 500
+)
+
+// review takes permits back from steps that will not use or return them, and
+// repeats the wake-ups that have had no effect.
+func (t *passing) review() error {
+	permits, err := Select[permit](t.Tx, `
+		SELECT `+permitColumns+`, EXISTS (
+			SELECT FROM {s}.process_permit WHERE instance_id = p.instance_id AND run = p.run AND stage <> 'spent' AND stage || '' = 'queued' OFFSET 0) AS queues
+		FROM {s}.process_permit p WHERE check_at <= {now} AND stage || '' <> 'spent' ORDER BY check_at LIMIT $1`, reviewBatch)
+	if err != nil || len(permits) == 0 {
+		return err
+	}
+	owners, err := t.owners(permits)
+	if err != nil {
+		return err
+	}
+	var (
+		kept, dropped []permit
+		pauses        []time.Duration
+	)
+	for _, p := range permits {
+		owner := owners[p.Instance]
+		pause, keep := p.judge(owner, t.now)
+		if keep {
+			kept, pauses = append(kept, p), append(pauses, pause)
+		} else {
+			dropped = append(dropped, p)
+		}
+		// A paused step is woken too, so that it queues again when it is resumed.
+		if owner != nil && owner.State.HeldBack(p.Run, t.now) && (!keep || !p.Queues) {
+			t.Wake = append(t.Wake, p.Asker)
+		}
+	}
+	if len(kept) > 0 {
+		_, err = t.Exec(`
+			UPDATE {s}.process_permit p SET check_at = {now} + k.pause * interval '1 microsecond'
+			FROM unnest($1::bigint[], $2::bigint[]) AS k(id, pause) WHERE p.id = k.id`,
+			ints(kept, func(p permit) int64 { return p.ID }), ints(pauses, time.Duration.Microseconds))
+	}
+	if err != nil || len(dropped) == 0 {
+		return err
+	}
+	return t.drop(dropped)
+}
+
+// owners reads those instances of the permits that still exist.
+func (t *passing) owners(permits []permit) (map[string]*Instance, error) {
+	all, err := scanAll(t.Tx, `SELECT `+instanceColumns+` FROM {s}.process_instance i WHERE id = ANY($1::uuid[])`,
+		[]any{texts(permits, func(p permit) string { return p.Instance })}, func(rows *sql.Rows, i *Instance) error { return i.scan(rows) })
+	if err != nil {
+		return nil, err
+	}
+	owners := map[string]*Instance{}
+	for n := range all {
+		if err := t.decode(&all[n]); err != nil {
+			return nil, err
+		}
+		owners[all[n].ID] = &all[n]
+	}
+	return owners, nil
+}
+
+// judge says whether the permit stays out, and for how long before the next look.
+func (p *permit) judge(owner *Instance, now machine.Time) (pause time.Duration, keep bool) {
+	if owner == nil {
+		return 0, false
+	}
+	leased, age := owner.Lease != "" && owner.NextAttempt > now, now.Sub(machine.TimeOf(p.Changed))
+	switch token := owner.State.Token(p.Run); {
+	case owner.Unreadable != nil: // a newer release may be running it
+		return ReviewEvery, leased
+	case token == nil:
+		return 0, false
+	case p.Stage == stageRunning:
+		return ReviewEvery, leased && token.Open && token.Try == p.Try
+	case !token.Open && !owner.State.Runnable(token):
+		return 0, false
+	case p.Queues:
+		return reviewQueuedEvery, true
+	}
+	return min(max(age, 0), ReviewEvery), age < callPatience
+}
+
+// drop frees all that the permits' askers hold. Where one has gone, many may
+// have been cancelled together, so it clears the finished from the same queues.
+func (t *passing) drop(permits []permit) error {
+	var (
+		askers []Asker
+		gates  []Gate
+	)
+	seen := map[Gate]bool{}
+	for _, p := range permits {
+		if askers = append(askers, p.Asker); !seen[p.Gate] {
+			seen[p.Gate], gates = true, append(gates, p.Gate)
+		}
+	}
+	t.Again = true
+	if err := t.remove(askersSQL, askerArgs(askers)...); err != nil {
+		return err
+	}
+	return t.remove(`
+		SELECT q.id FROM `+gatesSQL+`,
+		LATERAL (SELECT id, instance_id FROM {s}.process_permit WHERE `+atGate+` AND stage = 'queued' ORDER BY priority DESC, id LIMIT $4) q
+		WHERE coalesce((SELECT finished_at IS NOT NULL FROM {s}.process_instance WHERE id = q.instance_id), true)`, gateArgs(gates, reviewBatch)...)
+}
+
+// Wake makes held-back steps due. One that is busy just now is woken by a later review.
+func Wake(ctx context.Context, source Source, askers []Asker) error {
+	if len(askers) == 0 {
+		return nil
+	}
+	runs := map[string][]int{}
+	var ids []string
+	for _, a := range askers {
+		if runs[a.Instance] = append(runs[a.Instance], a.Run); len(runs[a.Instance]) == 1 {
+			ids = append(ids, a.Instance)
+		}
+	}
+	changed, err := ChangeMany(ctx, source, ids, func(l *Locked) (*Write, error) {
+		var recalls []machine.Event
+		for _, run := range runs[l.ID] {
+			if l.State.HeldBack(run, l.Tx.store.Clock.Now()) {
+				recalls = append(recalls, machine.Recall{Run: run})
+			}
+		}
+		if len(recalls) == 0 {
+			return nil, nil
+		}
+		return l.Plan(recalls...)
+	})
+	for _, failure := range changed.Failed {
+		if !errors.Is(failure, ErrBusy) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
