@@ -51,10 +51,10 @@ func Task[P, R any](name string, apply func(p *P, answer Answer[R]) error) TaskS
 		if err != nil {
 			return handler.Output{}, err
 		}
-		author := handler.AuthorFrom(ctx)
+		origin := handler.OriginFrom(ctx)
 		var verdict error
 		out, err := handler.Mutate(in.Payload, func(p *P) error {
-			verdict = apply(p, Answer[R]{Result: *result, By: author.ID, At: author.At})
+			verdict = apply(p, Answer[R]{Result: *result, By: origin.By, At: origin.At})
 			return nil
 		})
 		if err == nil {

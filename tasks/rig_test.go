@@ -66,7 +66,7 @@ func newRig(t testing.TB, all ...steps.Step[loan]) *rig {
 	r := &rig{t: t, ctx: t.Context(), db: pgtest.Open(t), now: time.Date(2031, 3, 4, 12, 0, 0, 0, time.UTC)}
 	r.schema = pgtest.Schema(t, r.db)
 	r.ok(migrations.Up(r.ctx, r.db, migrations.Config{Schema: r.schema}))
-	r.Engine = must(orchestrator.New(r.db, orchestrator.Config{Schema: r.schema, PollInterval: 20 * time.Millisecond, Lease: 1000 * time.Hour, Logger: slog.New(slog.DiscardHandler)}))
+	r.Engine = must(orchestrator.New(r.db, orchestrator.Config{Schema: r.schema, DisableSweeper: true, PollInterval: 20 * time.Millisecond, Lease: 1000 * time.Hour, Logger: slog.New(slog.DiscardHandler)}))
 	r.pass(0)
 	r.process = must(orchestrator.Register(r.ctx, r.Engine, steps.Define("loan", all...)))
 	r.run()

@@ -2,24 +2,28 @@ package handler
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 )
 
-// Author says who gave the result that a RoleApply function is applying, and when.
-type Author struct {
-	ID string
+// Origin is what comes with the result that a RoleApply function is applying.
+type Origin struct {
+	// By is the person who gave it, At this time.
+	By string
 	At time.Time
+	// Locals, if set, is an object of an outside worker's local variables.
+	Locals json.RawMessage
 }
 
-type authorKey struct{}
+type originKey struct{}
 
-// WithAuthor attaches an Author.
-func WithAuthor(ctx context.Context, author Author) context.Context {
-	return context.WithValue(ctx, authorKey{}, author)
+// WithOrigin attaches an Origin.
+func WithOrigin(ctx context.Context, origin Origin) context.Context {
+	return context.WithValue(ctx, originKey{}, origin)
 }
 
-// AuthorFrom returns what WithAuthor attached, or the zero Author.
-func AuthorFrom(ctx context.Context) Author {
-	author, _ := ctx.Value(authorKey{}).(Author)
-	return author
+// OriginFrom returns what WithOrigin attached, or the zero Origin.
+func OriginFrom(ctx context.Context) Origin {
+	origin, _ := ctx.Value(originKey{}).(Origin)
+	return origin
 }

@@ -167,8 +167,10 @@ func (m *machine) accepted(t *Token, r Result, entry Entry) {
 }
 
 // owesResult reports whether t has an accepted result that must be applied even while it stops.
+// If that fails, the step is undone as one whose outcome is unknown.
 func (s *State) owesResult(t *Token) bool {
-	return t.Phase == Accepting && !t.Parked && !t.Doubt && (s.Stop == nil || !s.Stop.Hard)
+	failed := t.Parked || t.Doubt && t.Losses == 0 || t.Losses >= MaxLosses
+	return t.Phase == Accepting && !failed && (s.Stop == nil || !s.Stop.Hard)
 }
 
 // withdrawOffer calls t's work back, and reports whether nothing more is to be

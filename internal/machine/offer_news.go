@@ -11,8 +11,8 @@ import (
 // OfferNews is a change to the row of a task or of external work. It is posted
 // under that row's lock, so it arrives in order.
 type OfferNews struct {
-	Run   int    `json:"run"`
-	Step  string `json:"step"`
+	Run   int         `json:"run"`
+	Step  string      `json:"step"`
 	Notes []OfferNote `json:"notes,omitempty"`
 	// Due is when the row next needs looking at, or zero.
 	Due Time `json:"due,omitempty"`

@@ -38,8 +38,9 @@ type External struct {
 	Retries      *int
 	ErrorMessage string `db:"error_message"`
 	ErrorDetails string `db:"error_details"`
-	// Result is written by SaveExternal, and never read back with the row.
+	// Result and Locals are written by SaveExternal, and never read back with the row.
 	Result json.RawMessage `db:"-"`
+	Locals json.RawMessage `db:"-"`
 
 	news machine.OfferNews
 }
@@ -99,6 +100,9 @@ func (tx *Tx) readExternal(id WorkID, locking string) (*External, error) {
 	return Get[*External](tx, `SELECT `+externalColumns+` FROM {s}.process_external_task x WHERE instance_id = $1 AND run = $2`+locking, id.InstanceID, id.Run)
 }
 
+// External reads a piece of work.
+func (tx *Tx) External(id WorkID) (*External, error) { return tx.readExternal(id, ``) }
+
 // LockExternal reads a piece of work and keeps others from changing it. It does not lock the instance.
 func (tx *Tx) LockExternal(id WorkID) (*External, error) {
 	return tx.readExternal(id, ` FOR NO KEY UPDATE`)
@@ -126,9 +130,10 @@ func (tx *Tx) writeExternal(x *External) error {
 	_, err := tx.Exec(`
 		UPDATE {s}.process_external_task SET status = $3, worker_id = nullif($4, ''), account = nullif($5, ''), locked_until = {at nullif($6::bigint, 0)},
 			recalled = $7, losses = $8, retries = $9, error_message = nullif($10, ''), error_details = nullif($11, ''), result = nullif($12, '')::jsonb,
-			input = CASE WHEN $3 = 'OPEN' THEN input END
+			locals = nullif($13, '')::jsonb, input = CASE WHEN $3 = 'OPEN' THEN input END
 		WHERE instance_id = $1 AND run = $2`,
-		x.InstanceID, x.Run, x.Status, x.WorkerID, x.Account, int64(x.LockedUntil), x.Recalled, x.Losses, x.Retries, x.ErrorMessage, x.ErrorDetails, string(x.Result))
+		x.InstanceID, x.Run, x.Status, x.WorkerID, x.Account, int64(x.LockedUntil), x.Recalled, x.Losses, x.Retries, x.ErrorMessage, x.ErrorDetails,
+		string(x.Result), string(x.Locals))
 	return err
 }
 
@@ -138,9 +143,13 @@ func (tx *Tx) AbandonExternal(x *External) error {
 	return tx.writeExternal(x)
 }
 
-// ExternalResult returns the variables that a worker answered with.
-func (tx *Tx) ExternalResult(id WorkID) (json.RawMessage, error) {
-	return Value[[]byte](tx, `SELECT coalesce(result, '{}') FROM {s}.process_external_task WHERE instance_id = $1 AND run = $2`, id.InstanceID, id.Run)
+// ExternalResult is the variables that a worker answered with.
+type ExternalResult struct{ Result, Locals []byte }
+
+// ExternalResult reads a worker's answer.
+func (tx *Tx) ExternalResult(id WorkID) (ExternalResult, error) {
+	return Get[ExternalResult](tx, `
+		SELECT coalesce(result, '{}') AS result, locals FROM {s}.process_external_task WHERE instance_id = $1 AND run = $2`, id.InstanceID, id.Run)
 }
 
 func (tx *Tx) orderExternal(w *Write, order machine.OfferOrder) error {

@@ -6,6 +6,7 @@
 package task
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -179,7 +180,7 @@ func (t *Task) Status() string {
 // Results are the answers that count, in the order that they took effect.
 func (t *Task) Results() []Answer {
 	results := slices.DeleteFunc(slices.Clone(t.Answers), func(a Answer) bool { return a.Result == nil })
-	slices.SortStableFunc(results, func(a, b Answer) int { return int(a.At.Sub(b.At).Microseconds()) })
+	slices.SortStableFunc(results, func(a, b Answer) int { return cmp.Compare(a.At, b.At) })
 	return results
 }
 

@@ -71,12 +71,13 @@ func (t *Task) Neglected(patience time.Duration, now machine.Time) bool {
 	return len(t.Awaited()) > 0 && now.Sub(t.Touched) >= patience
 }
 
-// ReportNeglect logs a neglected task once, and rejects it if its process asks for that.
-func (t *Task) ReportNeglect(now machine.Time) {
+// ReportNeglect logs a neglected task, rejects it if its process asks for that, and returns what it logged.
+func (t *Task) ReportNeglect(now machine.Time) string {
 	detail := fmt.Sprintf("nobody has touched %q for %v; %s", t.Title, now.Sub(t.Touched).Round(time.Second), t.whereabouts())
 	t.Untouched = true
 	t.note(LogUntouched, "", detail)
 	if t.RejectUntouched && !t.IsUndo {
 		t.Close(machine.Verdict{Kind: machine.WorkRejected, Code: CodeUntouched, Reason: detail}, now)
 	}
+	return detail
 }

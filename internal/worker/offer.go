@@ -11,7 +11,6 @@ import (
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/store"
-	"github.com/steptable/steptable/internal/task"
 )
 
 // performForOffer runs the code on either side of a task or a piece of external work.
@@ -47,8 +46,8 @@ func (a *attempt) applyResults(ctx context.Context, in handler.Input) (machine.R
 	}
 	var r machine.Result
 	for _, answer := range answers {
-		in.Body = answer.Result
-		out, err := apply(handler.WithAuthor(ctx, handler.Author{ID: answer.By, At: answer.At.Std()}), in)
+		in.Body = answer.result
+		out, err := apply(handler.WithOrigin(ctx, answer.Origin), in)
 		r.Patch = append(r.Patch, out.Patch...)
 		if rejection, ok := errors.AsType[*handler.Rejection](err); ok {
 			r.Code, r.Error = rejection.Code, err.Error()
@@ -62,22 +61,40 @@ func (a *attempt) applyResults(ctx context.Context, in handler.Input) (machine.R
 	return r, nil
 }
 
-func (a *attempt) answers() ([]task.Answer, error) {
-	id, external := store.WorkID{InstanceID: a.instance.ID, Run: a.Run}, a.node.Kind == graph.External
-	return lookUp(a, func(tx *store.Tx) (answers []task.Answer, err error) {
-		if external {
-			answers = make([]task.Answer, 1)
-			answers[0].Result, err = tx.ExternalResult(id)
-		} else if t, missing := tx.Task(id); missing == nil {
-			answers = t.Results()
-		} else {
-			err = missing
-		}
+// answer is one result to apply.
+type answer struct {
+	handler.Origin
+	result json.RawMessage
+}
+
+func (a *attempt) answers() ([]answer, error) {
+	id, read := store.WorkID{InstanceID: a.instance.ID, Run: a.Run}, peoplesAnswers
+	if a.node.Kind == graph.External {
+		read = workersAnswer
+	}
+	return lookUp(a, func(tx *store.Tx) ([]answer, error) {
+		answers, err := read(tx, id)
 		if errors.Is(err, store.ErrNotFound) {
 			err = fmt.Errorf("%w: the row that held the step's result is gone", store.ErrDamaged)
 		}
 		return answers, err
 	})
+}
+
+func peoplesAnswers(tx *store.Tx, id store.WorkID) (answers []answer, err error) {
+	t, err := tx.Task(id)
+	if err != nil {
+		return nil, err
+	}
+	for _, given := range t.Results() {
+		answers = append(answers, answer{handler.Origin{By: given.By, At: given.At.Std()}, given.Result})
+	}
+	return answers, nil
+}
+
+func workersAnswer(tx *store.Tx, id store.WorkID) ([]answer, error) {
+	given, err := tx.ExternalResult(id)
+	return []answer{{handler.Origin{Locals: given.Locals}, given.Result}}, err
 }
 
 // mergeResult makes each field of the result a field of the payload, replacing it whole.

@@ -60,6 +60,8 @@ CREATE TABLE steptable.process_external_task (
     -- NULL stands for the instance's payload.
     input         jsonb,
     result        jsonb,
+    -- Variables that only the step's output mappings see.
+    locals        jsonb,
     PRIMARY KEY (instance_id, run)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 

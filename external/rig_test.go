@@ -1,0 +1,179 @@
+package external_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/steptable/steptable/external"
+	"github.com/steptable/steptable/internal/camunda"
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/migrations"
+	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+type order = json.RawMessage
+
+// rig is an engine with a frozen clock and one process, and its workers' endpoint on loopback.
+type rig struct {
+	*orchestrator.Engine
+	t       *testing.T
+	ctx     context.Context
+	process *orchestrator.Process[order]
+	handler *external.Handler
+	url     string
+	now     time.Time
+}
+
+// authenticate lets any name in with the password "secret". The account "mail" has one topic.
+func authenticate(r *http.Request) (external.Account, error) {
+	name, password, _ := r.BasicAuth()
+	if password != "secret" {
+		return external.Account{}, errors.New("wrong password")
+	}
+	return external.Account{Name: name, Topics: []string{"mail"}, AllTopics: name != "mail"}, nil
+}
+
+func newRig(t *testing.T, all ...steps.Step[order]) *rig {
+	t.Parallel()
+	r, db := &rig{t: t, ctx: t.Context(), now: time.Date(2031, 3, 4, 12, 0, 0, 0, time.UTC)}, pgtest.Open(t)
+	schema := pgtest.Schema(t, db)
+	r.ok(migrations.Up(r.ctx, db, migrations.Config{Schema: schema}))
+	r.Engine = must(orchestrator.New(db, orchestrator.Config{
+		Schema: schema, DisableSweeper: true, PollInterval: 20 * time.Millisecond, Lease: 1000 * time.Hour, Logger: slog.New(slog.DiscardHandler),
+	}))
+	r.pass(0)
+	r.process = must(orchestrator.Register(r.ctx, r.Engine, steps.Define("shop", all...)))
+	r.handler = must(external.New(r.Engine, authenticate))
+	server := httptest.NewServer(r.handler)
+	r.url = server.URL + "/engine-rest"
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := r.Run(r.ctx); err != nil {
+			t.Error(err)
+		}
+	})
+	t.Cleanup(func() { r.handler.Close(); server.Close(); running.Wait() })
+	return r
+}
+
+func (r *rig) pass(d time.Duration) {
+	r.now = r.now.Add(d)
+	sealed.Open(r.Engine).Store.Clock.Freeze(machine.TimeOf(r.now))
+}
+
+func (r *rig) start(key, payload string) { must(r.process.Start(r.ctx, key, order(payload))) }
+
+// post sends a request as an account, and checks its status.
+func (r *rig) post(account, path, body string, status int) []byte {
+	r.t.Helper()
+	request := must(http.NewRequestWithContext(r.ctx, http.MethodPost, r.url+"/external-task/"+path, strings.NewReader(body)))
+	if account != "" {
+		request.SetBasicAuth(account, "secret")
+	}
+	response, err := http.DefaultClient.Do(request)
+	r.ok(err)
+	defer response.Body.Close()
+	answer := must(io.ReadAll(response.Body))
+	var failure camunda.Error
+	if response.StatusCode != status || status >= 400 && (json.Unmarshal(answer, &failure) != nil || failure.Type == "" || failure.Message == "") {
+		r.t.Fatalf("%s %.200s: got %s %s, want %d", path, body, response.Status, answer, status)
+	}
+	return answer
+}
+
+// fetch locks, for a minute, what there is of a topic within the wait. filters are more JSON members.
+func (r *rig) fetch(worker, topic string, wait time.Duration, filters ...string) (tasks []camunda.Task) {
+	r.t.Helper()
+	members := append(filters, fmt.Sprintf(`"topicName":%q,"lockDuration":60000`, topic))
+	body := fmt.Sprintf(`{"workerId":%q,"maxTasks":5,"asyncResponseTimeout":%d,"topics":[{%s}]}`, worker, wait.Milliseconds(), strings.Join(members, ","))
+	r.ok(json.Unmarshal(r.post("shop", "fetchAndLock", body, http.StatusOK), &tasks))
+	return tasks
+}
+
+func (r *rig) next(worker, topic string, filters ...string) camunda.Task {
+	r.t.Helper()
+	tasks := r.fetch(worker, topic, 20*time.Second, filters...)
+	if len(tasks) != 1 {
+		r.t.Fatalf("%d tasks of %s, want one", len(tasks), topic)
+	}
+	return tasks[0]
+}
+
+func (r *rig) none(topic string, filters ...string) {
+	r.t.Helper()
+	if tasks := r.fetch("w", topic, 0, filters...); tasks == nil || len(tasks) > 0 {
+		r.t.Fatalf("got %v, want an empty list", tasks)
+	}
+}
+
+// answer sends a report as the task's own worker. members are the rest of its JSON.
+func (r *rig) answer(task camunda.Task, verb string, status int, members ...string) {
+	r.t.Helper()
+	r.post("shop", task.ID+"/"+verb, "{"+strings.Join(append(members, fmt.Sprintf(`"workerId":%q`, task.WorkerID)), ",")+"}", status)
+}
+
+// reach waits for a status and, unless payload is empty, compares that.
+func (r *rig) reach(key string, status orchestrator.Status, payload string) (got orchestrator.Result[order]) {
+	r.t.Helper()
+	pgtest.Eventually(r.t, key+" is "+string(status), func() bool {
+		got = must(r.process.Get(r.ctx, key))
+		return got.Status == status || got.Status.Final()
+	})
+	var fields camunda.Fields
+	r.ok(json.Unmarshal(got.Payload, &fields))
+	if sorted := string(must(json.Marshal(fields))); got.Status != status || payload != "" && sorted != payload {
+		r.t.Fatalf("%s is %s (%s) with %s, want %s with %s", key, got.Status, got.Reason, sorted, status, payload)
+	}
+	return got
+}
+
+// logged waits until the history has n entries with this outcome.
+func (r *rig) logged(key string, outcome orchestrator.Outcome, n int) {
+	r.t.Helper()
+	id := must(r.process.Get(r.ctx, key)).ID
+	pgtest.Eventually(r.t, fmt.Sprint(n, " of ", outcome), func() bool {
+		count := 0
+		for entry, err := range r.History(r.ctx, id) {
+			if r.ok(err); entry.Outcome == outcome {
+				count++
+			}
+		}
+		return count == n
+	})
+}
+
+func (r *rig) repair(key string, action orchestrator.Action) {
+	id := must(r.process.Get(r.ctx, key)).ID
+	must(r.Repair(r.ctx, id, orchestrator.Repair{Action: action, Actor: "op", Reason: "test", Revision: orchestrator.AnyRevision}))
+}
+
+func (r *rig) ok(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func charge() steps.ExternalStep[order] { return steps.External[order]("charge card", "charge") }

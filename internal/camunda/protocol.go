@@ -1,0 +1,89 @@
+// Package camunda is the wire format of Camunda 7's external-task REST API,
+// shared by the server and the client. It imports nothing of the engine.
+package camunda
+
+import "encoding/json"
+
+// DateLayout is how the protocol writes a time.
+const DateLayout = "2006-01-02T15:04:05.000-0700"
+
+// The extension properties that every task carries.
+const (
+	IdempotencyKey = "idempotencyKey"
+	ForwardKey     = "forwardKey"
+	OutcomeUnknown = "outcomeUnknown"
+)
+
+// Fetch is the body of fetchAndLock. All durations in this package are milliseconds.
+type Fetch struct {
+	WorkerID             string  `json:"workerId"`
+	MaxTasks             int     `json:"maxTasks"`
+	AsyncResponseTimeout int64   `json:"asyncResponseTimeout,omitempty"`
+	Topics               []Topic `json:"topics"`
+}
+
+// Topic is one subscription of a Fetch.
+type Topic struct {
+	TopicName    string `json:"topicName"`
+	LockDuration int64  `json:"lockDuration"`
+	// Variables is nil for all of them.
+	Variables []string `json:"variables,omitzero"`
+
+	BusinessKey                 string                     `json:"businessKey,omitempty"`
+	ProcessDefinitionID         string                     `json:"processDefinitionId,omitempty"`
+	ProcessDefinitionIDIn       []string                   `json:"processDefinitionIdIn,omitempty"`
+	ProcessDefinitionKey        string                     `json:"processDefinitionKey,omitempty"`
+	ProcessDefinitionKeyIn      []string                   `json:"processDefinitionKeyIn,omitempty"`
+	ProcessDefinitionVersionTag string                     `json:"processDefinitionVersionTag,omitempty"`
+	ProcessVariables            map[string]json.RawMessage `json:"processVariables,omitempty"`
+	TenantIDIn                  []string                   `json:"tenantIdIn,omitempty"`
+}
+
+// Task is a locked task. Fields with no value are null, not absent.
+type Task struct {
+	ID                   string            `json:"id"`
+	TopicName            string            `json:"topicName"`
+	WorkerID             string            `json:"workerId"`
+	ActivityID           string            `json:"activityId"`
+	ActivityInstanceID   string            `json:"activityInstanceId"`
+	ExecutionID          string            `json:"executionId"`
+	ProcessInstanceID    string            `json:"processInstanceId"`
+	ProcessDefinitionID  string            `json:"processDefinitionId"`
+	ProcessDefinitionKey string            `json:"processDefinitionKey"`
+	VersionTag           *string           `json:"processDefinitionVersionTag"`
+	TenantID             *string           `json:"tenantId"`
+	BusinessKey          string            `json:"businessKey"`
+	CreateTime           string            `json:"createTime"`
+	LockExpirationTime   string            `json:"lockExpirationTime"`
+	Priority             int               `json:"priority"`
+	Suspended            bool              `json:"suspended"`
+	Retries              *int              `json:"retries"`
+	ErrorMessage         *string           `json:"errorMessage"`
+	ErrorDetails         *string           `json:"errorDetails"`
+	Variables            Variables         `json:"variables"`
+	ExtensionProperties  map[string]string `json:"extensionProperties"`
+}
+
+// Report is the body of every request about one task; each uses some of its fields.
+type Report struct {
+	WorkerID       string    `json:"workerId"`
+	Variables      Variables `json:"variables,omitempty"`
+	LocalVariables Variables `json:"localVariables,omitempty"`
+	ErrorCode      string    `json:"errorCode,omitempty"`
+	ErrorMessage   string    `json:"errorMessage,omitempty"`
+	ErrorDetails   string    `json:"errorDetails,omitempty"`
+	Retries        *int32    `json:"retries,omitempty"`
+	RetryTimeout   *int64    `json:"retryTimeout,omitempty"`
+	LockDuration   int64     `json:"lockDuration,omitempty"`
+	NewDuration    int64     `json:"newDuration,omitempty"`
+}
+
+// Error is a refusal: its body, and the HTTP status that goes with it.
+type Error struct {
+	Status  int    `json:"-"`
+	Type    string `json:"type"`
+	Message string `json:"message"`
+	Code    *int   `json:"code"`
+}
+
+func (e *Error) Error() string { return e.Message }
