@@ -30,7 +30,7 @@ var actions = []action{
 		Name: orchestrator.ActionRetry, Label: "Retry now", done: "Retrying.", role: RoleOperator,
 		About: "Runs the step again now. A parked step gets a fresh set of attempts.",
 		applies: func(r *inspect.Report) bool {
-			return slices.ContainsFunc(r.Positions, func(p inspect.Position) bool { return p.Parked || p.Retrying })
+			return r.Instance.Status == orchestrator.StatusFailed || slices.ContainsFunc(r.Positions, func(p inspect.Position) bool { return p.Parked || p.Retrying })
 		},
 	}, {
 		Name: orchestrator.ActionSignal, Label: "Send signal", done: "The signal was sent.", role: RoleOperator, applies: isReadable,
@@ -40,7 +40,7 @@ var actions = []action{
 		About: "Changes the data that later steps and undos work with. The history keeps the values before and after.",
 	}, {
 		Name: orchestrator.ActionFireTimer, Label: "Fire timer", done: "The timer was brought forward.", role: RoleOperator,
-		About: "Acts as if the time had come.", applies: func(r *inspect.Report) bool { return len(r.Timers) > 0 || r.Since.After(r.Now) },
+		About: "Acts as if the time had come.", applies: func(r *inspect.Report) bool { return len(r.Timers) > 0 },
 	}, {
 		Name: orchestrator.ActionPause, Label: "Pause", done: "Paused.", role: RoleOperator,
 		About: "Lets running steps finish, and holds all else until somebody resumes it.", applies: func(r *inspect.Report) bool { return isReadable(r) && !isPaused(r) },

@@ -20,6 +20,8 @@ type situation struct {
 	service  service
 	children []Brief
 	pause    store.LogRow
+	outside  []store.OutsideWork
+	latest   []Entry
 }
 
 // explain fills in what the report says about the state.
@@ -34,7 +36,7 @@ func (s situation) explain(r *Report) {
 		r.Advice = "Ask the service's engineers to upgrade the program that shows this report."
 	case s.Unreadable != nil:
 		r.Explanation = sentence("Its stored state cannot be read, so nothing runs: " + s.Unreadable.Error())
-		r.Advice = "Ask the service's engineers to restore its row. The history shows how far it came."
+		r.Advice = "Ask the service's engineers to restore its row, and then retry it. The history shows how far it came."
 	default:
 		s.listEvents(r)
 		s.explainLive(r)
@@ -61,6 +63,9 @@ func ending(r *Report) string {
 func (s situation) listEvents(r *Report) {
 	for _, t := range s.State.Tokens {
 		n := s.Graph.Node(t.Node)
+		if t.Phase == machine.Arriving && t.Due > s.now {
+			r.Timers = append(r.Timers, Timer{Run: t.Run, Step: n.ID, Title: n.Title(), Name: "start", Due: t.Due.Std()})
+		}
 		for _, timer := range t.Timers {
 			if trigger := n.Trigger(timer.Name); s.State.Listens(t, trigger) {
 				r.Timers = append(r.Timers, Timer{Run: t.Run, Step: n.ID, Title: n.Title(), Name: timer.Name, Due: timer.Due.Std(), Beside: trigger.Beside})
@@ -96,6 +101,9 @@ func (s situation) explainLive(r *Report) {
 	if s.State.Paused {
 		say(s.paused())
 		r.Advice = "Nothing runs and no timer fires until somebody resumes it."
+	} else if s.Status == machine.StatusFailed && s.State.Summarize(s.Graph, s.now).Status != machine.StatusFailed {
+		say(because("A worker set it aside", r.Instance.LastError))
+		r.Advice = "Its state can be read now, so retry it."
 	} else if unserved := s.service.explain(s.VersionID); unserved != "" {
 		say(unserved)
 		r.Advice = "Ask the service's engineers to start a worker that has this version's steps, or to migrate it to a version that is served."
@@ -112,6 +120,9 @@ func (s situation) explainLive(r *Report) {
 	}
 	if len(sentences) == 0 {
 		say("About to finish")
+	}
+	if r.Since.After(r.Now) { // its start is postponed
+		r.Since = r.Instance.CreatedAt
 	}
 	if !s.pause.OccurredAt.IsZero() {
 		r.Since = s.pause.OccurredAt.UTC()

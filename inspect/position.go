@@ -1,12 +1,14 @@
 package inspect
 
 import (
+	"cmp"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -48,7 +50,7 @@ func (s situation) standOf(t *machine.Token) stand {
 	case t.Phase == machine.Waiting:
 		text, st.advice = s.wait(t, n)
 	case t.Phase == machine.Offered:
-		text = offer(t, n, age)
+		text = s.offer(t, n, age)
 	case t.Phase == machine.Spawning:
 		text = s.brood(t, &st, age)
 	case t.Phase == machine.Recalling:
@@ -115,7 +117,7 @@ func (s situation) job(t *machine.Token, st *stand) string {
 		return because(subject+" failed "+times(t.Failures), t.Error)
 	case t.Open && s.Lease != "" && s.NextAttempt < s.now:
 		st.urgency = troubled
-		return fmt.Sprintf("%s was running on a worker that went silent; another may take it over since %s ago", subject, lasting(s.now.Sub(s.NextAttempt)))
+		return fmt.Sprintf("%s was running on a worker that went silent; its lease ran out %s ago, and another worker will take over", subject, lasting(s.now.Sub(s.NextAttempt)))
 	case t.Open && t.Error != "":
 		return because(fmt.Sprintf("%s is running attempt %d; the one before failed", subject, t.Failures+1), t.Error)
 	case t.Open:
@@ -188,29 +190,29 @@ func (s situation) timeout(t *machine.Token, n *graph.Node) string {
 	return "; times out " + s.when(due)
 }
 
-func offer(t *machine.Token, n *graph.Node, age string) string {
+func (s situation) offer(t *machine.Token, n *graph.Node, age string) string {
 	what := quoted(n.Title())
 	if t.Undoing != nil {
-		what = "the undo " + what
+		what = "the undo of " + quoted(titleOf(s.Graph, t.Undoing.Node))
 	}
-	if n.Kind == graph.External {
-		return fmt.Sprintf("Waiting for an outside worker on topic %s to do %s for %s", quoted(n.Offer.Topic), what, age)
-	}
-	var who []string
-	if n.Offer.Assign.IsZero() {
-		if who = append(who, n.Offer.Users...); len(n.Offer.Groups) > 0 {
-			who = append(who, "somebody in "+anyOf(n.Offer.Groups))
+	if n.Kind != graph.External {
+		text := fmt.Sprintf("Waiting for a person to do %s for %s", what, age)
+		// The history knows whom an Assign function chose.
+		if at := slices.IndexFunc(s.latest, func(e Entry) bool { return e.Run == t.Run && e.Outcome == machine.LogOffered }); at >= 0 {
+			text += "; it was offered " + s.latest[at].Detail
 		}
+		return text
 	}
-	if n.Offer.Station != "" {
-		who = []string{"station " + quoted(n.Offer.Station)}
+	var work store.OutsideWork
+	if at := slices.IndexFunc(s.outside, func(w store.OutsideWork) bool { return w.Run == t.Run }); at >= 0 {
+		work = s.outside[at]
 	}
-	if len(who) == 0 {
-		who = []string{"a person"}
+	text := fmt.Sprintf("Waiting for an outside worker of topic %s to do %s for %s", quoted(n.Offer.Topic), what, age)
+	if work.Holder != "" {
+		text += "; " + quoted(work.Holder) + " has it now"
 	}
-	text := fmt.Sprintf("Waiting for %s to do %s for %s", strings.Join(who, " or "), what, age)
-	if t.Offer != nil && t.Offer.Reason != "" {
-		text += " (the automatic step declined: " + t.Offer.Reason + ")"
+	if failure := cmp.Or(work.Error, t.Error); failure != "" {
+		text += "; the last attempt failed: " + failure
 	}
 	return text
 }

@@ -152,7 +152,10 @@ func reportOn(tx *store.Tx, instance orchestrator.Instance) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := situation{Instance: loaded, now: now, service: serviceOf(workers, loaded.VersionID), children: r.Family.Children}
+	s := situation{Instance: loaded, now: now, service: serviceOf(workers, loaded.VersionID), children: r.Family.Children, latest: r.History.Entries}
+	if s.outside, err = tx.OpenOutsideWork(loaded.ID, maxListed); err != nil {
+		return nil, err
+	}
 	if loaded.State.Paused {
 		if s.pause, err = tx.LastOccurrence(loaded.ID, machine.LogPaused, window); err != nil && !errors.Is(err, store.ErrNotFound) {
 			return nil, err
@@ -203,14 +206,16 @@ func marksOf(i *store.Instance, passages []store.Passage) map[string]orchestrato
 		case machine.LogOK, machine.LogPassed, machine.LogBranch, machine.LogSignal:
 			mark = orchestrator.Mark{Taken: true, Count: mark.Count + p.Times}
 		case machine.LogTimer, machine.LogCaught:
-			mark.Taken = true
+			mark.Taken, mark.Failed = true, false
 		case machine.LogCompensated:
 			mark.Undone = true
 		case machine.LogRejected:
+			// Inside a scope, a failed step would make the scope look busy.
+			mark.Failed = i.Graph != nil && i.Graph.Node(p.Step) != nil && i.Graph.Node(p.Step).Scope == ""
 			mark.Taken, mark.Note = true, "rejected"
 		case machine.LogStopped:
 			mark.Taken, mark.Note = true, "stopped"
-		case "SKIPPED":
+		case machine.LogSkipped:
 			mark.Taken, mark.Note = true, "skipped"
 		default:
 			continue
@@ -226,7 +231,7 @@ func marksOf(i *store.Instance, passages []store.Passage) map[string]orchestrato
 	for _, t := range i.State.Tokens {
 		if t.Phase != machine.Enclosing {
 			mark := marks[t.Node]
-			mark.Current, mark.Failed, mark.Note = true, mark.Failed || t.Parked || t.Brood != nil && t.Brood.Parked > 0, ""
+			mark.Current, mark.Failed, mark.Note = true, mark.Current && mark.Failed || t.Parked || t.Brood != nil && t.Brood.Parked > 0, ""
 			// A reminder's timer does not mean that the step was left.
 			mark.Taken = mark.Taken && passed(passages, t.Node)
 			marks[t.Node] = mark

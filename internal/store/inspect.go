@@ -94,6 +94,20 @@ func (tx *Tx) HeldSignals(id string, limit int) ([]HeldSignal, error) {
 		ORDER BY id LIMIT $2`, id, limit)
 }
 
+// OutsideWork is how an open piece of external work stands.
+type OutsideWork struct {
+	Run int
+	// Holder is the worker whose lock has not run out, or "".
+	Holder, Error string
+}
+
+// OpenOutsideWork returns up to limit of an instance's open pieces of external work.
+func (tx *Tx) OpenOutsideWork(id string, limit int) ([]OutsideWork, error) {
+	return Select[OutsideWork](tx, `
+		SELECT run, coalesce(CASE WHEN locked_until > {now} THEN worker_id END, '') AS holder, coalesce(error_message, '') AS error
+		FROM {s}.process_external_task WHERE instance_id = $1 AND status = 'OPEN' ORDER BY run LIMIT $2`, id, limit)
+}
+
 // Outline is Record without the payload.
 func (tx *Tx) Outline(id string) (Record, error) {
 	return Get[Record](tx, `SELECT `+recordColumns+` FROM {s}.process_instance i WHERE id = $1`, id)

@@ -1,0 +1,121 @@
+package inspect_test
+
+import (
+	"context"
+	"database/sql"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/steptable/steptable/inspect"
+	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/migrations"
+	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+type order struct {
+	N int `json:"n"`
+}
+
+// A rig runs an engine, and inspects it through another that has no handlers.
+type rig struct {
+	*inspect.Inspector
+	t      *testing.T
+	db     *sql.DB
+	schema string
+	engine *orchestrator.Engine
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func newRig(t *testing.T) *rig {
+	t.Parallel()
+	db := pgtest.Open(t)
+	r := &rig{t: t, db: db, schema: pgtest.Schema(t, db)}
+	if err := migrations.Up(t.Context(), db, migrations.Config{Schema: r.schema}); err != nil {
+		t.Fatal(err)
+	}
+	r.engine, r.Inspector = r.newEngine(), inspect.New(r.newEngine())
+	return r
+}
+
+func (r *rig) newEngine() *orchestrator.Engine {
+	return must(orchestrator.New(pgtest.Open(r.t), orchestrator.Config{
+		Schema: r.schema, Logger: slog.New(slog.DiscardHandler), PollInterval: 20 * time.Millisecond, ShutdownTimeout: time.Millisecond, DisableSweeper: true,
+	}))
+}
+
+func (r *rig) run() {
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan error)
+	go func() { stopped <- r.engine.Run(ctx) }()
+	r.t.Cleanup(func() {
+		cancel()
+		if err := <-stopped; err != nil {
+			r.t.Error(err)
+		}
+	})
+}
+
+func (r *rig) define(name string, all ...steps.Step[order]) *orchestrator.Process[order] {
+	return must(orchestrator.Register(r.t.Context(), r.engine, steps.Define(name, all...)))
+}
+
+func (r *rig) start(p *orchestrator.Process[order], key string) string {
+	return must(p.Start(r.t.Context(), key, order{})).ID
+}
+
+func (r *rig) repair(id string, action orchestrator.Action) {
+	must(r.engine.Repair(r.t.Context(), id, orchestrator.Repair{Action: action, Actor: "Ana", Reason: "ticket 7", Revision: orchestrator.AnyRevision}))
+}
+
+func (r *rig) exec(statement string, args ...any) {
+	tx := must(r.db.BeginTx(r.t.Context(), nil))
+	defer tx.Rollback()
+	must(tx.ExecContext(r.t.Context(), strings.ReplaceAll(statement, "{s}", r.schema), args...))
+	must(0, tx.Commit())
+}
+
+// explained waits until the explanation has all the parts.
+func (r *rig) explained(id string, parts ...string) (report *inspect.Report) {
+	r.t.Helper()
+	defer func() {
+		if r.t.Failed() && report != nil {
+			r.t.Logf("the explanation is: %s", report.Explanation)
+		}
+	}()
+	pgtest.Eventually(r.t, strings.Join(parts, " … "), func() bool {
+		report = must(r.Instance(r.t.Context(), id))
+		for _, part := range parts {
+			if !strings.Contains(report.Explanation, part) {
+				return false
+			}
+		}
+		return true
+	})
+	return report
+}
+
+func count(_ context.Context, o *order) error {
+	o.N++
+	return nil
+}
+
+func returning(err error) func(context.Context, *order) error {
+	return func(context.Context, *order) error { return err }
+}
+
+var pickedUp = steps.NewSignal[int]("picked up")
+
+func awaitPickup() steps.WaitStep[order] {
+	return steps.Wait("await pickup", steps.On(pickedUp, func(*order, int) {}))
+}
