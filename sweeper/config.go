@@ -34,6 +34,9 @@ type Config struct {
 	// StuckAfter is how long an automatic step may go on retrying, in a process
 	// that sets no limit of its own. The default is 72 hours; negative is for ever.
 	StuckAfter time.Duration
+	// UntouchedAfter is how long a task may be left alone before it is reported.
+	// The default is 24 hours; negative is for ever.
+	UntouchedAfter time.Duration
 
 	// Retention is how long finished instances are kept; zero is for ever.
 	// Deleting an instance frees its business key, so make it longer than any
@@ -52,6 +55,7 @@ func (c Config) withDefaults() Config {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Schedule, c.PruneSchedule = cmp.Or(c.Schedule, "*/5 * * * *"), cmp.Or(c.PruneSchedule, "@hourly")
 	c.Grace, c.StuckAfter, c.BatchSize = cmp.Or(c.Grace, time.Minute), cmp.Or(c.StuckAfter, 72*time.Hour), cmp.Or(c.BatchSize, 500)
+	c.UntouchedAfter = cmp.Or(c.UntouchedAfter, 24*time.Hour)
 	return c
 }
 

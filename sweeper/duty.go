@@ -23,6 +23,7 @@ var (
 	patrolDuties = []duty{
 		{"deliver messages", (*sweep).deliverMail},
 		{"examine live instances", (*sweep).examineLive},
+		{"examine tasks", (*sweep).examineTasks},
 		{"look for unserved versions", (*sweep).reportUnserved},
 	}
 	pruneDuties = []duty{

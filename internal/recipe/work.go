@@ -58,6 +58,15 @@ func (a *attempt) work() (handler.Output, error) {
 	if err != nil {
 		return handler.Output{}, err
 	}
+	// An outside worker's local variables are for the output mappings alone.
+	if encoded := handler.OriginFrom(a.ctx).Locals; encoded != nil {
+		locals, err := formula.Decode(encoded)
+		if err != nil {
+			return handler.Output{}, err
+		}
+		object, _ := locals.(formula.Object)
+		maps.Copy(view, object)
+	}
 	written := formula.Object{a.Result: result}
 	if a.Result == "" {
 		if written, err = asVariables("the result", result); err != nil {

@@ -1,0 +1,136 @@
+package sweeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/store"
+)
+
+// What a sweep finds among tasks and the work of outside workers.
+const (
+	// UntouchedTask is a task that those it waits for have left alone for
+	// Config.UntouchedAfter. It is reported by every sweep, and logged once.
+	UntouchedTask Kind = "untouched_task"
+	// ExpiredTask is an untouched task whose process asks for it to be rejected. It is.
+	ExpiredTask Kind = "expired_task"
+	// StrayTask is a task or a piece of external work whose instance has moved on. It is closed.
+	StrayTask Kind = "stray_task"
+)
+
+// taskExam is the checking of open work. It passes over rows that are locked.
+type taskExam struct {
+	store    *store.Store
+	dryRun   bool
+	patience time.Duration
+}
+
+func (w *sweep) examineTasks(ctx context.Context) error {
+	return errors.Join(w.examineOpenWork(ctx, false), w.examineOpenWork(ctx, true))
+}
+
+func (w *sweep) examineOpenWork(ctx context.Context, external bool) error {
+	e, size := taskExam{w.store, w.dryRun, w.config.UntouchedAfter}, w.config.BatchSize
+	var idleSince machine.Time
+	if e.patience > 0 {
+		idleSince = w.store.Clock.Now().Add(-e.patience)
+	}
+	for last := (store.WorkID{InstanceID: store.FirstID}); ; {
+		after := last
+		page, err := batch(ctx, w, func(tx *store.Tx) ([]store.OpenWork, error) {
+			return tx.OpenWorkAfter(external, after, idleSince, size)
+		})
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		last = page[len(page)-1].WorkID
+		// Few at a time, as people wait for the rows that a batch has locked.
+		for suspects := range slices.Chunk(slices.DeleteFunc(page, func(o store.OpenWork) bool { return !o.Stray && !o.Idle }), 20) {
+			findings, err := batch(ctx, w, func(tx *store.Tx) ([]Finding, error) { return e.examine(tx, suspects) })
+			if err != nil {
+				return err
+			}
+			w.found(findings...)
+		}
+	}
+}
+
+func (e taskExam) examine(tx *store.Tx, suspects []store.OpenWork) (findings []Finding, err error) {
+	for _, o := range suspects {
+		check := e.task
+		if o.External {
+			check = e.external
+		}
+		f, err := check(tx, o.WorkID)
+		if err != nil && !errors.Is(err, store.ErrNotFound) && !store.Unreadable(err) {
+			return nil, err
+		}
+		if err == nil && f.Kind != "" {
+			findings = append(findings, f)
+		}
+	}
+	return findings, nil
+}
+
+// readInstance comes after the row's lock, so that it is at least as new as the row.
+func readInstance(tx *store.Tx, id store.WorkID, step string, since time.Time) (*store.Instance, Finding, error) {
+	i, err := tx.Load(id.InstanceID)
+	if err != nil {
+		return nil, Finding{}, err
+	}
+	f := Finding{InstanceID: i.ID, BusinessKey: i.Key, Process: i.Process, ProcessVersion: i.Number, Step: step, Since: since.UTC()}
+	if !i.Awaits(id.Run) {
+		f.Kind, f.Detail = StrayTask, "its instance no longer waits for it, so it is closed"
+	}
+	return i, f, i.Unreadable
+}
+
+func (e taskExam) task(tx *store.Tx, id store.WorkID) (Finding, error) {
+	read := tx.TryLockTask
+	if e.dryRun {
+		read = tx.Task
+	}
+	t, err := read(id)
+	if err != nil || t.Verdict != nil {
+		return Finding{}, err
+	}
+	i, f, err := readInstance(tx, id, t.Step, t.Opened.Std())
+	now := e.store.Clock.Now()
+	switch {
+	case err != nil || f.Kind == StrayTask && e.dryRun:
+		return f, err
+	case f.Kind == StrayTask:
+		return f, tx.AbandonTask(t, now)
+	case e.patience < 0 || i.State.Paused || !t.Neglected(e.patience, now):
+		return f, nil
+	}
+	logged := t.Untouched
+	f.Kind, f.Detail = UntouchedTask, t.ReportNeglect(now)
+	if t.Verdict != nil {
+		f.Kind, f.Detail = ExpiredTask, fmt.Sprintf("%s, so it is rejected", f.Detail)
+	}
+	if e.dryRun || logged && t.Verdict == nil {
+		return f, nil
+	}
+	return f, tx.SaveTask(t)
+}
+
+func (e taskExam) external(tx *store.Tx, id store.WorkID) (Finding, error) {
+	read := tx.TryLockExternal
+	if e.dryRun {
+		read = tx.External
+	}
+	x, err := read(id)
+	if err != nil || !x.IsOpen() {
+		return Finding{}, err
+	}
+	_, f, err := readInstance(tx, id, x.Step, x.Opened)
+	if err != nil || f.Kind != StrayTask || e.dryRun {
+		return f, err
+	}
+	return f, tx.AbandonExternal(x)
+}
