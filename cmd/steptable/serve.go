@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/steptable/steptable/admin"
+	"github.com/steptable/steptable/external"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -30,7 +31,7 @@ func (c *cli) serve() *cobra.Command {
 	command := &cobra.Command{
 		Use: "serve", Short: "Serve the support console", Args: operands,
 		Long: "Serve the support console.\n\nWithout users it is read-only, and listens only on a loopback address.\n" +
-			"Each line of --users or STEPTABLE_USERS is name:role:password, and a role\nis viewer, operator, admin or worker.",
+			"Each line of --users or STEPTABLE_USERS is name:role:password, and a role\nis viewer, operator, admin or worker. Outside workers fetch from /engine-rest.",
 	}
 	flags := command.Flags()
 	flags.StringVar(&f.addr, "addr", "127.0.0.1:8080", "the `host:port` to listen on")
@@ -133,10 +134,19 @@ func (c *cli) site(ctx context.Context, accounts users) (http.Handler, error) {
 		}})
 		return onlyLocal(console), err
 	}
-	return admin.New(c.engine, admin.Config{Logger: c.logger(), Challenge: challenge, Authorize: func(r *http.Request) (admin.Actor, error) {
-		who, err := accounts.signIn(r)
-		return admin.Actor{Name: who.name, Role: roles[who.role]}, err
-	}})
+	console, err := admin.New(c.engine, admin.Config{Logger: c.logger(), Challenge: challenge, Authorize: accounts.person})
+	if err != nil {
+		return nil, err
+	}
+	workers, err := external.New(c.engine, accounts.worker)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, workers.Close) // or its long polls would hold up the shutdown
+	mux := http.NewServeMux()
+	mux.Handle("/", console)
+	mux.Handle("/engine-rest/", workers)
+	return mux, nil
 }
 
 // onlyLocal keeps out a web page that has pointed its own host name at 127.0.0.1.

@@ -59,7 +59,11 @@ func as(name, password string) func(*http.Request) {
 	return func(r *http.Request) { r.SetBasicAuth(name, password) }
 }
 
-const pauseBody = `{"action": "pause", "reason": "r", "revision": 1}`
+const (
+	pauseBody = `{"action": "pause", "reason": "r", "revision": 1}`
+	fetchPath = "engine-rest/external-task/fetchAndLock"
+	fetchBody = `{"workerId": "w", "maxTasks": 1, "topics": [{"topicName": "pack", "lockDuration": 1000}]}`
+)
 
 func (d *desk) repairsPath() string {
 	d.service("checkout", "pickup")
@@ -72,6 +76,7 @@ func TestServeWithoutUsersIsLocalAndReadOnly(t *testing.T) {
 	address, anybody := d.serving(), func(*http.Request) {}
 	d.wantStatus(http.StatusOK, address, "", anybody)
 	d.wantStatus(http.StatusForbidden, address+repairs, pauseBody, anybody)
+	d.wantStatus(http.StatusNotFound, address+fetchPath, fetchBody, anybody)
 	d.wantStatus(http.StatusForbidden, address, "", func(r *http.Request) { r.Host = "rebound.invalid" })
 	d.want(exitFailure, "in use", "serve", "--addr", strings.Trim(strings.TrimPrefix(address, "http:"), "/"))
 
@@ -91,6 +96,8 @@ func TestServeGivesEachUserTheirRole(t *testing.T) {
 	d.wantStatus(http.StatusForbidden, address+repairs, pauseBody, as("vi", password))
 	d.wantStatus(http.StatusOK, address+repairs, pauseBody, as("бо", password))
 	d.want(0, "бо", "show", "k")
+	d.wantStatus(http.StatusOK, address+fetchPath, fetchBody, as("bot", password))
+	d.wantStatus(http.StatusUnauthorized, address+fetchPath, fetchBody, as("бо", password))
 }
 
 func TestServeRefusesABadListOfUsers(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/steptable/steptable/admin"
+	"github.com/steptable/steptable/external"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -89,4 +90,17 @@ func (u users) signIn(r *http.Request) (account, error) {
 		return account{}, errors.New("wrong name or password")
 	}
 	return known, nil
+}
+
+func (u users) person(r *http.Request) (admin.Actor, error) {
+	who, err := u.signIn(r)
+	return admin.Actor{Name: who.name, Role: roles[who.role]}, err
+}
+
+func (u users) worker(r *http.Request) (external.Account, error) {
+	who, err := u.signIn(r)
+	if err != nil || who.role != workerRole {
+		return external.Account{}, errors.New("not a worker's name and password")
+	}
+	return external.Account{Name: who.name, AllTopics: true}, nil
 }
