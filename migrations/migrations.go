@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
-	"testing/fstest"
 	"time"
 
 	"github.com/pressly/goose/v3"
@@ -121,9 +120,9 @@ func up(ctx context.Context, db *sql.DB, schema string, files []File) error {
 	if _, err := db.ExecContext(ctx, createSchema(schema)); err != nil {
 		return err
 	}
-	source := fstest.MapFS{}
-	for _, file := range files {
-		source[file.Name] = &fstest.MapFile{Data: []byte(file.SQL)}
+	source, err := newSource(files)
+	if err != nil {
+		return err
 	}
 	// The provider is not closed: that would close the host's database.
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, source,

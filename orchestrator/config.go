@@ -45,6 +45,15 @@ type Config struct {
 	// DisableSweeper keeps Run from sweeping, for when a sweeper runs elsewhere.
 	DisableSweeper bool
 
+	// PrepareStatements prepares the engine's busiest statements, which makes Tx
+	// steps and single instances about twice as fast on lib/pq. Do not set it
+	// behind a pooler in transaction mode. pgx prepares statements by itself.
+	PrepareStatements bool
+	// ListenDSN, if set, has replicas wake each other with NOTIFY instead of
+	// waiting for the next poll. It is a lib/pq connection string that leads
+	// straight to the server, not through a pooler. Set it on those that only start instances too.
+	ListenDSN string
+
 	// Middleware runs around every attempt of a step or an undo, the first outermost.
 	Middleware []Middleware
 	// Metadata, if set, is called with the context of each start. What it returns,
@@ -86,6 +95,8 @@ func (c Config) forWorker() worker.Config {
 		PollInterval:    cmp.Or(c.PollInterval, 200*time.Millisecond),
 		ShutdownTimeout: cmp.Or(c.ShutdownTimeout, 20*time.Second),
 		Logger:          cmp.Or(c.Logger, slog.Default()),
+		Prepare:         c.PrepareStatements,
+		ListenDSN:       c.ListenDSN,
 	}
 	for _, m := range c.Middleware {
 		config.Middleware = append(config.Middleware, worker.Middleware(m))
