@@ -89,6 +89,13 @@ func TestReturnStopsAtAPointOfNoReturn(t *testing.T) {
 	r.ok(ana.Complete(r.ctx, first, nil))
 	r.is(ana.Return(r.ctx, r.open("k", "approve"), "submit", "why not"), orchestrator.ErrRefused)
 	r.is(ana.Withdraw(r.ctx, first, "why not"), orchestrator.ErrRefused)
+
+	r = newRig(t, approval("submit"), steps.Parallel("both", approval("approve"), approval("pay").PointOfNoReturn()))
+	ana = r.desk("ana")
+	r.ok(ana.Complete(r.ctx, r.start("k", "submit"), nil))
+	r.is(ana.Return(r.ctx, r.open("k", "approve"), "submit", "it might be paid meanwhile"), orchestrator.ErrRefused)
+	r.ok(ana.Return(r.ctx, r.open("k", "pay"), "submit", "it is not paid"))
+	r.open("k", "submit")
 }
 
 func TestWithdrawUntilTheNextPersonActs(t *testing.T) {

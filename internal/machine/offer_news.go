@@ -178,8 +178,15 @@ func (s *State) ReturnFrom(g *graph.Graph, run int, target string) (*Token, erro
 	case !g.Follows(from.Node, target):
 		return nil, refuse("%q does not come before this step, or lies inside a part of the process that has ended", target)
 	}
+	step := from.Node
 	for from.Parent != 0 && g.Node(from.Node).Scope != g.Node(target).Scope {
 		from = s.Token(from.Parent)
+	}
+	// Another branch could pass it while this one stops, and would then do it a second time.
+	for _, n := range g.Nodes {
+		if n.NoReturn && g.Within(n.ID, from.Node) && !g.Within(step, n.ID) && !g.Follows(n.ID, step) {
+			return nil, refuse("%q, a point of no return, runs beside this step", n.Title())
+		}
 	}
 	for _, other := range s.Tokens {
 		if other != from && other.Parent == from.Parent && g.Follows(other.Node, target) && !runsBeside(g, other.Node) {

@@ -1,0 +1,34 @@
+package external_test
+
+import (
+	"testing"
+
+	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps/files"
+)
+
+func TestOutputMappingsSeeLocalVariables(t *testing.T) {
+	r := newRig(t, charge())
+	r.ok(r.ServeFiles(must(files.NewHandlers(files.Config{}))))
+	must(r.Deploy(r.ctx, must(files.Load([]byte(`
+		<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL" xmlns:camunda="http://camunda.org/schema/1.0/bpmn">
+			<process id="quote" isExecutable="true">
+				<startEvent id="start"/>
+				<sequenceFlow id="f" sourceRef="start" targetRef="price"/>
+				<serviceTask id="price" camunda:type="external" camunda:topic="price">
+					<extensionElements><camunda:inputOutput>
+						<camunda:inputParameter name="double">${count * 2}</camunda:inputParameter>
+						<camunda:outputParameter name="price">${answer}</camunda:outputParameter>
+					</camunda:inputOutput></extensionElements>
+				</serviceTask>
+			</process>
+		</definitions>`)))))
+	r.process = orchestrator.Open[order](r.Engine, "quote")
+	r.start("k", `{"count":2}`)
+	task := r.next("w", "price")
+	if got := string(task.Variables["double"].Value); got != "4" {
+		t.Errorf("the input is %q", got)
+	}
+	r.answer(task, "complete", 204, `"localVariables":{"answer":{"value":9}}`)
+	r.reach("k", "DONE", `{"count":2,"price":9}`)
+}
