@@ -23,6 +23,12 @@ type compiler[P any] struct {
 	faults  []graph.Fault
 }
 
+// The linter does not see that a generic interface's method is used.
+var _ = [...]func(*compiler[int], ways) ways{
+	Action[int]{}.compile, ChildStep[int]{}.compile, ExternalStep[int]{}.compile, IfStep[int]{}.compile, LoopStep[int]{}.compile,
+	ParallelStep[int]{}.compile, ScopeStep[int]{}.compile, TaskStep[int]{}.compile, WaitStep[int]{}.compile, stepFunc[int](nil).compile,
+}
+
 func newCompiler[P any]() *compiler[P] { return &compiler[P]{funcs: map[graph.Ref]handler.Func{}} }
 
 func (c *compiler[P]) fault(node, format string, args ...any) {

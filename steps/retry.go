@@ -6,7 +6,7 @@ import (
 	"github.com/steptable/steptable/internal/graph"
 )
 
-// Forever, as a number of attempts, never gives up. The sweeper still parks a
+// Forever is the number of attempts that never gives up. The sweeper still parks a
 // step that is stuck for too long.
 const Forever = -1
 

@@ -44,7 +44,7 @@ func (c *checker) checkSpinning() {
 			return
 		}
 		marks[id], path = visiting, append(path, n)
-		for _, next := range c.instantSuccessors(n, 0) {
+		for _, next := range c.instantSuccessors(n) {
 			visit(next)
 		}
 		marks[id], path = visited, path[:len(path)-1]
@@ -55,22 +55,14 @@ func (c *checker) checkSpinning() {
 }
 
 // instantSuccessors lists where a token entering n can be next without a step.
-func (c *checker) instantSuccessors(n *Node, depth int) []string {
+func (c *checker) instantSuccessors(n *Node) []string {
 	// Where a name is used twice, it is unknown which node an edge means.
 	if n.IsStep() || c.ambiguous[n.ID] || n.Kind == Join && len(c.incoming[n.ID]) > 1 {
 		return nil
 	}
 	var ids []string
-	if n.Kind == Scope {
-		ending := 0
-		for _, entry := range n.Entries {
-			if c.endsInstantly(entry, map[string]bool{}, depth+1) {
-				ending++
-			}
-		}
-		if ending < len(n.Entries) && (n.Need == 0 || ending < n.Need) {
-			return nil
-		}
+	if n.Kind == Scope && !c.completesInstantly(n) {
+		return nil
 	}
 	for _, edge := range n.Next {
 		ids = append(ids, edge.To)
@@ -81,13 +73,28 @@ func (c *checker) instantSuccessors(n *Node, depth int) []string {
 	return ids
 }
 
-func (c *checker) endsInstantly(id string, seen map[string]bool, depth int) bool {
+func (c *checker) completesInstantly(scope *Node) bool {
+	if instant, known := c.instant[scope]; known {
+		return instant
+	}
+	c.instant[scope] = false // until known, for a scope that wrongly contains itself
+	ending := 0
+	for _, entry := range scope.Entries {
+		if c.endsInstantly(entry, map[string]bool{}) {
+			ending++
+		}
+	}
+	c.instant[scope] = ending == len(scope.Entries) || scope.Need > 0 && ending >= scope.Need
+	return c.instant[scope]
+}
+
+func (c *checker) endsInstantly(id string, seen map[string]bool) bool {
 	n := c.byID[id]
-	if n == nil || seen[id] || depth > len(c.Nodes) {
+	if n == nil || seen[id] {
 		return id == ""
 	}
 	seen[id] = true
-	return slices.ContainsFunc(c.instantSuccessors(n, depth), func(next string) bool {
-		return c.endsInstantly(next, seen, depth)
+	return slices.ContainsFunc(c.instantSuccessors(n), func(next string) bool {
+		return c.endsInstantly(next, seen)
 	})
 }

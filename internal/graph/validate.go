@@ -50,6 +50,8 @@ type checker struct {
 	*Graph
 	faults    []Fault
 	ambiguous map[string]bool
+	// instant remembers which scopes can complete without a step.
+	instant map[*Node]bool
 }
 
 func (c *checker) fault(node, format string, args ...any) {
@@ -57,7 +59,7 @@ func (c *checker) fault(node, format string, args ...any) {
 }
 
 func (g *Graph) validate() []Fault {
-	c := &checker{Graph: g, ambiguous: map[string]bool{}}
+	c := &checker{Graph: g, ambiguous: map[string]bool{}, instant: map[*Node]bool{}}
 	if fault := text.NameFault(g.Process); fault != "" {
 		c.fault("", "the process name %s", fault)
 	}
