@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/orchestrator/orchestratortest"
 	"github.com/steptable/steptable/steps"
@@ -205,6 +207,24 @@ func TestLimitAmongBranchesRetriesAndCrashes(t *testing.T) {
 	p.Start("k", order{})
 	kit.Advance(5 * time.Second)
 	p.WantStatus("k", orchestrator.StatusDone)
+}
+
+func TestLimitIgnoresAnAttemptThatLostItsLease(t *testing.T) {
+	t.Parallel()
+	s := sealed.Open(orchestratortest.New(t, pgtest.Open(t), orchestratortest.Config{}).Engine()).Store
+	needs := []store.Need{{Gate: store.Gate{Name: "bank"}, Size: 1}}
+	mine, other := store.Asker{Instance: store.NewID(), Run: 1}, store.Asker{Instance: store.NewID(), Run: 1}
+	var admitted []int
+	for _, crossing := range []store.Crossing{
+		{Asker: mine, Try: 2, Needs: needs}, {Asker: mine, Try: 1, Needs: needs}, {Asker: mine, Try: 1}, {Asker: other, Try: 1, Needs: needs},
+		{Asker: mine, Try: 2}, {Asker: other, Try: 2, Needs: needs},
+	} {
+		passed := must(store.InTx(t.Context(), s, func(tx *store.Tx) (store.Passed, error) { return tx.Pass([]store.Crossing{crossing}) }))
+		admitted = append(admitted, len(passed.Admitted))
+	}
+	if !slices.Equal(admitted, []int{1, 0, 0, 0, 0, 1}) {
+		t.Errorf("admitted %v", admitted)
+	}
 }
 
 func TestLimitFaults(t *testing.T) {

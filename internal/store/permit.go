@@ -196,20 +196,26 @@ func (t *passing) resume(entering []Crossing) ([]*progress, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Of two tries of one run, the earlier has lost its lease.
+	// Of two tries of one run, the earlier has lost its lease and must not touch the later one's permits.
+	latest := map[Asker]int{}
+	for _, p := range permits {
+		latest[p.Asker] = max(latest[p.Asker], p.Try)
+	}
+	for _, p := range entering {
+		latest[p.Asker] = max(latest[p.Asker], p.Try)
+	}
 	byAsker := map[Asker]*progress{}
 	var all []*progress
 	for _, p := range entering {
-		if other := byAsker[p.Asker]; other == nil {
+		if p.Try == latest[p.Asker] {
 			byAsker[p.Asker] = &progress{Crossing: p}
 			all = append(all, byAsker[p.Asker])
-		} else if other.Try < p.Try {
-			other.Crossing = p
 		}
 	}
 	var unfit []permit
 	for _, permit := range permits {
 		switch p := byAsker[permit.Asker]; {
+		case p == nil:
 		case p.queued || p.held == len(p.Needs) || p.Needs[p.held].Gate != permit.Gate:
 			unfit = append(unfit, permit)
 		case permit.Stage == stageQueued:

@@ -51,10 +51,12 @@ func (t *passing) review() error {
 		}
 	}
 	if len(kept) > 0 {
+		// Time spent in a later queue does not count against callPatience.
 		_, err = t.Exec(`
-			UPDATE {s}.process_permit p SET check_at = {now} + k.pause * interval '1 microsecond'
-			FROM unnest($1::bigint[], $2::bigint[]) AS k(id, pause) WHERE p.id = k.id`,
-			ints(kept, func(p permit) int64 { return p.ID }), ints(pauses, time.Duration.Microseconds))
+			UPDATE {s}.process_permit p SET check_at = {now} + k.pause * interval '1 microsecond',
+				changed_at = CASE WHEN k.queues THEN {now} ELSE changed_at END
+			FROM unnest($1::bigint[], $2::bigint[], $3::bool[]) AS k(id, pause, queues) WHERE p.id = k.id`,
+			ints(kept, func(p permit) int64 { return p.ID }), ints(pauses, time.Duration.Microseconds), bools(kept, func(p permit) bool { return p.Queues }))
 	}
 	if err != nil || len(dropped) == 0 {
 		return err
