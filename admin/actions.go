@@ -27,7 +27,7 @@ var actions = []action{
 		Name: orchestrator.ActionResume, Label: "Resume", done: "Resumed.", role: RoleOperator, applies: isPaused,
 		About: "Lets it go on. Timers that came due during the pause fire at once.",
 	}, {
-		Name: orchestrator.ActionRetry, Label: "Retry now", done: "Retrying.", role: RoleOperator,
+		Name: orchestrator.ActionRetry, Label: "Retry now", done: "Retried. The timeline shows the result.", role: RoleOperator,
 		About: "Runs the step again now. A parked step gets a fresh set of attempts.",
 		applies: func(r *inspect.Report) bool {
 			return r.Instance.Status == orchestrator.StatusFailed || slices.ContainsFunc(r.Positions, func(p inspect.Position) bool { return p.Parked || p.Retrying })

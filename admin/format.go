@@ -28,6 +28,7 @@ var templateFuncs = template.FuncMap{
 	"field":     fieldName,
 	"value":     func(data json.RawMessage) string { return clip(160, string(data)) },
 	"highlight": highlight,
+	"detail":    detailOf,
 	"words":     words,
 	"join":      strings.Join,
 }
@@ -70,6 +71,36 @@ func outcomeLabel(e inspect.Entry) label {
 
 // words turns a constant such as NOT_YET into "not yet".
 func words(constant string) string { return strings.ReplaceAll(strings.ToLower(constant), "_", " ") }
+
+// A detail is an entry's text, apart from the statuses that the engine wrote into it.
+type detail struct{ Text, Transition string }
+
+var (
+	transitionPattern = regexp.MustCompile(`(?s)^(.*) \[([A-Z]+)((?: at ".*")?) → ([A-Z]+)((?: at ".*")?)\]$`)
+	endingPattern     = regexp.MustCompile(`^[A-Z]+`)
+)
+
+// detailOf puts an entry's statuses in the words that the rest of the console uses.
+func detailOf(e inspect.Entry) detail {
+	word := func(status string) string {
+		return cmp.Or(statusLabels[orchestrator.Status(status)].Text, status)
+	}
+	if e.Outcome == orchestrator.OutcomeFinished {
+		return detail{Text: endingPattern.ReplaceAllStringFunc(e.Detail, word)}
+	}
+	parts := transitionPattern.FindStringSubmatch(e.Detail)
+	if parts == nil || e.Actor == "" {
+		return detail{Text: e.Detail}
+	}
+	if parts[3] == parts[5] { // at the same step
+		parts[3], parts[5] = "", ""
+	}
+	before, after := word(parts[2])+parts[3], word(parts[4])+parts[5]
+	if before == after {
+		return detail{Text: parts[1]}
+	}
+	return detail{parts[1], before + " → " + after}
+}
 
 func relative(now, t time.Time) string {
 	switch d := t.Sub(now); {

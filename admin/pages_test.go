@@ -142,6 +142,7 @@ func TestAnEditOfAStalePayloadIsRefusedAndKept(t *testing.T) {
 	if editor := regexp.MustCompile(`(?s)<textarea.*</textarea>`).FindString(r.body); !strings.Contains(editor, "theirs") {
 		t.Errorf("the editor holds %s", editor)
 	}
+	d.get(d.submit("/instances/"+seen.ID+"/pause", "revision", revision(d.stored(seen.ID)), "reason", "r").redirected()).is(200, "Parked → Paused").lacks("[FAILED")
 	d.get("/instances/"+seen.ID+"?after=1").is(200, "after entry 1", `<span class="j-string">&#34;first&#34;`)
 }
 

@@ -47,6 +47,33 @@ type searchData struct {
 	// Advanced says that a filter that is usually folded away is in use.
 	Advanced bool
 	Later    bool
+	graphs   map[versionID]*orchestrator.Graph
+}
+
+type versionID struct {
+	process string
+	number  int
+}
+
+// StepTitle names an instance's step for people, which a BPMN file's ids do not.
+func (d searchData) StepTitle(i orchestrator.Instance) string {
+	if g := d.graphs[versionID{i.Process, i.ProcessVersion}]; g != nil {
+		if at := slices.IndexFunc(g.Steps, func(s orchestrator.GraphStep) bool { return s.ID == i.CurrentStep }); at >= 0 {
+			return g.Steps[at].Title
+		}
+	}
+	return i.CurrentStep
+}
+
+func graphsOf(r *request, instances []orchestrator.Instance) map[versionID]*orchestrator.Graph {
+	graphs := map[versionID]*orchestrator.Graph{}
+	for _, i := range instances {
+		v := versionID{i.Process, i.ProcessVersion}
+		if _, read := graphs[v]; !read && i.CurrentStep != "" {
+			graphs[v], _ = r.engine.Graph(r.Context(), v.process, v.number) // without it, the list shows the id
+		}
+	}
+	return graphs
 }
 
 // Filter is the query that repeats the search.
@@ -70,6 +97,7 @@ func searchPage(r *request) error {
 	if data.Page, err = list(r); err != nil {
 		v.Problem = r.problemOf(err)
 	}
+	data.graphs = graphsOf(r, data.Instances)
 	v.Data = data
 	return r.render(v)
 }

@@ -107,6 +107,9 @@ func (s situation) explainLive(r *Report) {
 	} else if unserved := s.service.explain(s.VersionID); unserved != "" {
 		say(unserved)
 		r.Advice = "Ask the service's engineers to start a worker that has this version's steps, or to migrate it to a version that is served."
+		if s.service.live == 0 {
+			r.Advice = "Tell the service's engineers: the service is down, or cannot reach its database."
+		}
 	}
 	if stop := s.State.Stop; stop != nil {
 		say(stopping(stop))

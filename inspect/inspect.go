@@ -53,11 +53,24 @@ type Brief struct {
 	Generation  int                 `json:"generation"`
 	Status      orchestrator.Status `json:"status"`
 	CurrentStep string              `json:"current_step,omitempty"`
-	LastError   string              `json:"last_error,omitempty"`
+	// Title is CurrentStep's name for people.
+	Title     string `json:"title,omitempty"`
+	LastError string `json:"last_error,omitempty"`
 }
 
-func briefOf(r store.Record) Brief {
-	return Brief{ID: r.ID, Process: r.Process, BusinessKey: r.Key, Generation: r.Generation, Status: orchestrator.Status(r.Status), CurrentStep: r.Step, LastError: r.LastError}
+func briefsOf(tx *store.Tx, records ...store.Record) ([]Brief, error) {
+	briefs := make([]Brief, len(records))
+	for i, r := range records {
+		g, err := graphOf(tx, store.VersionID{Process: r.Process, Number: r.Version})
+		if err != nil {
+			return nil, err
+		}
+		briefs[i] = Brief{
+			ID: r.ID, Process: r.Process, BusinessKey: r.Key, Generation: r.Generation, Status: orchestrator.Status(r.Status),
+			CurrentStep: r.Step, Title: titleOf(g, r.Step), LastError: r.LastError,
+		}
+	}
+	return briefs, nil
 }
 
 func each[T, U any](items []T, convert func(T) U) []U {

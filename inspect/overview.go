@@ -140,7 +140,33 @@ func overdue(tx *store.Tx) ([]Overdue, error) {
 	if err != nil {
 		return nil, err
 	}
-	late := each(unclaimed, func(row store.LateRow) Overdue { return Overdue{briefOf(row.Record), row.Due.UTC(), true} })
+	isUnclaimed := func(row store.LateRow) bool {
+		return slices.ContainsFunc(unclaimed, func(listed store.LateRow) bool { return listed.ID == row.ID })
+	}
+	watched, err := allowancesInUse(tx)
+	if err != nil {
+		return nil, err
+	}
+	rows := slices.Clone(unclaimed)
+	for id, allowances := range watched {
+		// The versions share one budget of rows.
+		overstayed, err := tx.Overstayed(id, allowances, max(maxLate, maxSampled/len(watched)), maxLate)
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, slices.DeleteFunc(overstayed, isUnclaimed)...)
+	}
+	slices.SortFunc(rows, func(a, b store.LateRow) int { return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.ID, b.ID)) })
+	briefs, err := briefsOf(tx, each(rows[:min(len(rows), maxLate)], func(row store.LateRow) store.Record { return row.Record })...)
+	late := make([]Overdue, len(briefs))
+	for i, brief := range briefs {
+		late[i] = Overdue{brief, rows[i].Due.UTC(), isUnclaimed(rows[i])}
+	}
+	return late, err
+}
+
+// allowancesInUse returns, for each version with waiting instances, how many microseconds its steps may take.
+func allowancesInUse(tx *store.Tx) (map[store.VersionID]map[string]int64, error) {
 	versions, err := tx.VersionRows("", maxVersions)
 	if err != nil {
 		return nil, err
@@ -168,18 +194,5 @@ func overdue(tx *store.Tx) ([]Overdue, error) {
 			watched[total.VersionID] = allowances
 		}
 	}
-	for id, allowances := range watched {
-		// The versions share one budget of rows.
-		rows, err := tx.Overstayed(id, allowances, max(maxLate, maxSampled/len(watched)), maxLate)
-		if err != nil {
-			return nil, err
-		}
-		for _, row := range rows {
-			if !slices.ContainsFunc(unclaimed, func(listed store.LateRow) bool { return listed.ID == row.ID }) {
-				late = append(late, Overdue{Brief: briefOf(row.Record), Due: row.Due.UTC()})
-			}
-		}
-	}
-	slices.SortFunc(late, func(a, b Overdue) int { return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.ID, b.ID)) })
-	return late[:min(len(late), maxLate)], nil
+	return watched, nil
 }

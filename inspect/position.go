@@ -240,7 +240,7 @@ func (s situation) parkedChild(st *stand) string {
 	}
 	child := s.children[0]
 	st.urgency, st.advice = stuck, childAdvice
-	return because(fmt.Sprintf(". Child %s is parked at %s", quoted(child.BusinessKey), quoted(child.CurrentStep)), child.LastError)
+	return because(fmt.Sprintf(". Child %s is parked at %s", quoted(child.BusinessKey), quoted(child.Title)), child.LastError)
 }
 
 func (s situation) windingDown(t *machine.Token, name string) string {

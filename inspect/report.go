@@ -180,9 +180,15 @@ func familyOf(tx *store.Tx, i *store.Instance) (Family, error) {
 	if err != nil {
 		return family, err
 	}
-	family.Children, family.MoreChildren = each(children[:min(len(children), maxListed)], briefOf), len(children) > maxListed
+	family.MoreChildren = len(children) > maxListed
+	if family.Children, err = briefsOf(tx, firstListed(children)...); err != nil {
+		return family, err
+	}
 	generations, err := tx.OtherGenerations(i, maxListed)
-	family.Generations = each(generations, briefOf)
+	if err != nil {
+		return family, err
+	}
+	family.Generations, err = briefsOf(tx, generations...)
 	return family, err
 }
 
@@ -195,7 +201,14 @@ func relative(tx *store.Tx, id string) (*Brief, error) {
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
 	}
-	return new(briefOf(record)), err
+	if err != nil {
+		return nil, err
+	}
+	briefs, err := briefsOf(tx, record)
+	if err != nil {
+		return nil, err
+	}
+	return &briefs[0], nil
 }
 
 func marksOf(i *store.Instance, passages []store.Passage) map[string]orchestrator.Mark {

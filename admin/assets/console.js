@@ -14,10 +14,13 @@
     return root;
   }
 
-  // A diagram shrinks to fit only while its text stays readable; a larger one scrolls to where the instance is.
+  // A wide diagram gets the whole page's width. It shrinks to fit only while its text stays
+  // readable, and otherwise scrolls to where the instance is.
   function frameDiagrams() {
     for (const canvas of document.querySelectorAll(".canvas")) {
-      canvas.classList.toggle("fits", canvas.firstElementChild.width.baseVal.value * 0.7 < canvas.clientWidth);
+      const width = canvas.firstElementChild.width.baseVal.value;
+      if (innerWidth > 860 && width * 0.85 > canvas.clientWidth) canvas.closest(".columns").classList.add("one");
+      canvas.classList.toggle("fits", width * 0.7 < canvas.clientWidth);
       const here = canvas.querySelector(".d-failed:not(.d-frame)") ?? canvas.querySelector(".d-current:not(.d-frame)");
       if (!here) continue;
       const box = here.getBoundingClientRect(), view = canvas.getBoundingClientRect();

@@ -68,7 +68,7 @@ func TestTour(t *testing.T) {
 
 	find(" 1042 ", "“charge card” failed 4 times: gateway timeout.")
 	b.Screenshot("console")
-	repair(`#actions [href$="/retry"]`, "Retrying.", func() { b.Screenshot("dialog") })
+	repair(`#actions [href$="/retry"]`, "Retried.", func() { b.Screenshot("dialog") })
 	b.Await("#why", "Waiting for signal “picked up”")
 	b.Await("#timeline", "by support")
 
@@ -80,7 +80,7 @@ func TestTour(t *testing.T) {
 		}
 		b.Fill("dialog textarea", strings.Replace(payload, `"postcode": ""`, `"postcode": "HU1 2AA"`, 1))
 	})
-	repair(`#actions [href$="/retry"]`, "Retrying.", nil)
+	repair(`#actions [href$="/retry"]`, "Retried.", nil)
 	b.Await("#why", "Waiting for signal")
 	b.Screenshot("waiting")
 
@@ -89,7 +89,7 @@ func TestTour(t *testing.T) {
 	b.Await("#why", "Finished")
 
 	find("1049", "The undo of “charge card” failed 4 times")
-	repair(`#actions [href$="/retry"]`, "Retrying.", nil)
+	repair(`#actions [href$="/retry"]`, "Retried.", nil)
 	b.Await("#why", "with nothing left to undo: no courier goes to Atlantis")
 	b.Await("#diagram .d-undone", "reserve stock")
 	b.Use(browsertest.Screen{Width: 1280, Dark: true})
