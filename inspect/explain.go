@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -133,6 +134,9 @@ func (s situation) explainLive(r *Report) {
 	r.Explanation = strings.Join(sentences, " ")
 }
 
+// transitionSuffix is what a repair adds to its reason in the history.
+var transitionSuffix = regexp.MustCompile(` \[[A-Z]+( at ".*")? → PAUSED( at ".*")?\]$`)
+
 func (s situation) paused() string {
 	if s.pause.OccurredAt.IsZero() {
 		return "Paused"
@@ -141,7 +145,7 @@ func (s situation) paused() string {
 	if s.pause.Actor != "" {
 		by = " by " + s.pause.Actor
 	}
-	return because(fmt.Sprintf("Paused%s %s ago", by, lasting(s.now.Std().Sub(s.pause.OccurredAt))), s.pause.Detail)
+	return because(fmt.Sprintf("Paused%s %s ago", by, lasting(s.now.Std().Sub(s.pause.OccurredAt))), transitionSuffix.ReplaceAllString(s.pause.Detail, ""))
 }
 
 func stopping(stop *machine.Stop) string {

@@ -86,7 +86,7 @@ func TestWhatOperatorsAndDeploymentsCause(t *testing.T) {
 	r.explained(id, "Waiting for signal")
 	r.repair(id, orchestrator.ActionPause)
 	must(0, p.Signal(t.Context(), "k", pickedUp.With("m1", 5)))
-	report := r.explained(id, "Paused by Ana", "ticket 7")
+	report := r.explained(id, "Paused by Ana", "ticket 7. Waiting")
 	if s := report.UnconsumedSignals; len(s) != 1 || s[0].MessageID != "m1" || string(s[0].Body) != "5" {
 		t.Errorf("unconsumed signals: %+v", s)
 	}
@@ -108,9 +108,10 @@ func TestWhatOperatorsAndDeploymentsCause(t *testing.T) {
 
 func TestAStepThatALimitHoldsBack(t *testing.T) {
 	r := newRig(t)
-	id := r.start(r.define("p", steps.Call("charge", count)), "k")
-	r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state #- '{tokens,0,phase}', '{tokens,0,held}', 'true')`)
-	r.explained(id, "“charge” is held back by a limit")
+	p := r.define("p", steps.Call("charge", count).Limit(steps.Limit{Name: "gateway", Rate: 1, Per: time.Hour}))
+	r.run()
+	r.explained(r.start(p, "first"), "Finished")
+	r.explained(r.start(p, "second"), "“charge” is held back by the limit “gateway”")
 }
 
 func TestAStateThatCannotBeReadHidesNothingElse(t *testing.T) {

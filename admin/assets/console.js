@@ -35,18 +35,25 @@
     return localise(new DOMParser().parseFromString(await response.text(), "text/html"));
   }
 
-  // renew keeps the reader's place: a selection, the focus and what was scrolled.
+  // morph changes only what differs, which keeps the focus, what was scrolled and a click that is under way.
+  function morph(node, fresh) {
+    if (node.isEqualNode(fresh)) return;
+    if (node.nodeType !== Node.ELEMENT_NODE || !node.cloneNode().isEqualNode(fresh.cloneNode())) return node.replaceWith(fresh);
+    morphChildren(node, fresh);
+  }
+
+  function morphChildren(node, fresh) {
+    const old = [...node.childNodes], renewed = [...fresh.childNodes];
+    if (old.length === renewed.length) old.forEach((child, i) => morph(child, renewed[i]));
+    else node.replaceChildren(...renewed);
+  }
+
+  // renew leaves a region alone while somebody is selecting text in it.
   function renew(region, fresh) {
     const selection = getSelection();
     if (!selection.isCollapsed && selection.containsNode(region, true)) return;
     if (!region.classList.contains("canvas")) region.className = fresh.className;
-    if (region.innerHTML === fresh.innerHTML) return;
-    const scrollers = ".json, .bounded";
-    const focused = region.contains(document.activeElement) && document.activeElement.getAttribute("href");
-    const scrolled = [...region.querySelectorAll(scrollers)].map((element) => element.scrollTop);
-    region.replaceChildren(...fresh.childNodes);
-    region.querySelectorAll(scrollers).forEach((element, i) => (element.scrollTop = scrolled[i] ?? 0));
-    if (focused) region.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+    morphChildren(region, fresh);
   }
 
   const secondsToRefresh = (page) => Number(page.querySelector("main").dataset.refresh ?? 0);
