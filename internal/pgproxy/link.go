@@ -23,10 +23,10 @@ type link struct {
 	dropReply      atomic.Bool
 }
 
-func (p *Proxy) serve(ctx context.Context, client net.Conn) {
+func (p *Proxy) serve(ctx context.Context, client net.Conn, target string) {
 	defer client.Close()
 	var dialer net.Dialer
-	server, err := dialer.DialContext(ctx, "tcp", p.target)
+	server, err := dialer.DialContext(ctx, "tcp", target)
 	if err != nil {
 		return
 	}
@@ -46,7 +46,7 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 }
 
 func (l *link) forwardRequests(ctx context.Context) {
-	from := bufio.NewReader(l.client)
+	from, to := bufio.NewReader(l.client), bufio.NewWriter(l.server)
 	marked := false
 	// The first message, a start-up or a cancel request, has no type byte.
 	for typeBytes := 0; ; typeBytes = 1 {
@@ -62,7 +62,7 @@ func (l *link) forwardRequests(ctx context.Context) {
 		case isQuery(message, "ROLLBACK"):
 			marked = false
 		}
-		if _, err := l.server.Write(message); err != nil {
+		if relay(message, from, to) != nil {
 			return
 		}
 	}
@@ -82,13 +82,18 @@ func (l *link) forwardReplies(ctx context.Context) {
 			}
 			continue
 		}
-		if _, err = to.Write(message); err == nil && from.Buffered() == 0 {
-			err = to.Flush()
-		}
-		if err != nil {
+		if relay(message, from, to) != nil {
 			return
 		}
 	}
+}
+
+// relay passes a message on, in one packet with those that came with it.
+func relay(message []byte, from *bufio.Reader, to *bufio.Writer) error {
+	if _, err := to.Write(message); err != nil || from.Buffered() > 0 {
+		return err
+	}
+	return to.Flush()
 }
 
 // readMessage returns one whole message: its type, its length and its body.
@@ -98,9 +103,9 @@ func readMessage(from *bufio.Reader, typeBytes int) ([]byte, error) {
 		return nil, err
 	}
 	length := max(4, binary.BigEndian.Uint32(header[typeBytes:])) // counts itself
-	var message bytes.Buffer
-	_, err = io.CopyN(&message, from, int64(typeBytes)+int64(length))
-	return message.Bytes(), err
+	message := make([]byte, typeBytes+int(length))
+	_, err = io.ReadFull(from, message)
+	return message, err
 }
 
 func isQuery(message []byte, statement string) bool {

@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"net/url"
@@ -18,10 +20,11 @@ type Proxy struct {
 	// URL is the server's connection string, leading through the proxy.
 	URL string
 
-	target  string
-	running sync.WaitGroup
+	listener           net.Listener
+	accepting, running sync.WaitGroup
 
 	mu           sync.Mutex
+	target       string
 	links        context.Context // cancelled to cut the current connections
 	cut          context.CancelFunc
 	resumed      chan struct{} // nil unless silent
@@ -32,38 +35,66 @@ type Proxy struct {
 	random       *rand.Rand
 }
 
-// Start listens on a free loopback port until the test ends. The server's URL
-// must have the form postgres://user@host:port/database.
+// Start is [Listen] until the test ends.
 func Start(t testing.TB, serverURL string) *Proxy {
 	t.Helper()
-	address, err := url.Parse(serverURL)
-	if err != nil || address.Hostname() == "" {
-		t.Fatal("pgproxy: the server's URL must have the form postgres://user@host:port/database")
+	p, err := Listen(serverURL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Close)
+	return p
+}
+
+// Listen starts a proxy on a free loopback port. The server's URL must have the
+// form postgres://user@host:port/database.
+func Listen(serverURL string) (*Proxy, error) {
+	address, target, err := parse(serverURL)
+	if err != nil {
+		return nil, err
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		t.Fatalf("pgproxy: %v", err)
+		return nil, fmt.Errorf("pgproxy: %w", err)
 	}
-	p := &Proxy{
-		target: net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "5432")),
-		random: rand.New(rand.NewPCG(1, 1)),
-	}
+	p := &Proxy{target: target, listener: listener, random: rand.New(rand.NewPCG(1, 1))}
 	p.links, p.cut = context.WithCancel(context.Background())
 
 	query := address.Query()
 	query.Set("sslmode", "disable")
 	address.Host, address.RawQuery = listener.Addr().String(), query.Encode()
 	p.URL = address.String()
+	p.accepting.Go(p.accept)
+	return p, nil
+}
 
-	var accepting sync.WaitGroup
-	accepting.Go(func() { p.accept(listener) })
-	t.Cleanup(func() {
-		_ = listener.Close()
-		accepting.Wait()
-		p.Cut()
-		p.running.Wait()
-	})
-	return p
+func parse(serverURL string) (address *url.URL, target string, err error) {
+	address, err = url.Parse(serverURL)
+	if err != nil || address.Hostname() == "" {
+		return nil, "", errors.New("pgproxy: the server's URL must have the form postgres://user@host:port/database")
+	}
+	return address, net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "5432")), nil
+}
+
+// Close stops listening and closes every connection.
+func (p *Proxy) Close() {
+	_ = p.listener.Close()
+	p.accepting.Wait()
+	p.Cut()
+	p.running.Wait()
+}
+
+// Redirect sends new connections to another server, as a floating address does
+// after a failover. That server must accept the same user and password.
+func (p *Proxy) Redirect(serverURL string) error {
+	_, target, err := parse(serverURL)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.target = target
+	return nil
 }
 
 // Cut closes every open connection. New ones are still accepted.
@@ -123,16 +154,16 @@ func (p *Proxy) DroppedCommitReplies() int {
 	return p.dropped
 }
 
-func (p *Proxy) accept(listener net.Listener) {
+func (p *Proxy) accept() {
 	for {
-		client, err := listener.Accept()
+		client, err := p.listener.Accept()
 		if err != nil {
 			return
 		}
 		p.mu.Lock()
-		ctx := p.links
+		ctx, target := p.links, p.target
 		p.mu.Unlock()
-		p.running.Go(func() { p.serve(ctx, client) })
+		p.running.Go(func() { p.serve(ctx, client, target) })
 	}
 }
 
