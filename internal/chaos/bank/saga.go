@@ -1,0 +1,137 @@
+package bank
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/steptable/steptable/steps"
+)
+
+// Process is the saga's name.
+const Process = "transfer"
+
+// The steps that the operator and the audit refer to.
+const (
+	StepBook    = "book"
+	StepDebit   = "debit"
+	StepLevy    = "levy"
+	StepCredit  = "credit"
+	StepFee     = "fee"
+	StepCoolOff = "cool off"
+	StepSettle  = "settle"
+)
+
+// BookingTable takes the effects of Tx steps. It has no key, so that one which happens twice shows.
+const BookingTable = `CREATE TABLE booking (saga text NOT NULL, step text NOT NULL, undo boolean NOT NULL)`
+
+// Confirmed carries its own message id as its body.
+var Confirmed = steps.NewSignal[string]("confirmed")
+
+// Transfer is the saga's payload.
+type Transfer struct {
+	Order
+	// Receipts holds each posting's idempotency key. Parallel branches write to it.
+	Receipts  map[string]string `json:"receipts"`
+	Confirmed []string          `json:"confirmed,omitempty"`
+	Approvals int               `json:"approvals,omitempty"`
+}
+
+// Release is a build of the service.
+type Release string
+
+// The releases. RolledBack is Original with the code that Changed's instances still need.
+const (
+	Original   Release = "original"
+	Changed    Release = "changed"
+	RolledBack Release = "rolled-back"
+)
+
+var retry = steps.Backoff{Attempts: 3, Initial: 20 * time.Millisecond}
+
+// Definition returns the saga as a release has it.
+func Definition(release Release, ledger *Client) steps.Definition[Transfer] {
+	post := func(step string) steps.Action[Transfer] {
+		return steps.Call(step, func(ctx context.Context, t *Transfer) error {
+			t.Receipts[step] = steps.From(ctx).IdempotencyKey
+			return ledger.post(ctx, t.Postings()[step], t.RejectAt == step)
+		}).Undo(func(ctx context.Context, t *Transfer) error {
+			return ledger.reverse(ctx, t.Postings()[step])
+		}).Retry(retry).UndoRetry(retry)
+	}
+	path := []steps.Step[Transfer]{
+		booking(StepBook, func(t *Transfer) (string, string) { return t.Key, StepBook }),
+		post(StepDebit),
+	}
+	if release == Changed {
+		path = append(path, post(StepLevy))
+	}
+	path = append(path, steps.Parallel[Transfer]("pay", post(StepCredit), post(StepFee)), extras(ledger), steps.Call(StepSettle, settle))
+	definition := steps.Define(Process, path...)
+	if release == RolledBack {
+		return definition.Retired(post(StepLevy))
+	}
+	return definition
+}
+
+// extras is the part of the saga that only some orders take.
+func extras(ledger *Client) steps.Step[Transfer] {
+	unconfirmed := func(t *Transfer) bool { return len(t.Confirmed) < t.Confirmations }
+	confirm := func(t *Transfer, id string) { t.Confirmed = append(t.Confirmed, id) }
+	approve := func(t *Transfer, _ steps.Answer[struct{}]) error {
+		t.Approvals++
+		return nil
+	}
+	return steps.If[Transfer]("unusual?", func(t *Transfer) bool { return t.Legs != nil || t.Confirmations > 0 || t.NeedsApproval || t.CoolsOff },
+		steps.Each("legs", legDefinition(ledger), 2, legsOf, nil),
+		steps.If[Transfer]("to be confirmed?", unconfirmed,
+			steps.Loop[Transfer]("confirmations", steps.Wait("confirmation", steps.On(Confirmed, confirm))).While(unconfirmed)),
+		steps.If[Transfer]("to be approved?", func(t *Transfer) bool { return t.NeedsApproval }, steps.Task("approve", approve)),
+		// Longer than any run, so the operator must fire it.
+		steps.If("to cool off?", func(t *Transfer) bool { return t.CoolsOff }, steps.Sleep[Transfer](StepCoolOff, 24*time.Hour)),
+	)
+}
+
+func settle(ctx context.Context, t *Transfer) error {
+	switch {
+	case t.Jams && steps.From(ctx).Attempt == 1:
+		return steps.Park(errors.New("jammed"))
+	case t.RejectAt == StepSettle:
+		return steps.Reject("not settled")
+	}
+	return nil
+}
+
+type leg struct {
+	Posting
+	Declined bool `json:"declined,omitempty"`
+}
+
+func legsOf(t *Transfer) []leg {
+	legs := make([]leg, len(t.Legs))
+	for i := range legs {
+		legs[i] = leg{t.Postings()[legName(i)], t.RejectAt == legName(i)}
+	}
+	return legs
+}
+
+func legDefinition(ledger *Client) steps.Definition[leg] {
+	return steps.Define[leg]("leg",
+		booking("book leg", func(l *leg) (string, string) { return l.Saga, l.Step }),
+		steps.Call("pay leg", func(ctx context.Context, l *leg) error { return ledger.post(ctx, l.Posting, l.Declined) }).
+			Undo(func(ctx context.Context, l *leg) error { return ledger.reverse(ctx, l.Posting) }).Retry(retry).UndoRetry(retry),
+	)
+}
+
+func booking[P any](name string, of func(*P) (saga, step string)) steps.Action[P] {
+	insert := func(undo bool) func(context.Context, *sqlx.Tx, *P) error {
+		return func(ctx context.Context, tx *sqlx.Tx, p *P) error {
+			saga, step := of(p)
+			_, err := tx.ExecContext(ctx, `INSERT INTO booking VALUES ($1, $2, $3)`, saga, step, undo)
+			return err
+		}
+	}
+	return steps.Tx(name, insert(false)).UndoTx(insert(true)).Retry(retry).UndoRetry(retry)
+}
