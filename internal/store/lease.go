@@ -43,11 +43,11 @@ func (tx *Tx) Renew(lease time.Duration, holds []Hold) ([]Held, error) {
 
 // SetAside parks a leased row that the machine cannot read, so that it stops
 // coming due. It is the one write that does not go through the machine, and it
-// leaves the state as it found it.
+// leaves the state, and the attempts that a claim implies, as it found them.
 func (tx *Tx) SetAside(i *Instance, cause error) error {
 	_, err := tx.Exec(`
 		UPDATE {s}.process_instance SET version = version + 1, updated_at = {now}, status = 'FAILED', last_error = $3,
-			lease_token = NULL, next_attempt_at = NULL, claimed_at = NULL
+			lease_token = NULL, next_attempt_at = NULL
 		WHERE id = $1 AND lease_token = $2`, i.ID, i.Lease, text.Clean(cause.Error()))
 	return err
 }
