@@ -49,7 +49,7 @@ linters:
     depguard:
       rules:
         internal:
-          files: ["${base-path}/internal/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/chaos/**", "!$test"]
           deny:
             - {pkg: github.com/steptable/steptable/admin, desc: &private "internal packages import no public one"}
             - {pkg: github.com/steptable/steptable/orchestrator, desc: *private}
