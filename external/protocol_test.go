@@ -42,6 +42,7 @@ func TestLateAndForeignAnswersAreRefused(t *testing.T) {
 	r.none("charge")
 	r.pass(time.Minute)
 	r.answer(first, "complete", 400)
+	r.pass(time.Second) // if the engine found the row locked by that request, it looks again
 
 	second := r.next("fast", "charge")
 	if key := second.ExtensionProperties["idempotencyKey"]; key == "" || key != first.ExtensionProperties["idempotencyKey"] {

@@ -70,8 +70,8 @@ func Confirm[P any](name string) TaskStep[P] {
 	return TaskStep[P]{node: graph.Node{ID: name}, form: reflect.TypeFor[struct{}]()}
 }
 
-// Decline, returned by the handler given to [TaskStep.TryFirst], hands the step
-// to a person, who is shown the reason.
+// Decline hands the step to a person, who is shown the reason. Return it from
+// the handler given to [TaskStep.TryFirst].
 func Decline(reason string) error { return &handler.Refusal{Reason: reason} }
 
 // Users lets these people do the task.

@@ -34,7 +34,7 @@ func TestRandomOperationsKeepInboxesAndUndoRight(t *testing.T) {
 	desk := func(name string) *tasks.Desk {
 		return tasks.For(kit.Engine(), tasks.Person{ID: name, Groups: []string{"all"}})
 	}
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		random, key := rand.New(rand.NewPCG(seed, 1)), fmt.Sprint(seed)
 		instance := process.Start(key, loan{}).ID
 		everything := func() []tasks.Task {

@@ -80,7 +80,9 @@ func (n OfferNews) apply(m *machine) error {
 	case n.Verdict != nil:
 		o.Closed, o.Due, m.Rested = true, 0, m.Runs
 		m.closeOffer(t, *n.Verdict)
-	case !o.Withdrawing || n.Recalled:
+	case o.Withdrawing && !n.Recalled:
+		o.Due = m.now // whoever sent this may have had the row locked when it was called back
+	default:
 		o.Due = n.Due
 	}
 	return nil
