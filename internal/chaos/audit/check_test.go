@@ -15,7 +15,7 @@ func sound() *Evidence {
 	e := &Evidence{Sagas: map[string]*Saga{}, Balances: map[string]int64{"ann": -26, "bob": 20, bank.Income: 6, bank.Transit: 0}}
 	for _, key := range []string{"paid", "also paid", "undone"} {
 		s := e.saga(key)
-		s.Order = bank.Order{Key: key, From: "ann", To: "bob", Amount: 10, Confirmations: 1}
+		s.Order = bank.Order{Key: key, From: "ann", To: "bob", Amount: 10, Booked: true, Confirmations: 1}
 		s.StartedAs, s.Signals, s.Edits = []string{key, key}, []string{"yes"}, []string{"note"}
 		s.Inbox, s.Bookings = []Signal{{"yes", true}}, []Booking{{"book", false}}
 		root := &Instance{ID: key, Status: done, Payload: json.RawMessage(`{"confirmed":["yes"],"note":1,"receipts":{"debit":"debit","credit":"credit","fee":"fee"}}`)}

@@ -23,6 +23,8 @@ type Order struct {
 	From   string `json:"from"`
 	To     string `json:"to"`
 	Amount int64  `json:"amount"`
+	// Booked says that the saga begins with a Tx step.
+	Booked bool `json:"booked,omitempty"`
 	// Legs are further payees, each paid by a child instance.
 	Legs []string `json:"legs,omitempty"`
 	// Confirmations is how many different signals the saga waits for.
@@ -41,7 +43,7 @@ func NewOrder(random *rand.Rand, n int) Order {
 	percent := func(p int) bool { return random.IntN(100) < p }
 	o := Order{
 		Key: fmt.Sprint("transfer-", n), From: account(), To: account(), Amount: 1 + random.Int64N(10_000),
-		NeedsApproval: percent(2), CoolsOff: percent(2), Jams: percent(1),
+		Booked: percent(50), NeedsApproval: percent(2), CoolsOff: percent(2), Jams: percent(1),
 	}
 	if percent(4) {
 		o.Legs = []string{account(), account()}
@@ -94,7 +96,10 @@ func (o *Order) Postings() map[string]Posting {
 
 // Bookings names the Tx effects of a successful transfer.
 func (o *Order) Bookings() []string {
-	names := []string{StepBook}
+	var names []string
+	if o.Booked {
+		names = append(names, StepBook)
+	}
 	for i := range o.Legs {
 		names = append(names, legName(i))
 	}

@@ -62,7 +62,8 @@ func Definition(release Release, ledger *Client) steps.Definition[Transfer] {
 		}).Retry(retry).UndoRetry(retry)
 	}
 	path := []steps.Step[Transfer]{
-		booking(StepBook, func(t *Transfer) (string, string) { return t.Key, StepBook }),
+		steps.If[Transfer]("to be booked?", func(t *Transfer) bool { return t.Booked },
+			booking(StepBook, func(t *Transfer) (string, string) { return t.Key, StepBook })),
 		post(StepDebit),
 	}
 	if release == Changed {
