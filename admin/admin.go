@@ -58,13 +58,13 @@ type Config struct {
 	Authorize func(*http.Request) (Actor, error)
 	// Challenge is the WWW-Authenticate header of a 401, such as `Basic realm="console"`.
 	Challenge string
-	// SignInURL is where the page that goes with a 401 sends people.
+	// SignInURL is where the page that goes with a 401 sends people, and so does the header's "Switch user".
 	SignInURL string
 	// Redact reports whether to hide a field, with all that is inside it, from an actor.
 	Redact func(Field) bool
 
 	// Replica, if set, is an engine on a read replica, which need not be running.
-	// It answers all reads but those just before and after a change.
+	// It answers all reads but those of tasks, and those just before and after a change.
 	Replica *orchestrator.Engine
 	// TrustedOrigins may send changes from another origin: "https://support.example.com".
 	TrustedOrigins []string
@@ -87,6 +87,8 @@ var features = []func(*console){
 	(*console).addMigration,
 	(*console).addDeploy,
 	(*console).addAudit,
+	(*console).addInbox,
+	(*console).addStations,
 	(*console).addAssets,
 	(*console).addOpenAPI,
 }

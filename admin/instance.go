@@ -87,6 +87,7 @@ type instanceData struct {
 	Diagram  template.HTML
 	Timeline []moment
 	Actions  []action
+	Tasks    []taskRow
 	Payload  json.RawMessage
 	// After is the entry that Payload is from, or 0 for now, and Before the page of the history.
 	After  int
@@ -126,6 +127,9 @@ func instancePage(r *request) error {
 		if report.History, err = history(r, instance); err != nil {
 			return err
 		}
+	}
+	if data.Tasks, err = r.openTasks(instance.ID); err != nil {
+		return err
 	}
 	data.Timeline = timeline(report.History.Entries)
 	if data.Payload, data.After, err = earlierPayload(r, instance); err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/tasks"
 )
 
 // A problem is an error as the client gets it.
@@ -24,6 +25,8 @@ var errorKinds = []struct {
 	status int
 	code   string
 }{
+	{tasks.ErrNotAllowed, http.StatusForbidden, "forbidden"},
+	{tasks.ErrClosed, http.StatusConflict, "closed"},
 	{orchestrator.ErrChanged, http.StatusConflict, "changed"},
 	{orchestrator.ErrFinished, http.StatusConflict, "finished"},
 	{orchestrator.ErrRefused, http.StatusConflict, "refused"},
@@ -64,13 +67,19 @@ func (r *request) problemOf(err error) *problem {
 
 type failure struct {
 	Error *problem `json:"error"`
+	// Fields says what is wrong with each field of a task's result.
+	Fields map[string]string `json:"fields,omitempty"`
 }
 
 func (r *request) fail(err error) {
 	p := r.problemOf(err)
 	switch {
 	case strings.HasPrefix(r.URL.Path, "/api/"):
-		err = r.sendJSON(p.status, failure{p})
+		body := failure{Error: p}
+		if misfit, ok := errors.AsType[*tasks.FormError](err); ok {
+			body.Fields = misfit.Fields
+		}
+		err = r.sendJSON(p.status, body)
 	case r.actor.Role == 0: // the stylesheet would be refused too
 		err = r.execute(p.status, "error", "stranger", struct{ Message, SignInURL string }{p.Message, r.console.config.SignInURL})
 	default:

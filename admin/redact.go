@@ -12,7 +12,7 @@ import (
 // placeholder stands for a hidden value.
 const placeholder = "[redacted]"
 
-// Field is a part of a payload or of a signal's body that is about to be shown.
+// Field is a part of a payload, a signal's body or a task's result that is about to be shown.
 type Field struct {
 	Actor   Actor
 	Process string
@@ -24,6 +24,8 @@ type Field struct {
 	Name string
 	// Signal is the signal's name if the field is in its body, and "" in a payload.
 	Signal string
+	// Task is the step's name if the field is in the result of a task, and "" in a payload.
+	Task string
 }
 
 // A redactor stands at one field. Values are as decodeJSON gives them.

@@ -45,6 +45,7 @@ type view struct {
 type frame struct {
 	view
 	Root, Brand, AssetVersion string
+	SignInURL                 string
 	Actor                     Actor
 	Nav                       []navItem
 }
@@ -71,6 +72,7 @@ var parsePages = sync.OnceValues(func() (map[string]*template.Template, error) {
 
 func (r *request) render(v view) error {
 	f := frame{view: v, Root: r.root(), Brand: r.console.config.Title, AssetVersion: bundles().version, Actor: r.actor, Nav: r.navigation()}
+	f.SignInURL = r.console.config.SignInURL
 	status := http.StatusOK
 	if v.Problem != nil {
 		status = v.Problem.status
