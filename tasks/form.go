@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"github.com/steptable/steptable/internal/formschema"
 	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -104,19 +105,10 @@ func tidy(value any, dropNull bool) (_ any, err error) {
 }
 
 func compileForm(form json.RawMessage) (*jsonschema.Schema, error) {
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(form))
-	if err != nil {
-		return nil, err
-	}
 	c := jsonschema.NewCompiler()
-	c.UseLoader(jsonschema.SchemeURLLoader{}) // a form refers to no file and no address
 	c.AssertFormat()
 	registerGoFormats(c)
-	const name = "urn:steptable:form"
-	if err := c.AddResource(name, document); err != nil {
-		return nil, err
-	}
-	return c.Compile(name)
+	return formschema.Compile(c, form)
 }
 
 // registerGoFormats makes sure that what the form accepts, the result type can hold.

@@ -7,6 +7,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/steptable/steptable/internal/deffile"
+	"github.com/steptable/steptable/internal/formschema"
 )
 
 const maxFormBytes = 64 << 10
@@ -22,17 +23,7 @@ func form(o *object) json.RawMessage {
 		o.Fault(o.at("form"), `"form" must be a JSON Schema: an object of at most %d KiB`, maxFormBytes>>10)
 		return nil
 	}
-	const name = "urn:steptable:form"
-	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // a form refers to no file and no address
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(compact.Bytes()))
-	if err == nil {
-		err = compiler.AddResource(name, document)
-	}
-	if err == nil {
-		_, err = compiler.Compile(name)
-	}
-	if err != nil {
+	if _, err := formschema.Compile(jsonschema.NewCompiler(), compact.Bytes()); err != nil {
 		o.Fault(o.at("form"), `"form" is not a valid JSON Schema: %s`, deffile.Label(err.Error()))
 	}
 	return compact.Bytes()
