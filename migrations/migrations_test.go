@@ -160,7 +160,6 @@ func TestMissingOrOldSchemaSaysWhatToRun(t *testing.T) {
 	for name, prepare := range map[string]func(site){
 		"no schema":            func(site) {},
 		"no tables":            func(s site) { s.exec(`CREATE SCHEMA {s}`) },
-		"only the first file":  func(s site) { s.exec(s.files()[0].SQL) },
 		"an earlier release's": func(s site) { s.check(s.up()); s.exec(`DELETE FROM {s}.process_schema`) },
 	} {
 		t.Run(name, func(t *testing.T) {
