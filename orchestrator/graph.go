@@ -39,7 +39,7 @@ type GraphStep struct {
 	Next []string `json:"next,omitempty"`
 	// Undo is the ID of the step that takes this one back, whose UndoOf names this one.
 	Undo     string         `json:"undo,omitempty"`
-	UndoOf   string         `json:"undoOf,omitempty"`
+	UndoOf   string         `json:"undo_of,omitempty"`
 	Triggers []GraphTrigger `json:"triggers,omitempty"`
 }
 
@@ -51,7 +51,7 @@ type GraphTrigger struct {
 	On     string `json:"on"`
 	Signal string `json:"signal,omitempty"`
 	// After is a timer's duration, in nanoseconds in JSON.
-	After time.Duration `json:"after,omitempty"`
+	After time.Duration `json:"after_ns,omitempty"`
 	// Code is the rejection that is caught; "" catches all.
 	Code string `json:"code,omitempty"`
 	// Beside marks a trigger that leaves its step running.
