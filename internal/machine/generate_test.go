@@ -22,13 +22,17 @@ var signalNames = []string{"red", "green"}
 type generator struct {
 	*rand.Rand
 	names int
+	// offers adds tasks and external steps.
+	offers bool
 }
 
-// randomGraph skips the definitions that the builder refuses, such as those with unreachable steps.
-func randomGraph(r *rand.Rand) *graph.Graph {
-	for g := (&generator{Rand: r}); ; {
+func randomGraph(r *rand.Rand) *graph.Graph { return (&generator{Rand: r}).graph() }
+
+// graph skips the definitions that the builder refuses, such as those with unreachable steps.
+func (g *generator) graph() *graph.Graph {
+	for {
 		definition := steps.Define("p", g.sequence(3)...)
-		if r.IntN(5) == 0 {
+		if g.IntN(5) == 0 {
 			definition = definition.Deadline(g.duration())
 		}
 		if program, err := sealed.Open(definition).Compile(); err == nil {
@@ -61,6 +65,9 @@ func (g *generator) signal(then ...step) steps.Case[none] {
 }
 
 func (g *generator) step(depth int) step {
+	if g.offers && g.IntN(2+depth) == 0 {
+		return g.offer()
+	}
 	if depth == 0 {
 		return g.action()
 	}
@@ -109,4 +116,27 @@ func (g *generator) action() steps.Action[none] {
 		return action
 	}
 	return action.Undo(do)
+}
+
+func (g *generator) offer() step {
+	do := func(context.Context, *none) error { return nil }
+	task := steps.Task(g.name(), func(*none, steps.Answer[none]) error { return nil }).Undo(do)
+	work := steps.External[none](g.name(), "topic").Retry(steps.Backoff{Attempts: 2})
+	switch g.IntN(9) {
+	case 0:
+		return task.Timeout(g.duration(), g.action())
+	case 1:
+		return task.Due(g.duration()).Remind(g.duration(), g.action()).OnReject(g.action())
+	case 2:
+		return task.TryFirst(do)
+	case 3:
+		return task
+	case 4:
+		return work.Undo(do).Timeout(g.duration(), g.action())
+	case 5:
+		return work.UndoExternal("undo").UndoWhenExhausted()
+	case 6:
+		return work.Undo(do).OnReject(g.action())
+	}
+	return work.UndoExternal("undo")
 }

@@ -51,8 +51,11 @@ type world struct {
 	seq      int
 	signals  int64
 	consumed map[int64]bool
-	news     []machine.ChildNews
-	results  []machine.Result
+	// news is the inbox.
+	news []machine.Event
+	// rows are the tasks and external work, by run.
+	rows    map[int]*workRow
+	results []machine.Result
 	// acted holds the runs that may have taken effect and have an undo: the
 	// log position of their completion, or 0 if they never reported one.
 	acted                 map[int]int
@@ -72,6 +75,8 @@ func (w *world) turn(unruly bool) {
 	switch {
 	case unruly && w.IntN(5) == 0:
 		w.disturb()
+	case unruly && len(w.openRows()) > 0 && w.IntN(3) == 0:
+		w.work(true)
 	case len(w.news) > 0 && (len(open) == 0 || w.IntN(2) == 0):
 		news := w.news[0]
 		w.news = w.news[1:]
@@ -82,6 +87,8 @@ func (w *world) turn(unruly bool) {
 		w.apply(machine.Resume{})
 	case summary.Status == machine.StatusFailed:
 		w.apply(machine.Retry{})
+	case len(w.openRows()) > 0 && (summary.Due == 0 || w.IntN(2) == 0):
+		w.work(unruly)
 	case summary.Due != 0:
 		w.now = max(w.now, summary.Due)
 		w.apply()
@@ -134,6 +141,12 @@ func (w *world) report(open machine.Attempt, unruly bool) {
 		r.Outcome = []machine.Outcome{machine.Failed, machine.Failed, machine.Rejected, machine.Rejected, machine.Parked, machine.NotYet, machine.Interrupted, machine.Unrun}[w.IntN(8)]
 		r.Code, r.Error = []string{"caught", "other"}[w.IntN(2)], "error"
 	}
+	if unruly && t.Phase == machine.Accepting && w.IntN(6) == 0 {
+		r.Outcome = []machine.Outcome{machine.Parked, machine.Interrupted, machine.Unrun}[w.IntN(3)]
+	}
+	if t.Phase == machine.Acting && n.Offer != nil && w.IntN(2) == 0 {
+		r.Outcome = machine.Declined
+	}
 	if unruly && t.Phase == machine.Choosing && w.IntN(2) == 0 {
 		r.Holding = []graph.Ref{n.Next[0].When}
 	}
@@ -143,14 +156,18 @@ func (w *world) report(open machine.Attempt, unruly bool) {
 	if r.Outcome == machine.Failed || r.Outcome == machine.Parked || r.Outcome == machine.Interrupted {
 		w.mayHaveActed(t)
 	}
-	if done := t.Undoing; done != nil && r.Outcome == machine.Succeeded {
-		if w.undone[done.Run] {
-			w.fail("run %d was undone twice", done.Run)
-		}
-		w.undone[done.Run] = true
+	if done := t.Undoing; done != nil && t.Phase == machine.Acting && r.Outcome == machine.Succeeded {
+		w.undo(done.Run)
 	}
 	w.results = append(w.results, r)
 	w.apply(r)
+}
+
+func (w *world) undo(run int) {
+	if w.undone[run] {
+		w.fail("run %d was undone twice", run)
+	}
+	w.undone[run] = true
 }
 
 func (w *world) apply(events ...machine.Event) {
@@ -196,6 +213,9 @@ func (w *world) absorb(effects machine.Effects) {
 	if w.state.End == nil && int64(len(w.consumed)+len(w.state.Mail)) != w.signals {
 		w.fail("a signal was lost")
 	}
+	for _, order := range effects.Offers {
+		w.carryOut(order)
+	}
 	for _, order := range effects.Family {
 		for range order.To - order.From {
 			end := machine.End{Status: []machine.Status{machine.StatusDone, machine.StatusDone, machine.StatusDone, machine.StatusCompensated}[w.IntN(4)]}
@@ -218,7 +238,8 @@ func (w *world) checkAttempts(previous machine.State) {
 		if slices.ContainsFunc(previous.OpenAttempts(), func(old machine.Attempt) bool { return old.AttemptID == a.AttemptID }) {
 			continue
 		}
-		if a.Cancelled || w.state.Paused || w.terminated || w.cancelled && done == nil {
+		// An answer that was accepted is recorded even during a cancel.
+		if a.Cancelled || w.state.Paused || w.terminated || w.cancelled && done == nil && a.Token.Phase != machine.Accepting {
 			w.fail("%s began although the instance is stopping or paused", a.Token.Node)
 		}
 		if done == nil || previous.Token(a.Run) != nil || a.Token.Parent != 0 {
@@ -242,6 +263,9 @@ func (w *world) checkEnding() {
 	status := w.state.End.Status
 	if status == machine.StatusDone && (w.cancelled || w.terminated) {
 		w.fail("it finished despite a cancel")
+	}
+	if open := w.openRows(); len(open) > 0 {
+		w.fail("the work of runs %v is still on offer", open)
 	}
 	for run := range w.acted {
 		if status != machine.StatusDone && !w.terminated && !w.undone[run] {
