@@ -22,7 +22,7 @@ func (e *exam) expiredLease(i *store.Instance) ([]remedy, error) {
 
 func (e *exam) orphanedChild(i *store.Instance) ([]remedy, error) {
 	fate, orphaned := e.fates[i.Parent.ID]
-	if stop := i.State.Stop; !orphaned || stop != nil && (stop.Undo || stop.Hard) {
+	if stop := i.State.Stop; !orphaned || stop != nil && (stop.Undo && !fate.Terminated || stop.Hard) {
 		return nil, nil
 	}
 	by := machine.By{Actor: machine.Sweeper, Reason: "its parent is gone"}
