@@ -120,6 +120,9 @@ func (m *machine) checked(t *Token, enough bool) {
 
 // stopChildren tells t's live children to stop, and reports whether none is left to wait for.
 func (m *machine) stopChildren(t *Token, hard bool) bool {
+	if t.Phase == Recalling && hard {
+		m.order(FamilyOrder{Action: TerminateChildren, Run: t.Undoing.Run})
+	}
 	b := t.Brood
 	if b == nil {
 		return true

@@ -56,7 +56,7 @@ func (m *machine) arm(t *Token, dates map[string]Time) {
 // Listens reports whether trigger, one of t's, can fire now that its time or signal comes.
 func (s *State) Listens(t *Token, trigger *graph.Trigger) bool {
 	switch t.Phase {
-	case Arriving, Dating, Applying, Accepting, Drained:
+	case Arriving, Dating, Applying, Accepting, Recalling, Drained:
 		return false
 	}
 	return !s.Stopping(t) && (!trigger.Beside || len(s.Tokens) < MaxTokens)

@@ -44,6 +44,10 @@ func (l *Locked) Plan(events ...machine.Event) (*Write, error) {
 	if err != nil {
 		return nil, err
 	}
+	if l.Lease == "" {
+		// A row that was set aside may have open attempts, which nobody will report.
+		mail = append(mail, machine.LeaseLost{})
+	}
 	events = append(mail, events...)
 	w, err := l.Tx.store.Plan(l.Instance, events...)
 	if errors.Is(err, ErrPayloadNeeded) {

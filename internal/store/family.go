@@ -58,7 +58,7 @@ func (tx *Tx) carryOut(w *Write, order machine.FamilyOrder) error {
 	case machine.UndoLastChild:
 		return tx.undoLastChild(parent, order.Run)
 	default:
-		return tx.startSuccessor(parent, order)
+		return tx.startSuccessor(parent, order, w.Now)
 	}
 }
 
@@ -107,13 +107,16 @@ func (tx *Tx) startChildren(parent *Instance, order machine.FamilyOrder) error {
 	return err
 }
 
+// stopChildren writes to the live children, and to one that is about to be reopened.
 func (tx *Tx) stopChildren(parent *Instance, run int, kind string) error {
 	tx.news.Mail = true
 	_, err := tx.Exec(`
 		WITH dropped AS (DELETE FROM {s}.process_item WHERE instance_id = $1 AND run = $2)
 		INSERT INTO {s}.process_inbox (instance_id, kind, body, created_at)
-		SELECT id, $3, '{"reason": "its parent no longer needs it"}', {now} FROM {s}.process_instance
-		WHERE parent_id = $1 AND parent_run = $2 AND coalesce(finished_at, 'infinity') = 'infinity'`, parent.ID, run, kind)
+		SELECT id, $3, '{"reason": "its parent no longer needs it"}', {now} FROM {s}.process_instance c
+		WHERE parent_id = $1 AND parent_run = $2 AND CASE
+			WHEN finished_at IS NULL THEN true
+			WHEN undoable THEN EXISTS (SELECT FROM {s}.process_inbox m WHERE m.instance_id = c.id AND m.delivered_at IS NULL OFFSET 0) END`, parent.ID, run, kind)
 	return err
 }
 
@@ -131,8 +134,9 @@ func (tx *Tx) undoLastChild(parent *Instance, run int) error {
 }
 
 // startSuccessor starts the next instance under the same key, in the same
-// family, and passes it the signals that are still unconsumed.
-func (tx *Tx) startSuccessor(from *Instance, order machine.FamilyOrder) error {
+// family, and passes it the signals that are still unconsumed. Its start time
+// tells a wait for a new signal that those are older.
+func (tx *Tx) startSuccessor(from *Instance, order machine.FamilyOrder, now machine.Time) error {
 	version, err := tx.callee(order)
 	if err != nil {
 		return err
@@ -147,7 +151,7 @@ func (tx *Tx) startSuccessor(from *Instance, order machine.FamilyOrder) error {
 	next, err := first(tx.Start(Origin{
 		Version: version, After: latest.Generation, Metadata: from.Metadata, Detail: fmt.Sprintf("handed over by %q", from.Process),
 		parent: from.Parent, depth: from.State.Depth, streak: order.Streak,
-	}, Start{ID: NewID(), Key: from.Key, Payload: order.Items[0], Priority: from.Priority, item: from.Parent.Item}))
+	}, Start{ID: NewID(), Key: from.Key, Payload: order.Items[0], At: now, Priority: from.Priority, item: from.Parent.Item}))
 	if err != nil {
 		return err
 	}

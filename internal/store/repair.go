@@ -23,12 +23,7 @@ func (l *Locked) Command(event machine.Event) (*Write, error) {
 
 // command is Command for a row that is stored as something else than l now holds.
 func (l *Locked) command(stored *Instance, event machine.Event) (*Write, error) {
-	events := []machine.Event{event}
-	if l.Lease == "" {
-		// A row that was set aside may have open attempts, which nobody will report.
-		events = []machine.Event{machine.LeaseLost{}, event}
-	}
-	w, err := l.Plan(events...)
+	w, err := l.Plan(event)
 	if err != nil {
 		return nil, err
 	}
