@@ -104,9 +104,21 @@ func (r *request) stationForm(waiting []tasks.Task, key string) (*formField, err
 	if len(waiting) == 0 {
 		return &formField{Kind: "group"}, nil
 	}
-	at := slices.IndexFunc(waiting, func(t tasks.Task) bool { return strings.EqualFold(t.BusinessKey, key) })
-	detail, err := r.task(r.reader(), waiting[max(0, at)].ID)
+	detail, err := r.task(r.reader(), waiting[max(0, indexOfKey(waiting, key))].ID)
 	return formOf(detail.Form), err
+}
+
+func indexOfKey(waiting []tasks.Task, key string) int {
+	return slices.IndexFunc(waiting, func(t tasks.Task) bool { return strings.EqualFold(t.BusinessKey, key) })
+}
+
+// Names tells one group's fields from another's.
+func (f *formField) Names() string {
+	names := make([]string, len(f.Fields))
+	for i, inner := range f.Fields {
+		names[i] = inner.ID()
+	}
+	return strings.Join(names, " ")
 }
 
 func submitScan(r *request) error {
@@ -124,13 +136,18 @@ func submitScan(r *request) error {
 	}
 	var scanned tasks.Scanned
 	result, err := form.read(r.PostForm)
+	// The page may be from when the station was empty, or had tasks of another kind.
+	unseen := form.Names() != "" && form.Names() != r.PostForm.Get("shown") && indexOfKey(waiting, s.Key) >= 0
+	if unseen {
+		err = invalid("this one has fields to fill in; do that, and press Enter")
+	}
 	if err == nil {
 		scanned, err = r.writer().Scan(r.Context(), r.PathValue("name"), s.Key, result)
 	}
 	switch {
 	case err != nil:
 		s.problem = r.formProblem(form, err)
-		s.State, s.Message, s.Again = label{"Not done", "bad"}, strings.TrimPrefix(s.problem.Message, "not found: "), form.hasProblem()
+		s.State, s.Message, s.Again = label{"Not done", "bad"}, strings.TrimPrefix(s.problem.Message, "not found: "), unseen || form.hasProblem()
 		return stationPage(r, s, form)
 	case scanned.Repeat:
 		s.State, s.Message = label{"Already done", "warn"}, "Completed by "+cmp.Or(scanned.Task.ClosedBy, r.actor.Name)+". Nothing was changed."

@@ -142,8 +142,8 @@ func submitTask(r *request) error {
 		return r.redirect("tasks?done=" + in.Action)
 	case in.Action == "cancel_send", in.Action == "withdraw":
 		return taskPage(r, visit{done: in.Action, draft: r.ownResult(before)})
-	case typed.Has(answerMark) && !slices.Contains([]string{"complete", "schedule", "reject", "return"}, in.Action):
-		return taskPage(r, visit{done: in.Action, typed: typed}) // a redirect would lose the half-written answer
+	case typed.Get("comment.text") != "", typed.Has(answerMark) && !slices.Contains([]string{"complete", "schedule", "reject", "return"}, in.Action):
+		return taskPage(r, visit{done: in.Action, typed: typed}) // a redirect would lose what is half written
 	}
 	return r.redirect("tasks/" + before.ID + "?done=" + in.Action)
 }

@@ -31,12 +31,14 @@ type taskData struct {
 	Detail tasks.Detail
 	Now    time.Time
 	// Form is nil unless there is an answer to give, or one that could not be given.
-	Form     *formField
-	Typed    url.Values
-	Tried    string
-	Facts    []fact
-	People   []signer
-	Progress *taskProgress
+	Form  *formField
+	Typed url.Values
+	Tried string
+	// Kept says that a reload would lose what the fields hold, and Earlier that they hold the last pass's answer.
+	Kept, Earlier bool
+	Facts         []fact
+	People        []signer
+	Progress      *taskProgress
 	// Next are the instance's other tasks that wait for this person.
 	Next []taskRow
 
@@ -80,6 +82,7 @@ func taskPage(r *request, v visit) error {
 		}
 	}
 
+	data.Kept = v.typed != nil || v.draft != nil
 	if detail.CanAnswer || v.failure != nil && v.typed.Has(answerMark) {
 		data.Form = form
 	}
@@ -88,6 +91,7 @@ func taskPage(r *request, v visit) error {
 			if v.draft, err = r.earlierResult(detail); err != nil {
 				return err
 			}
+			data.Earlier = v.draft != nil
 		}
 		form.prefill(gjson.ParseBytes(v.draft))
 	} else {

@@ -159,19 +159,18 @@ func (p *taskProgress) addPositions(task tasks.Detail, report *inspect.Report, k
 }
 
 func standing(at inspect.Position, kind string, age time.Duration, report *inspect.Report) (state, message string) {
-	const goOn = " Your part is done, so you need not wait."
 	name := "“" + at.Title + "”"
 	switch outside := kind != "tx"; {
 	case at.Parked, report.Instance.Status == orchestrator.StatusPaused:
-		return "held", "It is held up at " + name + " until support looks at it." + goOn
+		return "held", "It is held up at " + name + " until support looks at it."
 	case kind == "wait", kind == "spawn":
 		return "waiting", "It now waits at " + name + "."
 	case at.Retrying && outside:
-		return "slow", "An outside system is slow or down at " + name + ". It will be asked again automatically." + goOn
+		return "slow", "An outside system is slow or down at " + name + ". It will be asked again automatically."
 	case age >= slowAfter && outside:
-		return "slow", "An outside system is slow to answer at " + name + "." + goOn
+		return "slow", "An outside system is slow to answer at " + name + "."
 	case age >= slowAfter, at.Retrying:
-		return "slow", "This is taking longer than usual." + goOn
+		return "slow", "This is taking longer than usual."
 	}
 	return "working", "Working on it…"
 }

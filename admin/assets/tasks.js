@@ -25,7 +25,7 @@
     });
 
     // When it becomes this person's turn, or stops being, the forms change too.
-    let busy = document.querySelector(".banner.bad") !== null;
+    let busy = task.hasAttribute("data-kept");
     for (const kind of ["input", "submit"]) task.addEventListener(kind, () => (busy = true));
     new MutationObserver(() => busy || location.replace(location.pathname)).observe(document.getElementById("shape"), { childList: true });
     for (const details of task.querySelectorAll("details")) {
@@ -58,7 +58,8 @@
       const fields = document.getElementById("scan-fields");
       if (!response.ok && !key.value && !fields.contains(document.activeElement)) {
         fields.replaceChildren(...page.getElementById("scan-fields").childNodes);
-        if (focusProblem()) key.value = body.get("key");
+        key.value = page.getElementById("key").value;
+        if (key.value && !focusProblem()) fields.querySelector("[id^=f-], [type=radio]").focus();
       }
       return line;
     }
@@ -66,7 +67,7 @@
     // One item's answer must not go with the next.
     function clear() {
       key.value = "";
-      for (const field of form.querySelectorAll("#scan-fields :is(input, select, textarea)")) {
+      for (const field of form.querySelectorAll("#scan-fields :is(input:not([type=hidden]), select, textarea)")) {
         if (field.matches("[type=checkbox], [type=radio]")) field.checked = false;
         else field.value = "";
       }
@@ -79,6 +80,12 @@
     form.addEventListener("submit", (event) => {
       event.preventDefault();
       event.stopPropagation(); // a second scan is welcome while the first is on its way
+      // A second scan lands in the field that the first one asked for, and is no answer.
+      const field = document.activeElement;
+      if (field.matches("#scan-fields input:not([type=checkbox], [type=radio])") && field.value === key.value) {
+        field.value = "";
+        return;
+      }
       const body = new URLSearchParams(new FormData(form));
       clear();
       queue = queue.then(async () => {
