@@ -35,6 +35,7 @@ func main() {
 	remove := flag.String("remove", "", "build the workers without a safeguard, and succeed only if the audit notices: all, or one of "+mutantNames())
 	flag.Parse()
 
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // so that it cleans up even if its reader has gone
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := execute(ctx, o, *remove)
 	stop()
