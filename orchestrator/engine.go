@@ -1,12 +1,14 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"sync"
 
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/internal/worker"
 	"github.com/steptable/steptable/sweeper"
 )
@@ -37,10 +39,24 @@ func New(db *sql.DB, config Config) (*Engine, error) {
 	}
 	w := worker.New(s, settings)
 	e := &Engine{internals: sealed.New(w), config: config, store: s, worker: w, scheduled: make(chan struct{}, 1)}
-	if e.sweeper, err = sweeper.For(e, config.Sweeper); err != nil {
+	if e.sweeper, err = newSweeper(db, w, config.Sweeper); err != nil {
 		return nil, err
 	}
 	return e, nil
+}
+
+// newSweeper returns a sweeper that shares the worker's store.
+func newSweeper(db *sql.DB, w *worker.Worker, config sweeper.Config) (*sweeper.Sweeper, error) {
+	if config.Schema != "" && config.Schema != w.Store.Schema {
+		return nil, text.Invalid("sweeper.Config.Schema is %q but the engine's is %q; leave it empty", config.Schema, w.Store.Schema)
+	}
+	config.Logger = cmp.Or(config.Logger, w.Logger)
+	s, err := sweeper.New(db, config)
+	if err != nil {
+		return nil, err
+	}
+	sealed.Open(s)(w.Store)
+	return s, nil
 }
 
 // Sweeper returns the engine's sweeper, to sweep on request or read recent

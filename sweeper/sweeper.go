@@ -6,7 +6,6 @@
 package sweeper
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -17,11 +16,15 @@ import (
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
-	"github.com/steptable/steptable/internal/worker"
 )
+
+// useStore is how an engine gives a new sweeper its own store, and so its clock and wake-ups.
+type useStore = sealed.Box[func(*store.Store)]
 
 // Sweeper looks after one schema. It is safe for concurrent use.
 type Sweeper struct {
+	useStore
+
 	config Config
 	store  *store.Store
 	jobs   []job
@@ -32,30 +35,18 @@ type Sweeper struct {
 // New returns a sweeper on your own pool. It does not touch the database.
 func New(db *sql.DB, config Config) (*Sweeper, error) {
 	// The limit on payloads is the engines' to enforce, so this is the most that they allow.
-	s, err := store.New(db, store.Options{Schema: config.Schema, MaxPayload: 64 << 20})
+	own, err := store.New(db, store.Options{Schema: config.Schema, MaxPayload: 64 << 20})
 	if err != nil {
 		return nil, err
 	}
-	return newSweeper(s, config)
-}
-
-// For returns a sweeper with the pool, schema and clock of an *orchestrator.Engine.
-func For(engine sealed.Holder[*worker.Worker], config Config) (*Sweeper, error) {
-	w := sealed.Open(engine)
-	if config.Schema != "" && config.Schema != w.Store.Schema {
-		return nil, text.Invalid("sweeper.Config.Schema is %q but the engine's is %q; leave it empty", config.Schema, w.Store.Schema)
-	}
-	config.Logger = cmp.Or(config.Logger, w.Logger)
-	return newSweeper(w.Store, config)
-}
-
-func newSweeper(s *store.Store, config Config) (*Sweeper, error) {
 	config = config.withDefaults()
 	jobs, err := config.jobs()
 	if err != nil {
 		return nil, err
 	}
-	return &Sweeper{config: config, store: s, jobs: jobs, lease: time.Minute}, nil
+	s := &Sweeper{config: config, store: own, jobs: jobs, lease: time.Minute}
+	s.useStore = sealed.New(func(shared *store.Store) { s.store = shared })
+	return s, nil
 }
 
 // Sweep patrols now, and then prunes if there is a retention. It does not use

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/sweeper"
@@ -20,7 +21,8 @@ func (r *rig) repair(key string, repair orchestrator.Repair) {
 // sweeps checks that a dry run, and then a real one, find these.
 func (r *rig) sweeps(want map[sweeper.Kind]int) {
 	r.t.Helper()
-	s := must(sweeper.For(r.Engine, sweeper.Config{BatchSize: 1}))
+	s := must(sweeper.New(r.db, sweeper.Config{BatchSize: 1}))
+	sealed.Open(s)(sealed.Open(r.Engine).Store) // for its schema and frozen clock
 	for _, report := range []sweeper.Report{must(s.DryRun(r.ctx)), must(s.Sweep(r.ctx))} {
 		maps.DeleteFunc(report.Counts, func(kind sweeper.Kind, _ int) bool {
 			return !slices.Contains([]sweeper.Kind{sweeper.UntouchedTask, sweeper.ExpiredTask, sweeper.StrayTask}, kind)
