@@ -11,8 +11,8 @@ import (
 
 // activity counts what this replica has committed.
 type activity struct {
-	started, finished, outcomes, branches *prometheus.CounterVec
-	duration                              *prometheus.HistogramVec
+	started, finished, outcomes, parkedUndos, branches *prometheus.CounterVec
+	duration                                           *prometheus.HistogramVec
 }
 
 func newActivity(buckets []float64) *activity {
@@ -23,10 +23,11 @@ func newActivity(buckets []float64) *activity {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	return &activity{
-		started:  counter("steptable_instances_started_total", "Instances that this replica created.", "process"),
-		finished: counter("steptable_instances_finished_total", "Instances that this replica ended.", "process", "status"),
-		outcomes: counter("steptable_step_outcomes_total", "History entries about a step, such as OK, RETRY and FAILED.", "process", "step", "outcome"),
-		branches: counter("steptable_branches_total", "Ways taken out of a condition.", "process", "step", "branch"),
+		started:     counter("steptable_instances_started_total", "Instances that this replica created.", "process"),
+		finished:    counter("steptable_instances_finished_total", "Instances that this replica ended.", "process", "status"),
+		outcomes:    counter("steptable_step_outcomes_total", "History entries about a step, such as OK, RETRY and FAILED.", "process", "step", "outcome"),
+		parkedUndos: counter("steptable_undos_parked_total", "Undos that parked, by the step whose effect still stands.", "process", "step"),
+		branches:    counter("steptable_branches_total", "Ways taken out of a condition.", "process", "step", "branch"),
 		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "steptable_step_duration_seconds", Help: "How long one attempt of a handler took.",
 			Buckets: slices.Compact(slices.Sorted(slices.Values(buckets))), // any other order would panic in the middle of a commit
@@ -35,7 +36,7 @@ func newActivity(buckets []float64) *activity {
 }
 
 func (a *activity) parts() []prometheus.Collector {
-	return []prometheus.Collector{a.started, a.finished, a.outcomes, a.branches, a.duration}
+	return []prometheus.Collector{a.started, a.finished, a.outcomes, a.parkedUndos, a.branches, a.duration}
 }
 
 func (a *activity) hear(news *store.News) {
@@ -52,6 +53,11 @@ func (a *activity) hear(news *store.News) {
 				a.branches.WithLabelValues(process, entry.Step, entry.Detail).Inc()
 			case entry.Step != "":
 				a.outcomes.WithLabelValues(process, entry.Step, entry.Outcome).Inc()
+			}
+			if entry.Outcome == machine.LogFailed {
+				if n := w.After.Graph.Node(entry.Step); n != nil && n.UndoOf != "" {
+					a.parkedUndos.WithLabelValues(process, n.UndoOf).Inc()
+				}
 			}
 			if entry.Attempt > 0 && entry.Duration > 0 {
 				a.duration.WithLabelValues(process, stepOf(w, entry)).Observe(entry.Duration.Seconds())

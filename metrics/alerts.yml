@@ -11,10 +11,10 @@ groups:
           summary: "{{ $value }} instances of {{ $labels.process }} are parked until a person acts"
 
       - alert: SteptableUndoFailed
-        expr: sum by (process, step) (steptable_step_outcomes_total{outcome="FAILED", step=~".* \\(undo\\)"} > 0 unless steptable_step_outcomes_total == steptable_step_outcomes_total offset 15m) > 0
+        expr: sum by (process, step) (steptable_undos_parked_total > 0 unless steptable_undos_parked_total == steptable_undos_parked_total offset 15m) > 0
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.step }} of {{ $labels.process }} has parked, so some work is not undone"
+          summary: "The undo of {{ $labels.step }} in {{ $labels.process }} has parked, so that step's effect still stands"
 
       - alert: SteptableNoWorkers
         expr: max(steptable_workers) == 0
