@@ -16,8 +16,8 @@ import (
 // Now reads the kit's clock, in UTC. Give it to handlers that need the time.
 func (k *Kit) Now() time.Time { return k.clock.Now().Std() }
 
-// Advance moves the clock on by d. It stops at each timer and retry on the way,
-// and runs what is due at that time.
+// Advance moves the clock on by d. It stops at each timer, retry and slot of a
+// schedule on the way, and runs what is due at that time.
 func (k *Kit) Advance(d time.Duration) {
 	k.t.Helper()
 	k.AdvanceTo(k.Now().Add(d))
@@ -30,7 +30,7 @@ func (k *Kit) AdvanceTo(at time.Time) {
 	if end < k.clock.Now() {
 		k.t.Fatalf("orchestratortest: the clock is at %v and cannot go back to %v", k.Now(), at)
 	}
-	for next := k.settle(); next != 0 && next <= end; next = k.settle() {
+	for next := k.settle().first(); next != 0 && next <= end; next = k.settle().first() {
 		k.setClock(next)
 	}
 	k.setClock(end)
@@ -50,8 +50,17 @@ func (k *Kit) setClock(now machine.Time) {
 	}
 }
 
-// settle returns the next time at which something is due, or zero.
-func (k *Kit) settle() machine.Time {
+// ahead is when an instance is next due, and when a schedule is. Zero is never.
+type ahead struct{ due, slot machine.Time }
+
+func (a ahead) first() machine.Time {
+	if a.due == 0 || a.slot != 0 && a.slot < a.due {
+		return a.slot
+	}
+	return a.due
+}
+
+func (k *Kit) settle() ahead {
 	k.t.Helper()
 	ctx, s := k.t.Context(), k.worker().Store
 	for {
@@ -67,7 +76,10 @@ func (k *Kit) settle() machine.Time {
 		case len(agenda.Due) > 0:
 			k.check(k.drive(agenda.Due))
 		default:
-			return agenda.Next
+			fired, err := store.FireSchedules(ctx, s)
+			if k.check(err); fired.Started == 0 {
+				return ahead{agenda.Next, fired.Next}
+			}
 		}
 	}
 }

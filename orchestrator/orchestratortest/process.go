@@ -75,17 +75,20 @@ func (p *Process[P]) after(key string, err error) orchestrator.Result[P] {
 // would happen by time alone. It fails the test after 1,000 stops of the clock.
 func (p *Process[P]) Finish(businessKey string) orchestrator.Result[P] {
 	p.kit.t.Helper()
-	for jumps := 0; ; jumps++ {
+	for jumps := 0; ; {
 		next := p.kit.settle()
 		result := p.Get(businessKey)
-		if next == 0 || result.Status.Final() || result.Status == orchestrator.StatusFailed {
+		if next.due == 0 || result.Status.Final() || result.Status == orchestrator.StatusFailed {
 			return result
 		}
 		if jumps == maxJumps {
 			p.kit.t.Fatalf("orchestratortest: %q is still %s at %q after %d timers and retries; for a process that never ends, use Advance",
 				businessKey, result.Status, result.CurrentStep, maxJumps)
 		}
-		p.kit.setClock(next)
+		if next.first() == next.due {
+			jumps++
+		}
+		p.kit.setClock(next.first())
 	}
 }
 
