@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/inspect"
-	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/tasks"
 )
@@ -91,7 +90,7 @@ func (r *request) progressAfter(task tasks.Detail) (*taskProgress, error) {
 		}
 	}
 	for _, e := range slices.Backward(entries) {
-		if e.Outcome == machine.LogOffered && kinds[e.Step] == "task" {
+		if e.Outcome == "OFFERED" && kinds[e.Step] == "task" {
 			return p.handOver(e, report), nil
 		}
 		if state := stepEndings[e.Outcome]; state != "" && kinds[e.Step] != "" {

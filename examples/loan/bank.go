@@ -77,9 +77,9 @@ func (b *bank) remind(ctx context.Context, l *Loan) error {
 	return err
 }
 
-func (b *bank) take(ctx context.Context, paces time.Duration) error {
+func (b *bank) take(ctx context.Context, paces int) error {
 	select {
-	case <-time.After(paces * b.pace):
+	case <-time.After(time.Duration(paces) * b.pace):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
