@@ -20,7 +20,7 @@ func TestGraphView(t *testing.T) {
 	view := viewGraph(g)
 	data, err := json.Marshal(view)
 	want := `{"process":"order","start":"pay","steps":[` +
-		`{"id":"pay","title":"Pay up","kind":"wait","triggers":[{"name":"soon","on":"timer","after":1000000000,"next":"end"}]},` +
+		`{"id":"pay","title":"Pay up","kind":"wait","triggers":[{"name":"soon","on":"timer","after_ns":1000000000,"next":"end"}]},` +
 		`{"id":"end","title":"end","kind":"pass","hidden":true}]}`
 	if err != nil || string(data) != want {
 		t.Errorf("JSON is %s, %v; want %s", data, err, want)
