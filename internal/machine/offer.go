@@ -36,7 +36,11 @@ type Offer struct {
 func (o *Offer) clone() *Offer { return copyOf(o) }
 
 func (o *Offer) mayHaveActed() bool {
-	return o != nil && (o.Doubt || o.Verdict != nil && o.Verdict.Kind == WorkDone)
+	return o != nil && o.Doubt || o.reportedDone()
+}
+
+func (o *Offer) reportedDone() bool {
+	return o != nil && o.Verdict != nil && o.Verdict.Kind == WorkDone
 }
 
 // due is when the machine next needs to look at the offer, or zero.

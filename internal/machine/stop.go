@@ -141,6 +141,8 @@ func (m *machine) drain(t *Token) {
 	n := m.node(t)
 	switch {
 	case t.Undoing != nil:
+	case n.NoReturn && n.Kind == graph.External && t.Offer.reportedDone():
+		m.Undo = nil // the work is done, though its result could not be applied
 	case t.Brood != nil && t.Brood.Undoable:
 		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run})
 	case n.Undo != "" && (t.Phase == Acting && t.Tried && n.Kind == graph.Call || t.Offer.mayHaveActed()):
