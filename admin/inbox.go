@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/steptable/steptable/internal/sealed"
-	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/tasks"
 )
@@ -49,8 +47,7 @@ func (r *request) writer() *tasks.Desk { return r.desk(RoleOperator) }
 
 // now is the clock that tasks go by.
 func (r *request) now() (time.Time, error) {
-	now, err := store.Read(r.Context(), sealed.Open(r.console.primary.engine).Store, (*store.Tx).Now)
-	return now.Std(), err
+	return r.console.primary.inspector.Now(r.Context())
 }
 
 // task returns a task as the actor may see it.

@@ -7,6 +7,9 @@
 package inspect
 
 import (
+	"context"
+	"time"
+
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
@@ -99,4 +102,10 @@ func titleOf(g *graph.Graph, step string) string {
 		return g.Node(step).Title()
 	}
 	return step
+}
+
+// Now returns the database's clock, which timers and due dates go by.
+func (in *Inspector) Now(ctx context.Context) (time.Time, error) {
+	now, err := store.Read(ctx, in.store, (*store.Tx).Now)
+	return now.Std(), err
 }
