@@ -38,11 +38,12 @@ type steptable struct {
 // config is the zero Config, but for the schema, unless the workload calls for more.
 func (s *steptable) config() orchestrator.Config {
 	config := orchestrator.Config{Schema: s.trial.schema}
-	switch {
-	case s.trial.transactional || s.trial.name == preparedLatency.name:
+	switch s.trial.name {
+	case zeroDrain.name, latency.name:
+	case preparedLatency.name, txDrain.name:
 		config.PrepareStatements = true
-	case s.trial.name != zeroDrain.name && !s.trial.oneAtATime:
-		config.Concurrency = inFlight
+	default:
+		config.PrepareStatements, config.Concurrency = true, inFlight
 	}
 	return config
 }

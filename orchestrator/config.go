@@ -21,7 +21,7 @@ type Config struct {
 	Logger *slog.Logger
 
 	// Concurrency is how many instances this replica works on at once. A waiting
-	// instance does not count. The default is 200.
+	// instance does not count. The default is 300.
 	Concurrency int
 	// TxConcurrency is how many Tx steps run at once, each on a connection from
 	// your pool. The default is three quarters of what the engine leaves of the
@@ -45,8 +45,8 @@ type Config struct {
 	// DisableSweeper keeps Run from sweeping, for when a sweeper runs elsewhere.
 	DisableSweeper bool
 
-	// PrepareStatements prepares the engine's busiest statements, which makes Tx
-	// steps and single instances about twice as fast on lib/pq. Do not set it
+	// PrepareStatements prepares the engine's busiest statements, which makes a
+	// single instance about twice as fast on lib/pq. Do not set it
 	// behind a pooler in transaction mode. pgx prepares statements by itself.
 	PrepareStatements bool
 	// ListenDSN, if set, has replicas wake each other with NOTIFY instead of
@@ -89,7 +89,7 @@ func (c Config) check() error {
 
 func (c Config) forWorker() worker.Config {
 	config := worker.Config{
-		Concurrency:     cmp.Or(c.Concurrency, 200),
+		Concurrency:     cmp.Or(c.Concurrency, 300),
 		TxConcurrency:   c.TxConcurrency,
 		Lease:           cmp.Or(c.Lease, 30*time.Second),
 		PollInterval:    cmp.Or(c.PollInterval, 200*time.Millisecond),

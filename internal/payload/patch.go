@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 )
@@ -25,7 +26,7 @@ type Patch []Change
 // Diff returns the changes from before to after. Both must come from the same
 // encoder, because values are compared as bytes.
 func Diff(before, after json.RawMessage) Patch {
-	return diff(nil, "", string(before), string(after))
+	return diff(nil, "", view(before), view(after))
 }
 
 func diff(patch Patch, path, before, after string) Patch {
@@ -58,9 +59,9 @@ func (p Patch) Apply(doc json.RawMessage) json.RawMessage {
 	if len(p) == 0 {
 		return doc
 	}
-	root := &node{value: string(doc)}
+	root := &node{value: view(doc)}
 	for _, change := range p {
-		root.set(change.Path, string(change.Value))
+		root.set(change.Path, view(change.Value))
 	}
 	return root.appendTo(make([]byte, 0, len(doc)+32))
 }
@@ -87,6 +88,10 @@ var (
 	escaper   = strings.NewReplacer("~", "~0", "/", "~1")
 	unescaper = strings.NewReplacer("~1", "/", "~0", "~")
 )
+
+// view reads data as a string without copying it, which every step would do five
+// times. Nothing that this package returns refers to a view.
+func view(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
 
 func raw(s string) json.RawMessage {
 	if s == "" {

@@ -11,7 +11,7 @@ import (
 // encoding/json reads the key "total" into the field Total. A change written to
 // "Total" would leave both keys, and the next read could take the old one.
 func (p Patch) Respell(stored, encoded json.RawMessage) Patch {
-	root := &spelling{stored: string(stored), encoded: string(encoded)}
+	root := &spelling{stored: view(stored), encoded: view(encoded)}
 	for i := range p {
 		p[i].Path = root.respell(p[i].Path)
 	}

@@ -1,8 +1,8 @@
 package store
 
 import (
-	"slices"
 	"strconv"
+	"sync"
 )
 
 // These build an array parameter from one field of each row. They return the
@@ -36,14 +36,17 @@ func bools[T any](rows []T, field func(T) bool) string {
 }
 
 func array[T any](rows []T, element func([]byte, T) []byte) string {
-	out := append(make([]byte, 0, 64), '{')
+	buffer := buffers.Get().(*[]byte)
+	out := append((*buffer)[:0], '{')
 	for i, row := range rows {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		if out = element(out, row); i == 0 {
-			out = slices.Grow(out, min((len(out)+len(out)/8+2)*(len(rows)-1), 1<<20)) // rows tend to be alike
-		}
+		out = element(out, row)
 	}
-	return string(append(out, '}'))
+	*buffer = append(out, '}')
+	defer buffers.Put(buffer)
+	return string(*buffer)
 }
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}

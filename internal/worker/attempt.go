@@ -32,12 +32,14 @@ type attempt struct {
 	instance *store.Instance
 	node     *graph.Node
 	code     code
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
+	// ctx covers the attempt's preparation. The code's own context comes from start.
+	ctx       context.Context
+	cancelCtx context.CancelCauseFunc
 
 	mu          sync.Mutex
 	began       time.Time
 	watchdog    *time.Timer
+	cancelCode  context.CancelFunc
 	interrupted bool
 	// ended is set by whichever comes first: the code's return or the watchdog.
 	ended bool
@@ -53,7 +55,7 @@ func (h hiccup) Unwrap() error { return h.error }
 
 func newAttempt(h *holder, open machine.Attempt) *attempt {
 	a := &attempt{Attempt: open, holder: h, crew: h.crew, instance: h.instance, node: h.instance.Graph.Node(open.Token.Node), code: h.code()}
-	a.ctx, a.cancel = context.WithCancelCause(handler.WithInfo(h.ctx, a.info))
+	a.ctx, a.cancelCtx = context.WithCancelCause(h.ctx)
 	return a
 }
 
@@ -101,7 +103,21 @@ func (a *attempt) start() (context.Context, context.CancelFunc) {
 	if !a.interrupted {
 		a.watchdog = time.AfterFunc(min(timeout, 1<<62)+abandonGrace, a.abandon)
 	}
-	return context.WithTimeout(a.ctx, timeout)
+	// A child of a.ctx would cost every step a map of children.
+	ctx, cancel := context.WithTimeout(a.holder.ctx, timeout)
+	if a.cancelCode = cancel; a.ctx.Err() != nil {
+		cancel()
+	}
+	return handler.WithInfo(ctx, a.info), cancel
+}
+
+func (a *attempt) cancel(cause error) {
+	a.cancelCtx(cause)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.cancelCode != nil {
+		a.cancelCode()
+	}
 }
 
 // interrupt cancels the attempt for a shutdown, and allows it a moment to return.

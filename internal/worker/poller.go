@@ -12,6 +12,8 @@ import (
 const (
 	// soon is how long a poll is put off to let a commit land or a burst pass.
 	soon = 25 * time.Millisecond
+	// claimGap is how long a nearly full worker lets slots come free, so that it claims in batches.
+	claimGap = 20 * time.Millisecond
 	// maxAbandoned is the number of hung handlers at which a worker stops claiming.
 	maxAbandoned = 1000
 )
@@ -25,6 +27,8 @@ type poller struct {
 
 	catalogSeen int64
 	unhealthy   bool
+	// filledAt is when a claim last left more behind.
+	filledAt time.Time
 
 	mu       sync.Mutex
 	versions []store.VersionID
@@ -59,7 +63,11 @@ func (p *poller) turn(ctx context.Context) error {
 	var quotas []store.Quota
 	if free := p.Concurrency - p.busy; idle > 0 && free > 0 && healthy {
 		now := p.Store.Clock.Now()
-		quotas = p.lanes.take(now, free, p.held)
+		if wait := claimGap - time.Since(p.filledAt); wait > 0 && free < p.Concurrency/4 {
+			idle = min(idle, wait)
+		} else {
+			quotas = p.lanes.take(now, free, p.held)
+		}
 		if due := p.lanes.earliest(); due > now {
 			idle = min(idle, due.Sub(now))
 		}
@@ -125,7 +133,9 @@ func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
 		return err
 	}
 	p.mu.Lock()
-	if p.lanes.restore(quotas, claimed) && (len(claimed) > 0 || !p.overdue(quotas)) {
+	if !p.lanes.restore(quotas, claimed) {
+		p.filledAt = time.Now()
+	} else if len(claimed) > 0 || !p.overdue(quotas) {
 		p.pollWithin(soon) // to learn when the lane's next row is due
 	}
 	for i := range claimed {

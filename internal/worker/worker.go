@@ -49,6 +49,9 @@ type Worker struct {
 	quarantine chan struct{}
 	// abandoned counts the handlers that are still running long after their timeout.
 	abandoned atomic.Int64
+	// troubles holds the second, counted from born, in which each kind was last logged.
+	troubles sync.Map
+	born     time.Time
 
 	mu sync.Mutex
 	// poller is set while Run is, and crew while anybody needs one.
@@ -58,7 +61,7 @@ type Worker struct {
 
 // New returns a worker that does nothing until Run or Drive is called.
 func New(s *store.Store, config Config) *Worker {
-	w := &Worker{Store: s, Config: config, quarantine: make(chan struct{}, 1)}
+	w := &Worker{Store: s, Config: config, quarantine: make(chan struct{}, 1), born: time.Now()}
 	w.catalog.refreshSoon = newBell()
 	s.Listen(w.hear)
 	return w
@@ -157,8 +160,13 @@ func (w *Worker) hear(news *store.News) {
 }
 
 // trouble logs a failure that will be tried again, unless it is only the end of ctx.
+// In an outage every held instance has the same trouble, so each kind is logged once a second.
 func (w *Worker) trouble(ctx context.Context, doing string, err error) {
-	if ctx.Err() == nil {
+	if ctx.Err() != nil {
+		return
+	}
+	second := int64(time.Since(w.born) / time.Second)
+	if last, known := w.troubles.Swap(doing, second); !known || last != second {
 		w.Logger.WarnContext(ctx, "steptable: cannot "+doing+"; trying again", "error", err)
 	}
 }
