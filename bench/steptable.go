@@ -16,12 +16,13 @@ import (
 )
 
 var (
-	zeroDrain       = workload{name: "zerodrain", instances: 20_000, variantOf: "drain"}
-	preparedLatency = workload{name: "preparedlatency", instances: 200, variantOf: "latency", oneAtATime: true}
+	zeroDrain     = workload{name: "zerodrain", instances: 20_000, variantOf: "drain"}
+	poolerDrain   = workload{name: "poolerdrain", instances: 20_000, variantOf: "drain"}
+	poolerLatency = workload{name: "poolerlatency", instances: 200, variantOf: "latency", oneAtATime: true}
 )
 
 func init() {
-	entrants = append(entrants, entrant{name: "steptable", open: openSteptable, workloads: []workload{drain, zeroDrain, txDrain, latency, preparedLatency, idleDrain, snapshotDrain}})
+	entrants = append(entrants, entrant{name: "steptable", open: openSteptable, workloads: []workload{drain, zeroDrain, txDrain, latency, poolerDrain, poolerLatency, idleDrain, snapshotDrain}})
 }
 
 type steptable struct {
@@ -39,11 +40,11 @@ type steptable struct {
 func (s *steptable) config() orchestrator.Config {
 	config := orchestrator.Config{Schema: s.trial.schema}
 	switch s.trial.name {
-	case zeroDrain.name, latency.name:
-	case preparedLatency.name, txDrain.name:
-		config.PrepareStatements = true
+	case zeroDrain.name, latency.name, txDrain.name:
+	case poolerLatency.name, poolerDrain.name:
+		config.Pooler = orchestrator.TransactionPooler
 	default:
-		config.PrepareStatements, config.Concurrency = true, inFlight
+		config.Concurrency = inFlight
 	}
 	return config
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/internal/worker"
 	"github.com/steptable/steptable/sweeper"
@@ -45,10 +46,10 @@ type Config struct {
 	// DisableSweeper keeps Run from sweeping, for when a sweeper runs elsewhere.
 	DisableSweeper bool
 
-	// PrepareStatements prepares the engine's busiest statements, which makes a
-	// single instance about twice as fast on lib/pq. Do not set it
-	// behind a pooler in transaction mode. pgx prepares statements by itself.
-	PrepareStatements bool
+	// Pooler says whether a pooler stands between the *sql.DB and the server.
+	// With none, the engine prepares its statements and saves round trips. The
+	// default finds out for each connection, and is safe behind PgBouncer.
+	Pooler Pooler
 	// ListenDSN, if set, has replicas wake each other with NOTIFY instead of
 	// waiting for the next poll. It is a lib/pq connection string that leads
 	// straight to the server, not through a pooler. Set it on those that only start instances too.
@@ -61,6 +62,21 @@ type Config struct {
 	// middleware find it in steps.Info. It is how a trace or a tenant is carried along.
 	Metadata func(ctx context.Context) map[string]string
 }
+
+// Pooler is what stands between the *sql.DB and PostgreSQL.
+type Pooler int
+
+const (
+	// DetectPooler takes a connection for direct only if the process id that it
+	// was greeted with is that of the backend that answers. That works on lib/pq
+	// and pgx. A wrapped or other driver counts as TransactionPooler.
+	DetectPooler = Pooler(store.DetectPooler)
+	// NoPooler promises that each connection is one server session for all its
+	// life, as it also is behind a pooler in session mode.
+	NoPooler = Pooler(store.NoPooler)
+	// TransactionPooler has the engine keep nothing in a session.
+	TransactionPooler = Pooler(store.TransactionPooler)
+)
 
 // Middleware wraps a handler. steps.From(ctx) describes the attempt; next runs
 // the handler and returns its error, which the middleware should return too.
@@ -79,6 +95,7 @@ func (c Config) check() error {
 	require(c.PollInterval == 0 || c.PollInterval >= time.Millisecond, "PollInterval", "at least 1ms")
 	require(c.ShutdownTimeout >= 0, "ShutdownTimeout", "positive")
 	require(c.MaxPayloadBytes >= 0 && c.MaxPayloadBytes <= 64<<20, "MaxPayloadBytes", "at most 64 MiB")
+	require(c.Pooler >= DetectPooler && c.Pooler <= TransactionPooler, "Pooler", "NoPooler or TransactionPooler")
 	for _, m := range c.Middleware {
 		if m == nil {
 			errs = append(errs, text.Invalid("Config.Middleware has a nil entry"))
@@ -95,7 +112,6 @@ func (c Config) forWorker() worker.Config {
 		PollInterval:    cmp.Or(c.PollInterval, 200*time.Millisecond),
 		ShutdownTimeout: cmp.Or(c.ShutdownTimeout, 20*time.Second),
 		Logger:          cmp.Or(c.Logger, slog.Default()),
-		Prepare:         c.PrepareStatements,
 		ListenDSN:       c.ListenDSN,
 	}
 	for _, m := range c.Middleware {

@@ -2,6 +2,7 @@ package orchestrator_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"net/url"
 	"sync/atomic"
@@ -108,6 +109,27 @@ func TestCutConnectionsCostALongStepNothing(t *testing.T) {
 
 	r.faultCheckSagas(10)
 	faultEqual(t, "failures", value[int](r, `SELECT count(*) FROM {s}.process_step_log WHERE outcome IN ('RETRY', 'LOST')`), 0)
+}
+
+func TestARequestEndsWithItsContextWhileANewConnectionGetsNoGreeting(t *testing.T) {
+	t.Parallel()
+	proxy := pgproxy.Start(t, pgtest.URL(t))
+	pool := must(sql.Open(pgtest.Driver(), proxy.URL)) // with no connection yet
+	defer pool.Close()
+	client := newRig(t, orchestrator.Config{}).replicaOn(pool, orchestrator.Config{})
+	proxy.Silence()
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+
+	ended := make(chan error, 1)
+	go func() {
+		_, err := orchestrator.Open[order](client.Engine, "p").Start(ctx, "k", order{})
+		ended <- err
+	}()
+
+	if err := faultReceive(t, ended); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestRunWaitsForADatabaseThatIsDownAtFirst(t *testing.T) {

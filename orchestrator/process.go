@@ -74,11 +74,18 @@ func (p *Process[P]) WithTx(tx Tx) *Process[P] {
 
 // submit runs an idempotent request in the handle's transaction, or in one of the engine's.
 func submit[T any](ctx context.Context, e *Engine, tx Tx, f func(*store.Tx) (T, error)) (T, error) {
+	return submitBy(ctx, store.Submit, e, tx, f)
+}
+
+// submitter is store.Submit or store.SubmitSingle.
+type submitter[T any] func(context.Context, *store.Store, store.Querier, func(*store.Tx) (T, error)) (T, error)
+
+func submitBy[T any](ctx context.Context, by submitter[T], e *Engine, tx Tx, f func(*store.Tx) (T, error)) (T, error) {
 	if v := reflect.ValueOf(tx); v.Kind() == reflect.Pointer && v.IsNil() {
 		var none T
 		return none, text.Invalid("the transaction given to WithTx is nil")
 	}
-	value, err := store.Submit(ctx, e.store, tx, f)
+	value, err := by(ctx, e.store, tx, f)
 	if store.Unstorable(err) {
 		err = text.Invalid("PostgreSQL cannot store this data: %w", err)
 	}

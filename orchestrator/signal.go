@@ -38,7 +38,7 @@ func (p *Process[P]) SignalWithStart(ctx context.Context, businessKey string, pa
 	if err != nil {
 		return Started{}, err
 	}
-	started, err := starting(ctx, p, func(tx *store.Tx, origin store.Origin) (store.Started, error) {
+	started, err := starting(ctx, store.Submit, p, func(tx *store.Tx, origin store.Origin) (store.Started, error) {
 		return tx.SignalWithStart(origin, start, signal)
 	})
 	return startedOf(started), err

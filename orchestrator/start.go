@@ -68,7 +68,11 @@ func (p *Process[P]) StartMany(ctx context.Context, requests []Request[P]) ([]St
 			return nil, err
 		}
 	}
-	all, err := starting(ctx, p, func(tx *store.Tx, origin store.Origin) ([]store.Started, error) { return tx.Start(origin, starts...) })
+	by := store.Submit[[]store.Started]
+	if len(starts) == 1 {
+		by = store.SubmitSingle
+	}
+	all, err := starting(ctx, by, p, func(tx *store.Tx, origin store.Origin) ([]store.Started, error) { return tx.Start(origin, starts...) })
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +93,7 @@ func (p *Process[P]) StartAgain(ctx context.Context, businessKey string, afterGe
 	if afterGeneration < 1 {
 		return Started{}, text.Invalid("generation %d does not exist; the first is 1", afterGeneration)
 	}
-	started, err := starting(ctx, p, func(tx *store.Tx, origin store.Origin) (store.Started, error) {
+	started, err := starting(ctx, store.Submit, p, func(tx *store.Tx, origin store.Origin) (store.Started, error) {
 		origin.After = afterGeneration
 		return tx.StartAgain(origin, start)
 	})
@@ -119,7 +123,7 @@ func (p *Process[P]) prepare(r *Request[P]) (store.Start, error) {
 }
 
 // starting runs f in a transaction, with the version and metadata for new instances.
-func starting[P, T any](ctx context.Context, p *Process[P], f func(*store.Tx, store.Origin) (T, error)) (T, error) {
+func starting[P, T any](ctx context.Context, by submitter[T], p *Process[P], f func(*store.Tx, store.Origin) (T, error)) (T, error) {
 	metadata, err := p.engine.metadata(ctx)
 	if err == nil && p.own != nil {
 		err = p.own.keep(ctx, p.engine.store)
@@ -128,7 +132,7 @@ func starting[P, T any](ctx context.Context, p *Process[P], f func(*store.Tx, st
 		var none T
 		return none, err
 	}
-	return submit(ctx, p.engine, p.tx, func(tx *store.Tx) (value T, err error) {
+	return submitBy(ctx, by, p.engine, p.tx, func(tx *store.Tx) (value T, err error) {
 		origin := store.Origin{Metadata: metadata}
 		if p.own != nil {
 			origin.Version = p.own.Version

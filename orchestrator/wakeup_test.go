@@ -89,7 +89,7 @@ func TestFeaturesThatNeedASession(t *testing.T) {
 	})
 
 	t.Run("prepared statements run every shape of write", func(t *testing.T) {
-		r := direct(t, orchestrator.Config{PrepareStatements: true})
+		r := direct(t, orchestrator.Config{})
 		p := define(r, steps.Call("a", increment), steps.Tx("b", func(ctx context.Context, _ *sqlx.Tx, o *order) error { return increment(ctx, o) }),
 			steps.Tx("count", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
 				o.Items = make([]int, 1)

@@ -13,6 +13,7 @@ import (
 // Message types of PostgreSQL's wire protocol.
 const (
 	simpleQuery   = 'Q'
+	bind          = 'B'
 	readyForQuery = 'Z'
 )
 
@@ -21,6 +22,7 @@ type link struct {
 	proxy          *Proxy
 	client, server net.Conn
 	dropReply      atomic.Bool
+	inTransaction  atomic.Bool
 }
 
 func (p *Proxy) serve(ctx context.Context, client net.Conn, target string) {
@@ -56,7 +58,7 @@ func (l *link) forwardRequests(ctx context.Context) {
 		}
 		marked = marked || l.proxy.marks(message)
 		switch {
-		case isQuery(message, "COMMIT"):
+		case isQuery(message, "COMMIT"), runsPrepared(message) && !l.inTransaction.Load():
 			l.dropReply.Store(l.proxy.shouldDrop(marked))
 			marked = false
 		case isQuery(message, "ROLLBACK"):
@@ -74,6 +76,9 @@ func (l *link) forwardReplies(ctx context.Context) {
 		message, err := readMessage(from, 1)
 		if err != nil || l.proxy.awaitSound(ctx) != nil {
 			return
+		}
+		if message[0] == readyForQuery {
+			l.inTransaction.Store(message[5] != 'I')
 		}
 		if l.dropReply.Load() {
 			if message[0] == readyForQuery {
@@ -110,4 +115,10 @@ func readMessage(from *bufio.Reader, typeBytes int) ([]byte, error) {
 
 func isQuery(message []byte, statement string) bool {
 	return message[0] == simpleQuery && bytes.EqualFold(bytes.Trim(message[5:], "\x00; \n"), []byte(statement))
+}
+
+// runsPrepared reports whether a message binds a named statement to the unnamed
+// portal. Outside a transaction, that statement commits by itself.
+func runsPrepared(message []byte) bool {
+	return message[0] == bind && len(message) > 6 && message[5] == 0 && message[6] != 0
 }

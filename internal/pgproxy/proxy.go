@@ -127,7 +127,8 @@ func (p *Proxy) Resume() {
 }
 
 // DropNextCommitReply lets the next COMMIT reach the server, waits until it has
-// taken effect, and closes that connection instead of passing on the reply.
+// taken effect, and closes that connection instead of passing on the reply. A
+// prepared statement outside a transaction counts as a COMMIT.
 func (p *Proxy) DropNextCommitReply() { p.DropNextCommitReplyAfter("") }
 
 // DropNextCommitReplyAfter is DropNextCommitReply for the next transaction that

@@ -93,6 +93,11 @@ func (w *Write) Release(notBefore machine.Time) {
 // Simple reports whether the write touches nothing that another transaction might hold.
 func (w *Write) Simple() bool { return len(w.Family)+len(w.Offers) == 0 }
 
+// OneStatement reports whether storing the write takes writeSQL and nothing else.
+func (w *Write) OneStatement() bool {
+	return w.Simple() && len(w.mail)+len(w.Consumed) == 0 && w.Before.Parent.ID == "" && !w.completes()
+}
+
 // Size is roughly how many bytes the write sends.
 func (w *Write) Size() int { return len(w.state) + len(w.changedPayload()) }
 

@@ -7,35 +7,46 @@ import (
 	"slices"
 )
 
-// Prepare has the statements that every step runs prepared on each connection,
-// from now until release is called. That is session state, which a pooler in
-// transaction mode does not keep.
-func (s *Store) Prepare(ctx context.Context) (release func(), err error) {
-	statements := map[string]*sql.Stmt{}
-	release = func() {
-		s.prepared.Store(nil)
-		for _, statement := range statements {
-			_ = statement.Close()
-		}
+// PrepareSteps prepares, once, the statements that end a Tx step, if the pool's
+// connections are direct. They are never closed: on a silent network that would
+// block the host's whole pool.
+func (s *Store) PrepareSteps(ctx context.Context) error {
+	if s.stepStatements.Load() != nil {
+		return nil
 	}
-	for _, template := range slices.AppendSeq([]string{insertSQL, pollSQL, claimSQL, lockToFinishSQL}, maps.Values(writeStatements)) {
-		statement, err := s.db.PrepareContext(ctx, s.SQL(template)) //nolint:sqlclosecheck // release closes it
-		if err != nil {
-			release()
-			return nil, s.explain(err)
-		}
-		statements[template] = statement
+	ctx, cancel := context.WithTimeout(ctx, s.Patience)
+	defer cancel()
+	err, finished := await(ctx, func() error { return s.prepareSteps(ctx) }, func() {})
+	if !finished {
+		return ctx.Err()
 	}
-	s.prepared.Store(&statements)
-	return release, nil
+	return s.explain(err)
 }
 
-// rows runs a statement, as a prepared one where it can.
-func (tx *Tx) rows(template string, args []any) (*sql.Rows, error) {
-	if prepared := tx.store.prepared.Load(); prepared != nil && tx.own != nil {
-		if statement := (*prepared)[template]; statement != nil {
-			return tx.own.StmtContext(tx.ctx, statement).QueryContext(tx.ctx, args...) //nolint:sqlclosecheck // closed with the transaction
+func (s *Store) prepareSteps(ctx context.Context) error {
+	conn, err := s.take(ctx)
+	if err != nil {
+		return err
+	}
+	direct, err := s.direct(ctx, conn.Conn)
+	if s.give(conn); !direct {
+		return err
+	}
+	statements := map[string]*sql.Stmt{}
+	for _, template := range slices.AppendSeq([]string{lockToFinishSQL}, maps.Values(writeStatements)) {
+		query := s.SQL(template)
+		if statements[query], err = s.db.PrepareContext(ctx, query); err != nil { //nolint:sqlclosecheck // see PrepareSteps
+			return err
 		}
 	}
-	return tx.q.QueryContext(tx.ctx, tx.store.SQL(template), args...)
+	s.stepStatements.Store(&statements)
+	return nil
+}
+
+// prepare returns one of those statements for this transaction, or nil.
+func (t *StepTx) prepare(ctx context.Context, query string) (statement *sql.Stmt, _ error) {
+	if statements := t.store.stepStatements.Load(); t.direct && statements != nil && (*statements)[query] != nil {
+		statement = t.Tx.StmtContext(ctx, (*statements)[query]) //nolint:sqlclosecheck // closed with the transaction
+	}
+	return statement, nil
 }

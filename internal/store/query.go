@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -19,16 +20,37 @@ type Tx struct {
 	store *Store
 	ctx   context.Context
 	q     Querier
-	// own is q, unless the transaction is the host's and may be on another pool.
-	own  *sql.Tx
-	news News
+	// prepare, if set, returns the prepared form of a statement, or nil for none.
+	prepare func(ctx context.Context, query string) (*sql.Stmt, error)
+	news    News
+	// failure is the error of the first statement that had one.
+	failure error
+}
+
+func (tx *Tx) fail(err error) error {
+	err = tx.store.explain(err)
+	tx.failure = cmp.Or(tx.failure, err)
+	return err
+}
+
+func (tx *Tx) rows(template string, args []any) (*sql.Rows, error) {
+	query := tx.store.SQL(template)
+	// A frozen clock is written into the SQL, so no statement would be used twice.
+	if tx.prepare != nil && tx.store.Clock.frozen.Load() == 0 {
+		if statement, err := tx.prepare(tx.ctx, query); err != nil { //nolint:sqlclosecheck // it lasts as long as its connection
+			return nil, err
+		} else if statement != nil {
+			return statement.QueryContext(tx.ctx, args...)
+		}
+	}
+	return tx.q.QueryContext(tx.ctx, query, args...)
 }
 
 // Exec runs a statement and returns how many rows it affected.
 func (tx *Tx) Exec(template string, args ...any) (int64, error) {
 	result, err := tx.q.ExecContext(tx.ctx, tx.store.SQL(template), args...)
 	if err != nil {
-		return 0, tx.store.explain(err)
+		return 0, tx.fail(err)
 	}
 	return result.RowsAffected()
 }
@@ -37,13 +59,13 @@ func (tx *Tx) Exec(template string, args ...any) (int64, error) {
 func (tx *Tx) query(template string, args []any, read func(*sql.Rows) error) error {
 	rows, err := tx.rows(template, args)
 	if err != nil {
-		return tx.store.explain(err)
+		return tx.fail(err)
 	}
 	defer rows.Close()
 	if err := read(rows); err != nil {
-		return tx.store.explain(err)
+		return tx.fail(err)
 	}
-	return tx.store.explain(rows.Err())
+	return tx.fail(rows.Err())
 }
 
 // scanAll builds a T from each row.

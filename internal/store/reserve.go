@@ -3,8 +3,6 @@ package store
 import (
 	"context"
 	"sync/atomic"
-
-	"github.com/jmoiron/sqlx"
 )
 
 // Reserve keeps a few of the pool's connections for the engine, so that
@@ -12,13 +10,15 @@ import (
 type Reserve struct {
 	store *Store
 	// slots holds the idle connections, and nil for each one yet to be opened.
-	slots  chan *sqlx.Conn
-	closed atomic.Bool
+	slots chan *session
+	// lasting says that it is kept long enough for tuning its sessions to pay.
+	lasting      bool
+	closed, lent atomic.Bool
 }
 
 // Reserve returns a reserve of n connections, which open when first needed.
-func (s *Store) Reserve(n int) *Reserve {
-	r := &Reserve{store: s, slots: make(chan *sqlx.Conn, n)}
+func (s *Store) Reserve(n int, lasting bool) *Reserve {
+	r := &Reserve{store: s, slots: make(chan *session, n), lasting: lasting}
 	for range n {
 		r.slots <- nil
 	}
@@ -37,8 +37,12 @@ func (r *Reserve) Fill(ctx context.Context) error {
 	return nil
 }
 
-// Close returns the connections to the pool: the idle ones now, the others when they are given back.
+// Lend lets SubmitSingle use an idle connection, one at a time, until Close.
+func (r *Reserve) Lend() { r.store.lender.Store(r) }
+
+// Close lets go of the connections: the idle ones now, the others when they are given back.
 func (r *Reserve) Close() {
+	r.store.lender.CompareAndSwap(r, nil)
 	r.closed.Store(true)
 	for range cap(r.slots) {
 		select {
@@ -52,7 +56,7 @@ func (r *Reserve) Close() {
 
 func (r *Reserve) owner() *Store { return r.store }
 
-func (r *Reserve) take(ctx context.Context) (*sqlx.Conn, error) {
+func (r *Reserve) take(ctx context.Context) (*session, error) {
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -64,11 +68,13 @@ func (r *Reserve) take(ctx context.Context) (*sqlx.Conn, error) {
 	conn, err := r.store.take(ctx)
 	if err != nil {
 		r.give(nil)
+		return nil, err
 	}
-	return conn, err
+	conn.tunable = r.lasting
+	return conn, nil
 }
 
-func (r *Reserve) give(conn *sqlx.Conn) {
+func (r *Reserve) give(conn *session) {
 	if r.slots <- conn; r.closed.Load() {
 		r.Close()
 	}

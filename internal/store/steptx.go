@@ -32,9 +32,10 @@ const (
 // StepTx is the transaction of a Tx step.
 type StepTx struct {
 	// Tx is lent to the handler.
-	Tx    *sqlx.Tx
-	store *Store
-	conn  *sqlx.Conn
+	Tx     *sqlx.Tx
+	store  *Store
+	conn   *session
+	direct bool
 }
 
 // BeginStep opens a step's transaction. The server ends it if the handler
@@ -59,6 +60,9 @@ func (s *Store) BeginStep(ctx context.Context, timeout time.Duration) (*StepTx, 
 }
 
 func (t *StepTx) begin(timeout time.Duration) (err error) {
+	if t.direct, err = t.store.direct(context.Background(), t.conn.Conn); err != nil {
+		return err
+	}
 	idle := min(timeout, 24*time.Hour) + t.store.Patience
 	statement := min(timeout, 20*24*time.Hour) + statementGrace
 	if t.Tx, err = t.conn.BeginTxx(context.Background(), &sql.TxOptions{Isolation: sql.LevelReadCommitted}); err == nil {
@@ -88,7 +92,7 @@ func (t *StepTx) Commit(ctx context.Context, write func(*Tx) (*Write, error)) (*
 	ctx, cancel := context.WithTimeout(ctx, giveUpAfter)
 	defer cancel()
 	result, finished := await(ctx, func() (result outcome[*Write]) {
-		tx := &Tx{store: t.store, ctx: context.WithoutCancel(ctx), q: t.Tx, own: t.Tx.Tx}
+		tx := &Tx{store: t.store, ctx: context.WithoutCancel(ctx), q: t.Tx, prepare: t.prepare}
 		result.value, result.err = guarded(tx, write)
 		result.lost, result.err = tx.finish(ctx, t.Tx, result.err)
 		t.release(result.lost)
@@ -112,7 +116,7 @@ func (t *StepTx) rollback() { t.release(t.Tx == nil || t.Tx.Rollback() != nil) }
 
 func (t *StepTx) release(lost bool) {
 	if lost {
-		discard(t.conn)
+		t.conn.discard()
 	} else {
 		t.store.give(t.conn)
 	}

@@ -32,6 +32,7 @@ type Options struct {
 	MaxPayload int
 	// Patience is how long a frozen client may hold row locks.
 	Patience time.Duration
+	Pooler   Pooler
 }
 
 // Store is the engine's view of one schema.
@@ -43,7 +44,10 @@ type Store struct {
 	settings settings
 	rendered sync.Map // statement template → SQL
 	versions sync.Map // VersionID → *Version
-	prepared atomic.Pointer[map[string]*sql.Stmt]
+	verdicts verdicts
+	// stepStatements are by their SQL; see PrepareSteps.
+	stepStatements atomic.Pointer[map[string]*sql.Stmt]
+	lender         atomic.Pointer[Reserve]
 
 	mu        sync.RWMutex
 	listeners []func(*News)

@@ -1,69 +1,83 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
 	"strings"
-	"time"
-
-	"github.com/jmoiron/sqlx"
 )
 
-const (
-	statementTimeout = 30 * time.Second
-	lockTimeout      = 2 * time.Second
-	// giveUpAfter bounds a whole transaction where the server's timeouts cannot be heard.
-	giveUpAfter = 2 * statementTimeout
-)
-
-// settings are the first statement of each kind of transaction.
-type settings struct{ read, write string }
-
-func newSettings(patience time.Duration) settings {
-	read := fmt.Sprintf("SET LOCAL statement_timeout = %d; SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d; SET LOCAL jit = off",
-		statementTimeout.Milliseconds(), lockTimeout.Milliseconds(), patience.Milliseconds())
-	// The engine's statements all look rows up by key. Queue tables change size
-	// faster than their statistics, so the planner is left no other choice.
-	return settings{read: read, write: read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL plan_cache_mode = force_generic_plan"}
-}
+// giveUpAfter bounds a whole transaction where the server's timeouts cannot be heard.
+const giveUpAfter = 2 * statementTimeout
 
 // Source is where a transaction's connection comes from: the host's pool,
 // through the Store itself, or a Reserve.
 type Source interface {
 	owner() *Store
-	take(ctx context.Context) (*sqlx.Conn, error)
+	take(ctx context.Context) (*session, error)
 	// give takes a connection back; nil stands for one that was lost.
-	give(conn *sqlx.Conn)
+	give(conn *session)
 }
 
-func (s *Store) owner() *Store                                { return s }
-func (s *Store) take(ctx context.Context) (*sqlx.Conn, error) { return s.db.Connx(ctx) }
+func (s *Store) owner() *Store { return s }
 
-func (s *Store) give(conn *sqlx.Conn) {
+// take returns when ctx ends, which lib/pq does not while it greets a silent server.
+func (s *Store) take(ctx context.Context) (*session, error) {
+	var conn *session
+	err, finished := await(ctx, func() error {
+		opened, err := s.db.Connx(ctx)
+		if err == nil {
+			conn = &session{Conn: opened}
+		}
+		return err
+	}, func() { s.give(conn) })
+	if !finished {
+		return nil, ctx.Err()
+	}
+	return conn, err
+}
+
+func (s *Store) give(conn *session) {
 	if conn != nil {
-		_ = conn.Close()
+		conn.release()
 	}
 }
 
+// txKind is what a transaction's function may do.
+type txKind int
+
+const (
+	writing txKind = iota
+	reading
+	oneStatement
+)
+
 // InTx runs f in a transaction that may only find rows through indexes.
 //
-// Every statement runs in a transaction, because outside one lib/pq may run it
-// twice, and through PgBouncer may run another client's instead.
+// No statement runs on the pool itself, where lib/pq may run it twice. None runs
+// outside a transaction unless the session is direct, because through PgBouncer
+// another client's may run instead.
 //
 // InTx returns when ctx ends even if the network is silent, leaving f to finish
 // by itself. So f must not share variables with its caller, and an error with no
 // SQLSTATE leaves it unknown whether the transaction committed.
 func InTx[T any](ctx context.Context, source Source, f func(*Tx) (T, error)) (T, error) {
-	return transact(ctx, source, false, f)
+	return transact(ctx, source, writing, f)
+}
+
+// Single is InTx for an f of which only one statement writes or locks. On a tuned
+// session that statement commits by itself, which saves two round trips of three.
+func Single[T any](ctx context.Context, source Source, f func(*Tx) (T, error)) (T, error) {
+	return transact(ctx, source, oneStatement, f)
 }
 
 // Read is InTx for a read-only transaction, with a free hand for the planner.
 // It also works on a standby.
 func Read[T any](ctx context.Context, source Source, f func(*Tx) (T, error)) (T, error) {
-	return transact(ctx, source, true, f)
+	return transact(ctx, source, reading, f)
 }
 
 // Do is InTx with no result.
@@ -85,10 +99,26 @@ func Submit[T any](ctx context.Context, s *Store, host Querier, f func(*Tx) (T, 
 	}
 	for attempt := 1; ; attempt++ {
 		value, err := InTx(ctx, s, f)
-		if attempt == 3 || ctx.Err() != nil || !errors.Is(err, errCommitUnknown) && !errors.Is(err, ErrBusy) {
+		if attempt == 3 || !worthRepeating(ctx, err) {
 			return value, err
 		}
 	}
+}
+
+// SubmitSingle is Submit for an f that is fit for Single. It first tries a
+// connection that a worker has to spare.
+func SubmitSingle[T any](ctx context.Context, s *Store, host Querier, f func(*Tx) (T, error)) (T, error) {
+	if r := s.lender.Load(); host == nil && r != nil && len(r.slots) > 0 && r.lent.CompareAndSwap(false, true) {
+		value, err := Single(ctx, r, f)
+		if r.lent.Store(false); !worthRepeating(ctx, err) {
+			return value, err
+		}
+	}
+	return Submit(ctx, s, host, f)
+}
+
+func worthRepeating(ctx context.Context, err error) bool {
+	return ctx.Err() == nil && (errors.Is(err, errCommitUnknown) || errors.Is(err, ErrBusy))
 }
 
 var errCommitUnknown = errors.New("the commit was not confirmed and may have happened")
@@ -100,7 +130,7 @@ type outcome[T any] struct {
 	lost, stale bool
 }
 
-func transact[T any](ctx context.Context, source Source, readOnly bool, f func(*Tx) (T, error)) (T, error) {
+func transact[T any](ctx context.Context, source Source, kind txKind, f func(*Tx) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, giveUpAfter)
 	defer cancel()
 	// After a restart of the database, every idle connection fails once.
@@ -110,12 +140,12 @@ func transact[T any](ctx context.Context, source Source, readOnly bool, f func(*
 			var none T
 			return none, err
 		}
-		result, finished := await(ctx, func() outcome[T] { return runTx(ctx, source.owner(), conn, readOnly, f) }, func() { discard(conn) })
+		result, finished := await(ctx, func() outcome[T] { return runTx(ctx, source.owner(), conn, kind, f) }, conn.discard)
 		switch {
 		case !finished:
 			source.give(nil)
 		case result.lost:
-			discard(conn)
+			conn.discard()
 			source.give(nil)
 		default:
 			source.give(conn)
@@ -148,23 +178,46 @@ func await[T any](ctx context.Context, work func() T, abandoned func()) (result 
 	}
 }
 
-func runTx[T any](ctx context.Context, s *Store, conn *sqlx.Conn, readOnly bool, f func(*Tx) (T, error)) (result outcome[T]) {
+func runTx[T any](ctx context.Context, s *Store, conn *session, kind txKind, f func(*Tx) (T, error)) (result outcome[T]) {
 	// A write runs to its end or its timeout. Watching a context would cost
 	// lib/pq a goroutine for each statement.
-	queryCtx, setUp := context.WithoutCancel(ctx), s.settings.write
-	if readOnly {
-		queryCtx, setUp = ctx, s.settings.read
+	tx := &Tx{store: s, ctx: context.WithoutCancel(ctx), q: conn}
+	if kind == reading {
+		tx.ctx = ctx
 	}
-	raw, err := conn.BeginTx(queryCtx, &sql.TxOptions{Isolation: sql.LevelReadCommitted, ReadOnly: readOnly})
+	if err := conn.tune(tx.ctx, s); err != nil {
+		return outcome[T]{err: err, lost: true, stale: true}
+	}
+	if conn.tuned() {
+		tx.prepare = conn.prepare
+	}
+	if conn.tuned() && kind == oneStatement {
+		result.value, result.err = guarded(tx, f)
+		result.lost, result.err = tx.finishSingle(result.err)
+		return result
+	}
+	raw, err := tx.begin(conn, kind)
 	if err != nil {
 		return outcome[T]{err: err, lost: true, stale: true}
 	}
-	tx := &Tx{store: s, ctx: queryCtx, q: raw, own: raw}
-	if _, result.err = raw.ExecContext(queryCtx, setUp); result.err == nil {
+	if !conn.tuned() {
+		_, result.err = tx.q.ExecContext(tx.ctx, s.settings.of(kind))
+	}
+	if result.err == nil {
 		result.value, result.err = guarded(tx, f)
 	}
 	result.lost, result.err = tx.finish(ctx, raw, result.err)
 	return result
+}
+
+func (tx *Tx) begin(conn *session, kind txKind) (driver.Tx, error) {
+	if conn.tuned() {
+		raw := sessionTx{conn, tx.ctx}
+		return raw, raw.exec("BEGIN")
+	}
+	raw, err := conn.BeginTx(tx.ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted, ReadOnly: kind == reading})
+	tx.q = raw
+	return raw, err
 }
 
 // guarded keeps a panic in our goroutine from taking the host down.
@@ -179,24 +232,35 @@ func guarded[T any](tx *Tx, f func(*Tx) (T, error)) (value T, err error) {
 
 // finish commits unless there is an error or the caller has gone.
 func (tx *Tx) finish(ctx context.Context, raw driver.Tx, err error) (lost bool, _ error) {
-	if err == nil {
-		err = ctx.Err()
-	}
-	if err != nil {
-		// 25006 is a primary that has become a standby; the pool would keep the connection.
-		return raw.Rollback() != nil || SQLState(err) == "25006", err
+	// After a failed statement COMMIT rolls back, and calls that a success.
+	if err = cmp.Or(err, tx.failure, ctx.Err()); err != nil {
+		return raw.Rollback() != nil || outlivesTransaction(err), err
 	}
 	if err := raw.Commit(); err != nil {
-		if state := SQLState(err); state == "" || strings.HasPrefix(state, "57") || strings.HasPrefix(state, "08") {
-			err = fmt.Errorf("%w: %w", errCommitUnknown, err)
-		}
-		return true, tx.store.explain(err)
+		return true, tx.store.explain(doubtful(err))
 	}
 	tx.store.publish(&tx.news)
 	return false, nil
 }
 
-// discard closes a connection instead of returning it to the pool.
-func discard(conn *sqlx.Conn) {
-	_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+// finishSingle is finish for statements that have committed by themselves.
+func (tx *Tx) finishSingle(err error) (lost bool, _ error) {
+	if tx.failure != nil {
+		err = doubtful(tx.failure)
+		return errors.Is(err, errCommitUnknown) || outlivesTransaction(err), err
+	}
+	tx.store.publish(&tx.news)
+	return false, err
 }
+
+// doubtful marks the error of a commit, unless it shows that there was none.
+func doubtful(err error) error {
+	if state := SQLState(err); state == "" || strings.HasPrefix(state, "57") || strings.HasPrefix(state, "08") {
+		return fmt.Errorf("%w: %w", errCommitUnknown, err)
+	}
+	return err
+}
+
+// outlivesTransaction reports whether the connection would keep failing: its
+// primary has become a standby, or a migration has outdated what it prepared.
+func outlivesTransaction(err error) bool { return SQLState(err) == "25006" || SQLState(err) == "0A000" }

@@ -37,15 +37,15 @@ type crew struct {
 	active int
 }
 
-// newCrew starts a crew with one user.
-func newCrew(w *Worker, connections int) *crew {
+// newCrew starts a crew with one user. Run's is lasting.
+func newCrew(w *Worker, connections int, lasting bool) *crew {
 	txSlots := 10
 	if size := w.Store.PoolSize(); size > 0 {
 		txSlots = max(1, (size-connections-1)*3/4)
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	c := &crew{
-		Worker: w, work: w.Store.Reserve(connections), renewals: w.Store.Reserve(1),
+		Worker: w, work: w.Store.Reserve(connections, lasting), renewals: w.Store.Reserve(1, lasting),
 		writes: make(chan *queuedWrite, maxBatchRows), txSlots: make(chan struct{}, cmp.Or(w.TxConcurrency, txSlots)),
 		users: 1, stop: stop, holders: map[string]*holder{}, vacant: newBell(), crossings: make(chan *crossing),
 	}
@@ -62,7 +62,7 @@ func (w *Worker) join() *crew {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.crew == nil {
-		w.crew = newCrew(w, 1)
+		w.crew = newCrew(w, 1, false)
 	} else {
 		w.crew.users++
 	}
@@ -92,10 +92,13 @@ func (c *crew) connect(ctx context.Context) error {
 	return errors.Join(c.renewals.Fill(ctx), c.work.Fill(ctx))
 }
 
+// transactor is store.InTx or store.Single.
+type transactor[T any] func(context.Context, store.Source, func(*store.Tx) (T, error)) (T, error)
+
 // claim runs a claim, and returns a time no later than the start of its leases.
 // The end of ctx gives it a moment more, since rows that were leased but never
 // held would count as lost.
-func (c *crew) claim(ctx context.Context, claim func(*store.Tx) ([]store.Claimed, error)) ([]store.Claimed, time.Time, error) {
+func (c *crew) claim(ctx context.Context, transact transactor[[]store.Claimed], claim func(*store.Tx) ([]store.Claimed, error)) ([]store.Claimed, time.Time, error) {
 	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Store.Patience)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() {
@@ -103,7 +106,7 @@ func (c *crew) claim(ctx context.Context, claim func(*store.Tx) ([]store.Claimed
 		cancel()
 	})()
 	var began time.Time
-	claimed, err := store.InTx(patient, c.work, func(tx *store.Tx) ([]store.Claimed, error) {
+	claimed, err := transact(patient, c.work, func(tx *store.Tx) ([]store.Claimed, error) {
 		began = time.Now()
 		return claim(tx)
 	})

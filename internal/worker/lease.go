@@ -32,7 +32,7 @@ func (c *crew) renewLeases(ctx context.Context) {
 
 		// Soon enough that a silent connection can be replaced within the lease.
 		bounded, cancel := context.WithTimeout(ctx, max(c.Lease/3, time.Second))
-		all, err := store.InTx(bounded, c.renewals, func(tx *store.Tx) ([]store.Held, error) { return tx.Renew(c.Lease, holds) })
+		all, err := store.Single(bounded, c.renewals, func(tx *store.Tx) ([]store.Held, error) { return tx.Renew(c.Lease, holds) })
 		cancel()
 		if err != nil {
 			c.trouble(ctx, "renew leases", err)

@@ -104,7 +104,7 @@ func (p *poller) poll(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, p.Store.Patience)
 	defer cancel()
 	var took time.Duration
-	outlook, err := store.InTx(ctx, p.crew.work, func(tx *store.Tx) (store.Outlook, error) {
+	outlook, err := store.Single(ctx, p.crew.work, func(tx *store.Tx) (store.Outlook, error) {
 		defer func(sent time.Time) { took = time.Since(sent) }(time.Now())
 		return tx.Poll(versions)
 	})
@@ -128,7 +128,7 @@ func (p *poller) poll(ctx context.Context) error {
 }
 
 func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
-	claimed, began, err := p.crew.claim(ctx, func(tx *store.Tx) ([]store.Claimed, error) { return tx.Claim(p.Lease, quotas...) })
+	claimed, began, err := p.crew.claim(ctx, store.Single, func(tx *store.Tx) ([]store.Claimed, error) { return tx.Claim(p.Lease, quotas...) })
 	if err != nil {
 		return err
 	}

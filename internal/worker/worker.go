@@ -32,7 +32,6 @@ type Config struct {
 	ShutdownTimeout time.Duration
 	Logger          *slog.Logger
 	Middleware      []Middleware
-	Prepare         bool
 	// ListenDSN, if set, turns on wake-ups between replicas.
 	ListenDSN string
 }
@@ -80,12 +79,8 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if w.Prepare {
-		if release, err := w.Store.Prepare(ctx); err == nil {
-			defer release()
-		} else if ctx.Err() == nil {
-			w.Logger.WarnContext(ctx, "steptable: cannot prepare statements; running without", "error", err)
-		}
+	if err := w.Store.PrepareSteps(ctx); err != nil && ctx.Err() == nil {
+		w.Logger.WarnContext(ctx, "steptable: cannot prepare the statements of Tx steps; running without", "error", err)
 	}
 	// The heartbeat goes on through the drain, like the renewal of leases.
 	alive, retire := context.WithCancel(context.WithoutCancel(ctx))
@@ -136,7 +131,10 @@ func (w *Worker) beginRun() (*poller, error) {
 	if size := w.Store.PoolSize(); size > 0 && size < 10 {
 		connections = 1
 	}
-	w.crew = newCrew(w, connections)
+	w.crew = newCrew(w, connections, true)
+	if connections > 1 {
+		w.crew.work.Lend()
+	}
 	w.poller = newPoller(w, w.crew)
 	return w.poller, nil
 }

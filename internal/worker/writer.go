@@ -44,11 +44,14 @@ func (c *crew) commitInGroups(ctx context.Context) {
 			batch = c.gather(first)
 		}
 		writes := make([]*store.Write, len(batch))
+		transact := store.Single[[]bool]
 		for i, queued := range batch {
-			writes[i] = queued.write
+			if writes[i] = queued.write; !queued.write.OneStatement() {
+				transact = store.InTx
+			}
 		}
 		bounded, cancel := context.WithTimeout(ctx, c.Store.Patience)
-		stored, err := store.InTx(bounded, c.work, func(tx *store.Tx) ([]bool, error) { return tx.Write(writes...) })
+		stored, err := transact(bounded, c.work, func(tx *store.Tx) ([]bool, error) { return tx.Write(writes...) })
 		cancel()
 		if err != nil {
 			c.Logger.DebugContext(ctx, "steptable: a group commit failed; its rows go one by one", "rows", len(batch), "error", err)

@@ -1,0 +1,110 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+)
+
+const (
+	statementTimeout = 30 * time.Second
+	lockTimeout      = 2 * time.Second
+)
+
+// settings are the first statement of each kind of transaction, or of a tuned session.
+type settings struct{ read, write, session string }
+
+func newSettings(patience time.Duration) settings {
+	read := fmt.Sprintf("SET LOCAL statement_timeout = %d; SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d; SET LOCAL jit = off",
+		statementTimeout.Milliseconds(), lockTimeout.Milliseconds(), patience.Milliseconds())
+	// The engine's statements all look rows up by key. Queue tables change size
+	// faster than their statistics, so the planner is left no other choice.
+	write := read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL plan_cache_mode = force_generic_plan"
+	session := strings.ReplaceAll(write, " LOCAL", "") + "; SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE"
+	return settings{read: read, write: write, session: session}
+}
+
+func (s settings) of(kind txKind) string {
+	if kind == reading {
+		return s.read
+	}
+	return s.write
+}
+
+// session is a connection that the engine has taken from the host's pool.
+//
+// One that is direct, and that a worker keeps, is tuned: it has the engine's
+// settings for good, prepares its statements, and never goes back to the pool.
+type session struct {
+	*sqlx.Conn
+	// tunable is set until the first use of a connection that a worker keeps.
+	tunable bool
+	// statements, by their SQL, is nil unless it is tuned.
+	statements map[string]*sql.Stmt
+}
+
+func (c *session) tuned() bool { return c.statements != nil }
+
+// tune does nothing but the first time.
+func (c *session) tune(ctx context.Context, s *Store) error {
+	if !c.tunable {
+		return nil
+	}
+	c.tunable = false
+	direct, err := s.direct(ctx, c.Conn)
+	if direct {
+		c.statements = map[string]*sql.Stmt{}
+		_, err = c.ExecContext(ctx, s.settings.session)
+	}
+	return err
+}
+
+// prepare returns a tuned session's statement for this SQL.
+func (c *session) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
+	if statement := c.statements[query]; statement != nil {
+		return statement, nil
+	}
+	statement, err := c.PrepareContext(ctx, query)
+	if err == nil {
+		c.statements[query] = statement
+	}
+	return statement, err
+}
+
+// release gives the connection back to the pool, if the host would find it as it was.
+func (c *session) release() {
+	if c.tuned() {
+		c.discard()
+	} else {
+		_ = c.Close()
+	}
+}
+
+// discard closes the connection instead of returning it to the pool.
+func (c *session) discard() {
+	_ = c.Raw(func(conn any) error {
+		// Or database/sql would first close each statement, and wait for a silent network.
+		_ = conn.(driver.Conn).Close()
+		return driver.ErrBadConn
+	})
+}
+
+// sessionTx ends a transaction that a tuned session began by itself. A sql.Tx
+// would not do: a statement of the connection that fails inside one waits for it forever.
+type sessionTx struct {
+	conn *session
+	ctx  context.Context
+}
+
+func (t sessionTx) Commit() error   { return t.exec("COMMIT") }
+func (t sessionTx) Rollback() error { return t.exec("ROLLBACK") }
+
+func (t sessionTx) exec(command string) error {
+	_, err := t.conn.ExecContext(t.ctx, command)
+	return err
+}
