@@ -55,6 +55,10 @@ CREATE TABLE steptable.process_instance (
     payload         jsonb       NOT NULL
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.02, autovacuum_analyze_scale_factor = 0.02);
 
+-- No plan depends on these, and sorting them would be most of the work of ANALYZE.
+ALTER TABLE steptable.process_instance
+    ALTER metadata SET STATISTICS 0, ALTER state SET STATISTICS 0, ALTER payload SET STATISTICS 0;
+
 CREATE UNIQUE INDEX process_instance_key ON steptable.process_instance (business_key, process, generation);
 CREATE INDEX process_instance_search ON steptable.process_instance (lower(business_key) text_pattern_ops);
 CREATE INDEX process_instance_due ON steptable.process_instance (process, process_version, priority, next_attempt_at)
@@ -83,6 +87,8 @@ CREATE TABLE steptable.process_step_log (
     change      jsonb,
     PRIMARY KEY (instance_id, seq)
 );
+
+ALTER TABLE steptable.process_step_log ALTER detail SET STATISTICS 0, ALTER change SET STATISTICS 0;
 
 CREATE INDEX process_step_log_audit ON steptable.process_step_log (id) WHERE actor IS NOT NULL;
 
