@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/tidwall/gjson"
+	"github.com/steptable/steptable/internal/text"
 )
 
 // Change is one difference between two payloads. It is stored in the step log.
@@ -36,8 +36,25 @@ func diff(patch Patch, path, before, after string) Patch {
 	if !isObject(before) || !isObject(after) {
 		return append(patch, Change{Path: path, Value: raw(after), Old: raw(before)})
 	}
-	old := parseObject(before)
-	for i, m := range parseObject(after).members {
+	// While the keys agree, as a struct's do, nothing needs remembering.
+	was, is := scan(before), scan(after)
+	for {
+		wasRest, isRest := was, is
+		wasMore, isMore := was.next(), is.next()
+		if !wasMore && !isMore {
+			return patch
+		}
+		if wasMore != isMore || was.key != is.key {
+			return diffMembers(patch, path, wasRest.rest(), isRest.rest())
+		}
+		if was.value != is.value {
+			patch = diff(patch, path+"/"+escaper.Replace(is.key), was.value, is.value)
+		}
+	}
+}
+
+func diffMembers(patch Patch, path string, old, current *object) Patch {
+	for i, m := range current.members {
 		previous := ""
 		if at := old.find(m.key, i); at >= 0 {
 			previous, old.members[at].value = old.members[at].value, ""
@@ -54,8 +71,18 @@ func diff(patch Patch, path, before, after string) Patch {
 	return patch
 }
 
+// fewChanges is how many are cheaper to look up one by one than to parse the document for.
+const fewChanges = 3
+
 // Apply returns doc with the patch's changes, and everything else as it was.
 func (p Patch) Apply(doc json.RawMessage) json.RawMessage {
+	for len(p) > 0 && len(p) <= fewChanges {
+		start, end, found := locate(view(doc), p[0].Path)
+		if value := p[0].Value; !found || len(value) == 0 || isObject(view(value)) {
+			break
+		}
+		doc, p = slices.Concat(doc[:start], p[0].Value, doc[end:]), p[1:]
+	}
 	if len(p) == 0 {
 		return doc
 	}
@@ -64,6 +91,29 @@ func (p Patch) Apply(doc json.RawMessage) json.RawMessage {
 		root.set(change.Path, view(change.Value))
 	}
 	return root.appendTo(make([]byte, 0, len(doc)+32))
+}
+
+// Encode returns p as JSON, as json.Marshal would but with its values as they are.
+func (p Patch) Encode() []byte {
+	size := 2
+	for _, change := range p {
+		size += len(`{"path":"","value":,"old":},`) + len(change.Path) + len(change.Value) + len(change.Old)
+	}
+	out := append(make([]byte, 0, size), '[')
+	for i, change := range p {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = text.AppendJSON(append(out, `{"path":`...), change.Path)
+		if len(change.Value) > 0 {
+			out = append(append(out, `,"value":`...), change.Value...)
+		}
+		if len(change.Old) > 0 {
+			out = append(append(out, `,"old":`...), change.Old...)
+		}
+		out = append(out, '}')
+	}
+	return append(out, ']')
 }
 
 // Reverse returns the patch that takes p back. It needs p's Old values.
@@ -100,107 +150,4 @@ func raw(s string) json.RawMessage {
 	return json.RawMessage(s)
 }
 
-func isObject(s string) bool { return strings.HasPrefix(strings.TrimLeft(s, " \t\r\n"), "{") }
-
-// node is a JSON value that stays text until a change reaches inside it, which
-// keeps numbers exact and untouched parts free.
-type node struct {
-	key, quotedKey string
-	value          string // "" once removed
-	object         *object
-}
-
-type object struct {
-	members []node
-	byKey   map[string]int // built when a linear search would be slow
-}
-
-func parseObject(s string) *object {
-	o := &object{members: make([]node, 0, 4)}
-	if isObject(s) {
-		gjson.Parse(s).ForEach(func(key, value gjson.Result) bool {
-			o.members = append(o.members, node{key: key.Str, quotedKey: key.Raw, value: value.Raw})
-			return true
-		})
-	}
-	return o
-}
-
-// find returns the position of key, or -1. It looks at guess first.
-func (o *object) find(key string, guess int) int {
-	if guess < len(o.members) && o.members[guess].key == key {
-		return guess
-	}
-	if len(o.members) <= 16 {
-		return slices.IndexFunc(o.members, func(m node) bool { return m.key == key })
-	}
-	if o.byKey == nil {
-		o.byKey = make(map[string]int, len(o.members))
-		for i, m := range o.members {
-			o.byKey[m.key] = i
-		}
-	}
-	if at, ok := o.byKey[key]; ok {
-		return at
-	}
-	return -1
-}
-
-func (n *node) isObject() bool { return n.object != nil || isObject(n.value) }
-
-// member returns n's member key, making n an object and adding the key as needed.
-func (n *node) member(key string) *node {
-	if n.object == nil {
-		n.object = parseObject(n.value)
-	}
-	o := n.object
-	at := o.find(key, 0)
-	if at < 0 {
-		quoted, _ := json.Marshal(key) // a string always encodes
-		at = len(o.members)
-		o.members = append(o.members, node{key: key, quotedKey: string(quoted)})
-		if o.byKey != nil {
-			o.byKey[key] = at
-		}
-	}
-	return &o.members[at]
-}
-
-func (n *node) set(path, value string) {
-	switch {
-	case path != "":
-		if value == "" && !n.isObject() {
-			return
-		}
-		key, rest := path[1:], ""
-		if slash := strings.IndexByte(key, '/'); slash >= 0 {
-			key, rest = key[:slash], key[slash:]
-		}
-		n.member(unescaper.Replace(key)).set(rest, value)
-	case isObject(value) && n.isObject():
-		for _, m := range parseObject(value).members {
-			n.member(m.key).set("", m.value)
-		}
-	default:
-		n.value, n.object = value, nil
-	}
-}
-
-func (n *node) appendTo(out []byte) []byte {
-	if n.object == nil {
-		return append(out, n.value...)
-	}
-	out = append(out, '{')
-	empty := len(out)
-	for i := range n.object.members {
-		m := &n.object.members[i]
-		if m.value == "" && m.object == nil {
-			continue
-		}
-		if len(out) > empty {
-			out = append(out, ',')
-		}
-		out = m.appendTo(append(append(out, m.quotedKey...), ':'))
-	}
-	return append(out, '}')
-}
+func isObject(s string) bool { return strings.HasPrefix(strings.TrimSpace(s), "{") }

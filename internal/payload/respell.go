@@ -2,6 +2,7 @@ package payload
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 )
 
@@ -11,6 +12,12 @@ import (
 // encoding/json reads the key "total" into the field Total. A change written to
 // "Total" would leave both keys, and the next read could take the old one.
 func (p Patch) Respell(stored, encoded json.RawMessage) Patch {
+	if len(p) <= fewChanges && !slices.ContainsFunc(p, func(c Change) bool {
+		_, _, found := locate(view(stored), c.Path)
+		return !found
+	}) {
+		return p
+	}
 	root := &spelling{stored: view(stored), encoded: view(encoded)}
 	for i := range p {
 		p[i].Path = root.respell(p[i].Path)
@@ -32,11 +39,7 @@ func (s *spelling) respell(path string) string {
 	if path == "" {
 		return ""
 	}
-	segment, rest := path[1:], ""
-	if slash := strings.IndexByte(segment, '/'); slash >= 0 {
-		segment, rest = segment[:slash], segment[slash:]
-	}
-	key := unescaper.Replace(segment)
+	key, rest := firstKey(path)
 	member, found := s.storedMember(key)
 	if !found {
 		return path
