@@ -58,7 +58,7 @@ func (l *link) forwardRequests(ctx context.Context) {
 		}
 		marked = marked || l.proxy.marks(message)
 		switch {
-		case isQuery(message, "COMMIT"), runsPrepared(message) && !l.inTransaction.Load():
+		case isQuery(message, "COMMIT"), chains(message), runsPrepared(message) && !l.inTransaction.Load():
 			l.dropReply.Store(l.proxy.shouldDrop(marked))
 			marked = false
 		case isQuery(message, "ROLLBACK"):
@@ -115,6 +115,10 @@ func readMessage(from *bufio.Reader, typeBytes int) ([]byte, error) {
 
 func isQuery(message []byte, statement string) bool {
 	return message[0] == simpleQuery && bytes.EqualFold(bytes.Trim(message[5:], "\x00; \n"), []byte(statement))
+}
+
+func chains(message []byte) bool {
+	return message[0] == simpleQuery && bytes.Contains(message, []byte("COMMIT AND CHAIN"))
 }
 
 // runsPrepared reports whether a message binds a named statement to the unnamed

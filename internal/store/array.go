@@ -9,22 +9,25 @@ import (
 // literal as a string, which lib/pq and pgx both pass on untouched.
 
 func texts[T any, S ~string | ~[]byte](rows []T, field func(T) S) string {
-	return array(rows, func(out []byte, row T) []byte {
-		value := field(row)
-		out = append(out, '"')
-		for i := range len(value) {
-			if value[i] == '"' || value[i] == '\\' {
-				out = append(out, '\\')
-			}
-			out = append(out, value[i])
+	return array(rows, func(out []byte, row T) []byte { return appendText(out, field(row)) })
+}
+
+func appendText[S ~string | ~[]byte](out []byte, value S) []byte {
+	out = append(out, '"')
+	plain := 0
+	for i := range len(value) {
+		if value[i] == '"' || value[i] == '\\' {
+			out, plain = append(append(out, value[plain:i]...), '\\'), i
 		}
-		return append(out, '"')
-	})
+	}
+	return append(append(out, value[plain:]...), '"')
 }
 
 func ints[T any, N ~int | ~int64](rows []T, field func(T) N) string {
-	return array(rows, func(out []byte, row T) []byte { return strconv.AppendInt(out, int64(field(row)), 10) })
+	return array(rows, func(out []byte, row T) []byte { return appendInt(out, int64(field(row))) })
 }
+
+func appendInt(out []byte, value int64) []byte { return strconv.AppendInt(out, value, 10) }
 
 func bools[T any](rows []T, field func(T) bool) string {
 	return array(rows, func(out []byte, row T) []byte {

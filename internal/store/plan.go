@@ -61,10 +61,7 @@ func (s *Store) planned(before, after *Instance, effects machine.Effects, now ma
 			return nil, ErrPayloadNeeded
 		}
 		after.Payload, w.payloadChanged = entry.Change.Apply(after.Payload), true
-		var err error
-		if w.changes[i], err = json.Marshal(entry.Change); err != nil {
-			return nil, fmt.Errorf("%w: %w", errUnstorable, err)
-		}
+		w.changes[i] = entry.Change.Encode()
 	}
 	if w.payloadChanged && len(after.Payload) > s.MaxPayload {
 		// PostgreSQL hands JSON back with spaces, which do not count.
@@ -76,7 +73,7 @@ func (s *Store) planned(before, after *Instance, effects machine.Effects, now ma
 		}
 	}
 	var err error
-	w.state, err = json.Marshal(&after.State)
+	w.state, err = after.State.Encode()
 	return w, err
 }
 
@@ -92,11 +89,6 @@ func (w *Write) Release(notBefore machine.Time) {
 
 // Simple reports whether the write touches nothing that another transaction might hold.
 func (w *Write) Simple() bool { return len(w.Family)+len(w.Offers) == 0 }
-
-// OneStatement reports whether storing the write takes writeSQL and nothing else.
-func (w *Write) OneStatement() bool {
-	return w.Simple() && len(w.mail)+len(w.Consumed) == 0 && w.Before.Parent.ID == "" && !w.completes()
-}
 
 // Size is roughly how many bytes the write sends.
 func (w *Write) Size() int { return len(w.state) + len(w.changedPayload()) }

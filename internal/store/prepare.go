@@ -3,44 +3,44 @@ package store
 import (
 	"context"
 	"database/sql"
-	"maps"
-	"slices"
 )
 
-// PrepareSteps prepares, once, the statements that end a Tx step, if the pool's
-// connections are direct. They are never closed: on a silent network that would
-// block the host's whole pool.
-func (s *Store) PrepareSteps(ctx context.Context) error {
-	if s.stepStatements.Load() != nil {
-		return nil
+// prepareSteps prepares, once, the statements that end a Tx step, if the pool's
+// connections are direct. Until it has, steps run without. The statements are
+// never closed: on a silent network that would block the host's whole pool.
+func (s *Store) prepareSteps(ctx context.Context) {
+	if s.stepStatements.Load() != nil || !s.preparing.CompareAndSwap(false, true) {
+		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Patience)
 	defer cancel()
-	err, finished := await(ctx, func() error { return s.prepareSteps(ctx) }, func() {})
-	if !finished {
-		return ctx.Err()
-	}
-	return s.explain(err)
+	await(ctx, func() error {
+		defer s.preparing.Store(false)
+		statements, err := s.newStepStatements(ctx)
+		if err == nil {
+			s.stepStatements.Store(&statements)
+		}
+		return err
+	}, func() {})
 }
 
-func (s *Store) prepareSteps(ctx context.Context) error {
+func (s *Store) newStepStatements(ctx context.Context) (map[string]*sql.Stmt, error) {
 	conn, err := s.take(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	direct, err := s.direct(ctx, conn.Conn)
 	if s.give(conn); !direct {
-		return err
+		return nil, err
 	}
 	statements := map[string]*sql.Stmt{}
-	for _, template := range slices.AppendSeq([]string{lockToFinishSQL}, maps.Values(writeStatements)) {
+	for _, template := range []string{lockToFinishSQL, writeStatements[shape{true, true}], writeStatements[shape{true, false}]} {
 		query := s.SQL(template)
-		if statements[query], err = s.db.PrepareContext(ctx, query); err != nil { //nolint:sqlclosecheck // see PrepareSteps
-			return err
+		if statements[query], err = s.db.PrepareContext(ctx, query); err != nil { //nolint:sqlclosecheck // see prepareSteps
+			return nil, err
 		}
 	}
-	s.stepStatements.Store(&statements)
-	return nil
+	return statements, nil
 }
 
 // prepare returns one of those statements for this transaction, or nil.

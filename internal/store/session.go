@@ -24,7 +24,7 @@ func newSettings(patience time.Duration) settings {
 		statementTimeout.Milliseconds(), lockTimeout.Milliseconds(), patience.Milliseconds())
 	// The engine's statements all look rows up by key. Queue tables change size
 	// faster than their statistics, so the planner is left no other choice.
-	write := read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL plan_cache_mode = force_generic_plan"
+	write := read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_memoize = off; SET LOCAL plan_cache_mode = force_generic_plan"
 	session := strings.ReplaceAll(write, " LOCAL", "") + "; SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE"
 	return settings{read: read, write: write, session: session}
 }

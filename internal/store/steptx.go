@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"time"
@@ -29,23 +30,31 @@ const (
 	statementGrace     = 250 * time.Millisecond
 )
 
+// chainSQL commits and begins again. In a spoilt transaction COMMIT would roll
+// back and call that a success, so something that fails there goes first.
+const chainSQL = `SET LOCAL jit = off; COMMIT AND CHAIN`
+
 // StepTx is the transaction of a Tx step.
 type StepTx struct {
 	// Tx is lent to the handler.
-	Tx     *sqlx.Tx
-	store  *Store
-	conn   *session
-	direct bool
+	Tx      *sqlx.Tx
+	store   *Store
+	conn    *session
+	takenAt time.Time
+	direct  bool
+	// unbounded says that the host has no statement_timeout of its own.
+	unbounded bool
 }
 
 // BeginStep opens a step's transaction. The server ends it if the handler
 // leaves it idle, or is stuck in a statement, for longer than its timeout.
 func (s *Store) BeginStep(ctx context.Context, timeout time.Duration) (*StepTx, error) {
+	s.prepareSteps(ctx)
 	conn, err := s.take(ctx)
 	if err != nil {
 		return nil, err
 	}
-	step := &StepTx{store: s, conn: conn}
+	step := &StepTx{store: s, conn: conn, takenAt: time.Now()}
 	ctx, cancel := context.WithTimeout(ctx, s.Patience)
 	defer cancel()
 	err, finished := await(ctx, func() error { return step.begin(timeout) }, step.rollback)
@@ -63,14 +72,29 @@ func (t *StepTx) begin(timeout time.Duration) (err error) {
 	if t.direct, err = t.store.direct(context.Background(), t.conn.Conn); err != nil {
 		return err
 	}
-	idle := min(timeout, 24*time.Hour) + t.store.Patience
-	statement := min(timeout, 20*24*time.Hour) + statementGrace
-	if t.Tx, err = t.conn.BeginTxx(context.Background(), &sql.TxOptions{Isolation: sql.LevelReadCommitted}); err == nil {
-		_, err = t.Tx.Exec(fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d; "+boundStatementsSQL+"; %s",
-			idle.Milliseconds(), statement.Milliseconds(), armSQL))
+	if t.Tx, err = t.conn.BeginTxx(context.Background(), &sql.TxOptions{Isolation: sql.LevelReadCommitted}); err != nil {
+		return err
 	}
+	result, err := t.Tx.Exec(t.arm(timeout) + "; " + fmt.Sprintf(boundStatementsSQL, statementBound(timeout)))
+	if err != nil {
+		return err
+	}
+	bounded, err := result.RowsAffected()
+	t.unbounded = bounded == 1
 	return err
 }
+
+func (t *StepTx) arm(timeout time.Duration) string {
+	idle := min(timeout, 24*time.Hour) + t.store.Patience
+	return fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d; %s", idle.Milliseconds(), armSQL)
+}
+
+func statementBound(timeout time.Duration) int64 {
+	return (min(timeout, 20*24*time.Hour) + statementGrace).Milliseconds()
+}
+
+// Age is how long ago the connection was taken from the pool.
+func (t *StepTx) Age() time.Duration { return time.Since(t.takenAt) }
 
 // TakeBack ends the handler's use of the transaction.
 func (t *StepTx) TakeBack() error {
@@ -86,22 +110,73 @@ func (t *StepTx) TakeBack() error {
 	return nil
 }
 
+// Committed is the end of a step's transaction.
+type Committed struct {
+	Write *Write
+	// Next, if set, is the following step's transaction, which the caller must end.
+	Next *StepTx
+}
+
 // Commit runs write in the transaction and commits, or rolls back if it fails.
+// If next returns the timeout of a step that follows at once, the commit also
+// begins that step's transaction, which saves it two round trips of six.
 // Like InTx, it returns when ctx ends.
-func (t *StepTx) Commit(ctx context.Context, write func(*Tx) (*Write, error)) (*Write, error) {
+func (t *StepTx) Commit(ctx context.Context, write func(*Tx) (*Write, error), next func(*Write) time.Duration) (Committed, error) {
 	ctx, cancel := context.WithTimeout(ctx, giveUpAfter)
 	defer cancel()
-	result, finished := await(ctx, func() (result outcome[*Write]) {
-		tx := &Tx{store: t.store, ctx: context.WithoutCancel(ctx), q: t.Tx, prepare: t.prepare}
-		result.value, result.err = guarded(tx, write)
-		result.lost, result.err = tx.finish(ctx, t.Tx, result.err)
-		t.release(result.lost)
-		return result
-	}, func() {})
+	var result outcome[Committed]
+	_, finished := await(ctx, func() struct{} { result = t.commit(ctx, write, next); return struct{}{} }, func() {
+		if result.value.Next != nil {
+			t.rollback()
+		}
+	})
 	if !finished {
-		return nil, fmt.Errorf("%w: %w", errCommitUnknown, ctx.Err())
+		return Committed{}, fmt.Errorf("%w: %w", errCommitUnknown, ctx.Err())
 	}
 	return result.value, result.err
+}
+
+func (t *StepTx) commit(ctx context.Context, write func(*Tx) (*Write, error), next func(*Write) time.Duration) (result outcome[Committed]) {
+	tx := &Tx{store: t.store, ctx: context.WithoutCancel(ctx), q: t.Tx, prepare: t.prepare}
+	var ending driver.Tx = t.Tx
+	result.value.Write, result.err = guarded(tx, func(tx *Tx) (*Write, error) {
+		w, err := write(tx)
+		if err != nil {
+			return nil, err
+		}
+		if timeout := next(w); timeout > 0 {
+			ending = chain{t, timeout}
+		}
+		return w, nil
+	})
+	result.lost, result.err = tx.finish(ctx, ending, result.err)
+	if _, chained := ending.(chain); chained && result.err == nil {
+		result.value.Next = t
+	} else {
+		t.release(result.lost)
+	}
+	return result
+}
+
+// chain ends a step's transaction by beginning that of a step with this timeout.
+type chain struct {
+	step    *StepTx
+	timeout time.Duration
+}
+
+func (c chain) Rollback() error { return c.step.Tx.Rollback() }
+
+// Commit may fail after committing, like any commit.
+func (c chain) Commit() error {
+	statements := chainSQL + "; " + c.step.arm(c.timeout)
+	if c.step.unbounded {
+		statements += fmt.Sprintf("; SET LOCAL statement_timeout = %d", statementBound(c.timeout))
+	}
+	_, err := c.step.Tx.Exec(statements)
+	if err != nil {
+		_ = c.Rollback() // database/sql holds the connection until it has seen the transaction end
+	}
+	return err
 }
 
 // Rollback ends the transaction with no effect. It does not wait long for a

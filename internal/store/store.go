@@ -45,8 +45,9 @@ type Store struct {
 	rendered sync.Map // statement template → SQL
 	versions sync.Map // VersionID → *Version
 	verdicts verdicts
-	// stepStatements are by their SQL; see PrepareSteps.
+	// stepStatements are by their SQL; see prepareSteps.
 	stepStatements atomic.Pointer[map[string]*sql.Stmt]
+	preparing      atomic.Bool
 	lender         atomic.Pointer[Reserve]
 
 	mu        sync.RWMutex

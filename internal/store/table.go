@@ -1,32 +1,35 @@
 package store
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 )
 
-// table passes rows to a statement, a parameter for each column: arrays for
-// many rows, and plain values for one, which PostgreSQL plans much faster.
+// table passes rows to a statement, a parameter for each column: lists for many
+// rows, and plain values for one, which PostgreSQL plans and starts much faster.
 type table[T any] []column[T]
 
 type column[T any] struct {
-	name, sqlType string
-	one           func(T) any
-	many          func([]T) string
+	name string
+	// oneSQL and manySQL read the column from parameter %d.
+	oneSQL, manySQL string
+	one             func(T) any
+	many            func([]T) string
 }
 
-// source is the SELECT that yields the rows, with parameters numbered from first.
-// unnest in the select list, unlike in FROM, does not copy each array to a tuple store.
+// source is the select list that yields the rows, with parameters numbered from first.
+// unnest there, unlike in FROM, does not copy each array to a tuple store.
 func (t table[T]) source(first int, oneRow bool) string {
-	format := "unnest($%d::%s[]) AS %s"
-	if oneRow {
-		format = "$%d::%s AS %s"
-	}
 	columns := make([]string, len(t))
 	for i, c := range t {
-		columns[i] = fmt.Sprintf(format, first+i, c.sqlType, c.name)
+		format := c.manySQL
+		if oneRow {
+			format = c.oneSQL
+		}
+		columns[i] = fmt.Sprintf(format, first+i) + " AS " + c.name
 	}
-	return "SELECT " + strings.Join(columns, ", ")
+	return strings.Join(columns, ", ")
 }
 
 func (t table[T]) appendArgs(args []any, rows []T) []any {
@@ -40,14 +43,89 @@ func (t table[T]) appendArgs(args []any, rows []T) []any {
 	return args
 }
 
-func textColumn[T any, S ~string | ~[]byte](name, sqlType string, field func(T) S) column[T] {
-	return column[T]{name, sqlType, func(row T) any { return string(field(row)) }, func(rows []T) string { return texts(rows, field) }}
+func arrayColumn[T any](name, sqlType string, one func(T) any, many func([]T) string) column[T] {
+	return column[T]{name, "$%d::" + sqlType, "unnest($%d::" + sqlType + "[])", one, many}
+}
+
+func textColumn[T any, S ~string](name, sqlType string, field func(T) S) column[T] {
+	return arrayColumn(name, sqlType, func(row T) any { return string(field(row)) }, func(rows []T) string { return texts(rows, field) })
 }
 
 func intColumn[T any, N ~int | ~int64](name, sqlType string, field func(T) N) column[T] {
-	return column[T]{name, sqlType, func(row T) any { return int64(field(row)) }, func(rows []T) string { return ints(rows, field) }}
+	return arrayColumn(name, sqlType, func(row T) any { return int64(field(row)) }, func(rows []T) string { return ints(rows, field) })
 }
 
 func boolColumn[T any](name string, field func(T) bool) column[T] {
-	return column[T]{name, "bool", func(row T) any { return field(row) }, func(rows []T) string { return bools(rows, field) }}
+	return arrayColumn(name, "bool", func(row T) any { return field(row) }, func(rows []T) string { return bools(rows, field) })
+}
+
+// optionalText is NULL for "".
+func optionalText[T any](name string, field func(T) string) column[T] {
+	return optional(name, "text", field, appendText)
+}
+
+// optionalInt is NULL for 0.
+func optionalInt[T any, N ~int | ~int64](name, sqlType string, field func(T) N) column[T] {
+	return optional(name, sqlType, func(row T) int64 { return int64(field(row)) }, appendInt)
+}
+
+// optional leaves out the NULLs at the end of its array, and so nearly all of a
+// rare column: unnest fills them in again beside a longer one.
+func optional[T any, V comparable](name, sqlType string, field func(T) V, element func([]byte, V) []byte) column[T] {
+	var zero V
+	one := func(row T) any {
+		if value := field(row); value != zero {
+			return value
+		}
+		return nil
+	}
+	return arrayColumn(name, sqlType, one, func(rows []T) string {
+		for len(rows) > 0 && field(rows[len(rows)-1]) == zero {
+			rows = rows[:len(rows)-1]
+		}
+		return array(rows, func(out []byte, row T) []byte {
+			if value := field(row); value != zero {
+				return element(out, value)
+			}
+			return append(out, "NULL"...)
+		})
+	})
+}
+
+// jsonSeparator, like any control character but white space, is never part of JSON text.
+const jsonSeparator = 31
+
+// jsonColumn is NULL for no bytes. Its list is joined by jsonSeparator, because
+// escaping JSON's many quotes for an array costs both sides more than reading it.
+func jsonColumn[T any](name string, field func(T) []byte) column[T] {
+	return column[T]{
+		name: name, oneSQL: "$%d::jsonb", manySQL: fmt.Sprintf("unnest(string_to_array($%%d, chr(%d), ''))::jsonb", jsonSeparator),
+		one: func(row T) any {
+			if doc := field(row); len(doc) > 0 {
+				return string(doc)
+			}
+			return nil
+		},
+		many: func(rows []T) string { return joinJSON(rows, field) },
+	}
+}
+
+func joinJSON[T any](rows []T, field func(T) []byte) string {
+	size := len(rows)
+	for _, row := range rows {
+		size += len(field(row))
+	}
+	var list strings.Builder
+	list.Grow(size)
+	for i, row := range rows {
+		if i > 0 {
+			list.WriteByte(jsonSeparator)
+		}
+		if doc := field(row); bytes.IndexByte(doc, jsonSeparator) < 0 {
+			list.Write(doc)
+		} else {
+			list.WriteString("invalid") // refused all the same, and shifts no other row's document
+		}
+	}
+	return list.String()
 }

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/steptable/steptable/internal/stack"
 )
 
 // giveUpAfter bounds a whole transaction where the server's timeouts cannot be heard.
@@ -164,6 +166,7 @@ func transact[T any](ctx context.Context, source Source, kind txKind, f func(*Tx
 func await[T any](ctx context.Context, work func() T, abandoned func()) (result T, finished bool) {
 	done := make(chan T)
 	go func() {
+		stack.Grow()
 		select {
 		case done <- work():
 		case <-ctx.Done():

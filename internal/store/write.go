@@ -10,7 +10,8 @@ import (
 	"github.com/steptable/steptable/internal/machine"
 )
 
-// writeSQL is the only statement that stores the machine's decisions.
+// writeSQL is the only statement that stores the machine's decisions. It returns
+// the number n, from 1, of each write that it stored.
 //
 // A row is written only if its version and lease are as planned, and no message
 // awaits it: a plan made without the mail could start a step after a cancel, or
@@ -21,39 +22,44 @@ const writeSQL = `
 WITH updated AS (
 	UPDATE {s}.process_instance i SET
 		version = i.version + 1, updated_at = {at w.now}, claimed_at = NULL, state_format = ` + stateFormat + `,
-		process_version = w.process_version, status = w.status, current_step = w.step, attempts = w.attempts,
-		last_error = nullif(w.last_error, ''), reason = nullif(w.reason, ''), undoable = w.undoable,
-		state = w.state::jsonb, payload = coalesce(nullif(w.payload, '')::jsonb, i.payload),
+		process_version = w.process_version, status = w.status, current_step = w.step, attempts = coalesce(w.attempts, 0),
+		last_error = w.last_error, reason = w.reason, undoable = w.undoable,
+		state = w.state, payload = coalesce(w.payload, i.payload),
 		lease_token = CASE WHEN w.keep THEN i.lease_token END,
-		next_attempt_at = CASE WHEN w.keep THEN i.next_attempt_at ELSE {at nullif(w.due, 0)} END,
+		next_attempt_at = CASE WHEN w.keep THEN i.next_attempt_at ELSE {at w.due} END,
 		finished_at = CASE WHEN w.final THEN coalesce(i.finished_at, {at w.now}) END
-	FROM ({writes}) w, LATERAL (
+	FROM (SELECT {numbers} AS n, {writes}) w, LATERAL (
 		SELECT c.ctid FROM {s}.process_instance c
 		WHERE c.id = w.id AND c.version = w.version AND coalesce(c.lease_token, '` + FirstID + `') = w.lease
 		  AND NOT (w.unread AND EXISTS (SELECT FROM {s}.process_inbox m WHERE m.instance_id = w.id AND m.delivered_at IS NULL OFFSET 0))
 		FOR NO KEY UPDATE SKIP LOCKED
 	) locked
 	WHERE i.ctid = locked.ctid
-	RETURNING i.id
+	RETURNING w.n
 ), logged AS (
 	INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, duration, run, attempt, step, outcome, detail, actor, change)
-	SELECT l.id, l.seq, {at l.now}, nullif(l.duration, 0) * interval '1 microsecond', nullif(l.run, 0), nullif(l.attempt, 0),
-		l.step, l.outcome, nullif(l.detail, ''), nullif(l.actor, ''), nullif(l.change, '')::jsonb
-	FROM ({entries}) l
-	WHERE (l.id IN (SELECT id FROM updated)) IS TRUE -- this form is hashed
+	SELECT {its id}, l.seq, {at {its now}}, l.duration * interval '1 microsecond', l.run, l.attempt, l.step, l.outcome, l.detail, l.actor, l.change
+	FROM (SELECT {entries}) l
+	WHERE {its write was stored}
 	RETURNING instance_id, seq
 ), ` + publishSQL + `
-SELECT id FROM updated`
+SELECT n FROM updated`
 
 // shape says which of a write's two tables has exactly one row.
 type shape struct{ oneWrite, oneEntry bool }
 
 var writeStatements = func() map[shape]string {
+	// An entry takes its instance and time from the first two of writeColumns.
+	one := []string{"{numbers}", "1", "{its id}", "$1::uuid", "{its now}", "$2::bigint", "{its write was stored}", "l.n = (SELECT n FROM updated)"}
+	many := []string{
+		"{numbers}", "generate_series(1, cardinality($1::uuid[]))", "{its id}", "($1::uuid[])[l.n]", "{its now}", "($2::bigint[])[l.n]",
+		"{its write was stored}", "(l.n IN (SELECT n FROM updated)) IS TRUE -- this form is hashed",
+	}
 	all := map[shape]string{}
-	for _, s := range []shape{{false, false}, {false, true}, {true, false}, {true, true}} {
-		all[s] = strings.NewReplacer(
+	for s, parts := range map[shape][]string{{false, false}: many, {false, true}: many, {true, false}: one, {true, true}: one} {
+		all[s] = strings.NewReplacer(append(slices.Clip(parts),
 			"{writes}", writeColumns.source(1, s.oneWrite),
-			"{entries}", entryColumns.source(1+len(writeColumns), s.oneEntry)).Replace(writeSQL)
+			"{entries}", entryColumns.source(1+len(writeColumns), s.oneEntry))...).Replace(writeSQL)
 	}
 	return all
 }()
@@ -72,6 +78,11 @@ var _ = [1]struct{}{}[machine.Format-1] // fails to compile if the two differ
 // Write stores what it can of writes, with their effects, and reports which it
 // stored. The others were locked or out of date: plan them again under the lock.
 func (tx *Tx) Write(writes ...*Write) ([]bool, error) {
+	// This keeps OneStatement true to its word: an effect that it forgot would never be stored.
+	if OneStatement(writes...) {
+		_, stored, err := tx.update(writes, writes)
+		return stored, err
+	}
 	if err := tx.markDelivered(writes); err != nil {
 		return nil, err
 	}
@@ -79,22 +90,18 @@ func (tx *Tx) Write(writes ...*Write) ([]bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	updated, err := tx.update(ready)
+	done, stored, err := tx.update(writes, ready)
 	if err != nil {
 		return nil, err
 	}
-	slices.Sort(updated)
-	done := make([]*Write, 0, len(updated))
-	stored := make([]bool, len(writes))
-	for i, w := range writes {
-		if _, stored[i] = slices.BinarySearch(updated, w.Before.ID); stored[i] {
-			done = append(done, w)
-		} else if w.locked {
-			return nil, ErrBusy // its mail is marked as delivered, so the transaction must not commit
-		}
-	}
-	tx.news.Writes = append(tx.news.Writes, done...)
 	return stored, tx.storeEffects(done)
+}
+
+// OneStatement reports whether storing the writes takes writeSQL and nothing else.
+func OneStatement(writes ...*Write) bool {
+	return !slices.ContainsFunc(writes, func(w *Write) bool {
+		return w.ReachesOtherTables() || len(w.mail) > 0 || w.Before.Parent.ID != "" || w.completes()
+	})
 }
 
 const lockToFinishSQL = `SELECT id FROM {s}.process_instance WHERE id = ANY($1::uuid[]) FOR UPDATE SKIP LOCKED`
@@ -124,56 +131,80 @@ func (tx *Tx) excludeCancels(writes []*Write) ([]*Write, error) {
 	}), nil
 }
 
-// update runs writeSQL, and returns the ids that it wrote.
-func (tx *Tx) update(writes []*Write) ([]string, error) {
-	entries := make([]logged, 0, len(writes)+1)
-	for _, w := range writes {
+// update runs writeSQL for ready, which is writes with some left out. It returns
+// those that it stored, as a list and by their place in writes.
+func (tx *Tx) update(writes, ready []*Write) (done []*Write, stored []bool, err error) {
+	entries := make([]logged, 0, len(ready)+len(ready)/4+1)
+	for n, w := range ready {
 		for i := range w.Log {
-			entries = append(entries, logged{w, &w.Log[i], w.changes[i]})
+			entries = append(entries, logged{&w.Log[i], n + 1, w.changes[i]})
 		}
 	}
-	args := entryColumns.appendArgs(writeColumns.appendArgs(nil, writes), entries)
-	return Column[string](tx, writeStatements[shape{len(writes) == 1, len(entries) == 1}], args...)
+	args := make([]any, 0, len(writeColumns)+len(entryColumns))
+	args = entryColumns.appendArgs(writeColumns.appendArgs(args, ready), entries)
+	numbers, err := Column[int64](tx, writeStatements[shape{len(ready) == 1, len(entries) == 1}], args...)
+	if err != nil {
+		return nil, nil, err
+	}
+	slices.Sort(numbers)
+	done, stored = make([]*Write, 0, len(numbers)), make([]bool, len(writes))
+	for i, w := range writes {
+		if next := len(done); next < len(numbers) && ready[numbers[next]-1] == w {
+			done, stored[i] = append(done, w), true
+		} else if w.locked {
+			return nil, nil, ErrBusy // its mail is marked as delivered, so the transaction must not commit
+		}
+	}
+	tx.news.Writes = append(tx.news.Writes, done...)
+	return done, stored, nil
 }
 
+// The long columns come last, because lib/pq copies the message each time that it grows.
 var writeColumns = table[*Write]{
 	textColumn("id", "uuid", func(w *Write) string { return w.Before.ID }),
+	intColumn("now", "bigint", func(w *Write) machine.Time { return w.Now }),
 	intColumn("version", "bigint", func(w *Write) int64 { return w.Before.Revision }),
 	textColumn("lease", "uuid", func(w *Write) string { return cmp.Or(w.Before.Lease, FirstID) }),
 	boolColumn("unread", func(w *Write) bool { return !w.locked || w.completes() }),
 	boolColumn("keep", func(w *Write) bool { return w.After.Lease != "" }),
 	boolColumn("final", func(w *Write) bool { return w.Status.Final() }),
 	boolColumn("undoable", (*Write).undoable),
-	intColumn("now", "bigint", func(w *Write) machine.Time { return w.Now }),
-	intColumn("due", "bigint", func(w *Write) machine.Time { return w.After.NextAttempt }),
+	optionalInt("due", "bigint", (*Write).due),
 	intColumn("process_version", "int", func(w *Write) int { return w.After.Number }),
-	intColumn("attempts", "int", func(w *Write) int { return w.Attempts }),
+	optionalInt("attempts", "int", func(w *Write) int { return w.Attempts }),
 	textColumn("status", "text", func(w *Write) machine.Status { return w.Status }),
 	textColumn("step", "text", func(w *Write) string { return w.Step }),
-	textColumn("last_error", "text", func(w *Write) string { return w.LastError }),
-	textColumn("reason", "text", func(w *Write) string { return w.Reason }),
-	textColumn("state", "text", func(w *Write) []byte { return w.state }),
-	textColumn("payload", "text", (*Write).changedPayload),
+	optionalText("last_error", func(w *Write) string { return w.LastError }),
+	optionalText("reason", func(w *Write) string { return w.Reason }),
+	jsonColumn("state", func(w *Write) []byte { return w.state }),
+	jsonColumn("payload", (*Write).changedPayload),
 }
 
+// logged is an entry of the write numbered n.
 type logged struct {
-	write *Write
 	*machine.Entry
+	n      int
 	change []byte
 }
 
 var entryColumns = table[logged]{
-	textColumn("id", "uuid", func(l logged) string { return l.write.Before.ID }),
-	intColumn("now", "bigint", func(l logged) machine.Time { return l.write.Now }),
+	intColumn("n", "int", func(l logged) int { return l.n }),
 	intColumn("seq", "int", func(l logged) int { return l.Seq }),
-	intColumn("duration", "bigint", func(l logged) int64 { return l.Duration.Microseconds() }),
-	intColumn("run", "int", func(l logged) int { return l.Run }),
-	intColumn("attempt", "int", func(l logged) int { return l.Attempt }),
+	optionalInt("duration", "bigint", func(l logged) int64 { return l.Duration.Microseconds() }),
+	optionalInt("run", "int", func(l logged) int { return l.Run }),
+	optionalInt("attempt", "int", func(l logged) int { return l.Attempt }),
 	textColumn("step", "text", func(l logged) string { return l.Step }),
 	textColumn("outcome", "text", func(l logged) string { return l.Outcome }),
-	textColumn("detail", "text", func(l logged) string { return l.Detail }),
-	textColumn("actor", "text", func(l logged) string { return l.Actor }),
-	textColumn("change", "text", func(l logged) []byte { return l.change }),
+	optionalText("detail", func(l logged) string { return l.Detail }),
+	optionalText("actor", func(l logged) string { return l.Actor }),
+	jsonColumn("change", func(l logged) []byte { return l.change }),
+}
+
+func (w *Write) due() machine.Time {
+	if w.After.Lease != "" {
+		return 0
+	}
+	return w.After.NextAttempt
 }
 
 func (w *Write) changedPayload() []byte {

@@ -48,24 +48,6 @@ func (a *attempt) act(in handler.Input) (machine.Result, error) {
 	return machine.Result{Patch: out.Patch}, err
 }
 
-// beginTx waits for a slot and a connection, neither of which counts against the timeout.
-func (a *attempt) beginTx() (*store.StepTx, error) {
-	select {
-	case a.crew.txSlots <- struct{}{}:
-	case <-a.ctx.Done():
-		return nil, a.ctx.Err()
-	}
-	tx, err := a.crew.Store.BeginStep(a.ctx, a.node.AttemptTimeout())
-	if err != nil {
-		<-a.crew.txSlots
-		return nil, err
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.tx = tx
-	return tx, nil
-}
-
 // view returns the payload that the attempt sees.
 func (a *attempt) view() ([]byte, error) {
 	done := a.Token.Undoing

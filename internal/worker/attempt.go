@@ -55,6 +55,7 @@ func (h hiccup) Unwrap() error { return h.error }
 
 func newAttempt(h *holder, open machine.Attempt) *attempt {
 	a := &attempt{Attempt: open, holder: h, crew: h.crew, instance: h.instance, node: h.instance.Graph.Node(open.Token.Node), code: h.code()}
+	a.tx, h.nextTx = h.nextTx, nil
 	a.ctx, a.cancelCtx = context.WithCancelCause(h.ctx)
 	return a
 }
@@ -166,7 +167,7 @@ func (a *attempt) end(r report) bool {
 	if !ended && r.Outcome == machine.Succeeded {
 		r.tx = tx
 	} else if tx != nil {
-		a.rollBack(tx)
+		a.crew.rollBack(tx)
 	}
 	if ended {
 		return false
@@ -176,15 +177,10 @@ func (a *attempt) end(r report) bool {
 	case a.holder.reports <- r:
 	case <-a.holder.ctx.Done():
 		if r.tx != nil {
-			a.rollBack(r.tx)
+			a.crew.rollBack(r.tx)
 		}
 	}
 	return true
-}
-
-func (a *attempt) rollBack(tx *store.StepTx) {
-	tx.Rollback()
-	<-a.crew.txSlots
 }
 
 // classify turns what user code returned into an outcome.

@@ -15,8 +15,6 @@ import (
 // hiccupDelay is the pause before an attempt that the database, not the step, kept from running.
 const hiccupDelay = 250 * time.Millisecond
 
-var errSuperseded = errors.New("the attempt is no longer open")
-
 // intent is what a holder wants from its next write, besides its events.
 type intent struct {
 	// dispatch opens due attempts, provided the instance is still on version.
@@ -76,29 +74,6 @@ func (h *holder) record(r report) {
 		r.Result = uncommitted(r.Result, err)
 	}
 	h.commit(in, r.Result)
-}
-
-// commitStep writes a Tx step's result in the step's own transaction.
-func (h *holder) commitStep(in intent, r report) error {
-	defer func() { <-h.crew.txSlots }()
-	s, base, lease, events := h.crew.Store, h.instance, h.lease, []machine.Event{r.Result}
-	w, err := r.tx.Commit(h.ctx, func(tx *store.Tx) (*store.Write, error) {
-		if w, err := in.optimistic(s, base, events); err == nil {
-			if stored, err := tx.Write(w); err != nil || stored[0] {
-				return w, err
-			}
-		}
-		return tx.Change(base.ID, func(l *store.Locked) (*store.Write, error) {
-			if t := l.State.Token(r.Run); t == nil || !t.Open || t.Try != r.Try {
-				return nil, errSuperseded
-			}
-			return in.underLock(lease, events)(l)
-		})
-	})
-	if err == nil {
-		h.adopt(w)
-	}
-	return err
 }
 
 // uncommitted is what becomes of a success that could not be stored.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/steptable/steptable/internal/stack"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -24,6 +25,7 @@ type crew struct {
 	txSlots chan struct{}
 	// crossings go to keepLimits.
 	crossings chan *crossing
+	runners   runners
 
 	users    int // guarded by Worker.mu
 	stop     context.CancelFunc
@@ -48,6 +50,7 @@ func newCrew(w *Worker, connections int, lasting bool) *crew {
 		Worker: w, work: w.Store.Reserve(connections, lasting), renewals: w.Store.Reserve(1, lasting),
 		writes: make(chan *queuedWrite, maxBatchRows), txSlots: make(chan struct{}, cmp.Or(w.TxConcurrency, txSlots)),
 		users: 1, stop: stop, holders: map[string]*holder{}, vacant: newBell(), crossings: make(chan *crossing),
+		runners: runners{next: make(chan *attempt), stop: ctx.Done()},
 	}
 	c.services.Go(func() { c.renewLeases(ctx) })
 	c.services.Go(func() { c.keepLimits(ctx) })
@@ -128,6 +131,7 @@ func (c *crew) hold(ctx context.Context, claimed *store.Claimed, leasedAt time.T
 	h.setMode(c.mode)
 	c.mu.Unlock()
 	go func() {
+		stack.Grow()
 		h.run(claimed.Lost)
 		if p != nil {
 			p.free(claimed.Process)

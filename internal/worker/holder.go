@@ -56,6 +56,8 @@ type holder struct {
 	instance    *store.Instance
 	running     map[machine.AttemptID]*attempt
 	quarantined bool
+	// nextTx is the transaction, and slot, that a Tx step has left for the one after it.
+	nextTx *store.StepTx
 }
 
 func newHolder(ctx context.Context, c *crew, claimed *store.Claimed, leasedAt time.Time, p *poller) *holder {
@@ -122,6 +124,9 @@ func (h *holder) finish() {
 	h.lose(errLeaseLost)
 	h.expiry.Stop()
 	h.leaveQuarantine()
+	if h.nextTx != nil {
+		h.crew.rollBack(h.nextTx)
+	}
 }
 
 // launchOpenAttempts makes what runs match the state, and reports whether anything does.
@@ -135,7 +140,7 @@ func (h *holder) launchOpenAttempts() bool {
 		if a == nil {
 			a = newAttempt(h, o)
 			h.running[o.AttemptID] = a
-			defer func() { go a.run() }() // after any cancel below, which it then sees before it begins
+			defer h.crew.runners.launch(a) // after any cancel below, which it then sees before it begins
 		}
 		if o.Cancelled {
 			a.cancel(errStopped)

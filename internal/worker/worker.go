@@ -79,9 +79,6 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := w.Store.PrepareSteps(ctx); err != nil && ctx.Err() == nil {
-		w.Logger.WarnContext(ctx, "steptable: cannot prepare the statements of Tx steps; running without", "error", err)
-	}
 	// The heartbeat goes on through the drain, like the renewal of leases.
 	alive, retire := context.WithCancel(context.WithoutCancel(ctx))
 	var heart, duties sync.WaitGroup

@@ -44,11 +44,12 @@ func (c *crew) commitInGroups(ctx context.Context) {
 			batch = c.gather(first)
 		}
 		writes := make([]*store.Write, len(batch))
-		transact := store.Single[[]bool]
 		for i, queued := range batch {
-			if writes[i] = queued.write; !queued.write.OneStatement() {
-				transact = store.InTx
-			}
+			writes[i] = queued.write
+		}
+		transact := store.InTx[[]bool]
+		if store.OneStatement(writes...) {
+			transact = store.Single
 		}
 		bounded, cancel := context.WithTimeout(ctx, c.Store.Patience)
 		stored, err := transact(bounded, c.work, func(tx *store.Tx) ([]bool, error) { return tx.Write(writes...) })
