@@ -40,7 +40,9 @@ type steptable struct {
 func (s *steptable) config() orchestrator.Config {
 	config := orchestrator.Config{Schema: s.trial.schema}
 	switch s.trial.name {
-	case zeroDrain.name, latency.name, txDrain.name:
+	case zeroDrain.name, latency.name:
+	case txDrain.name:
+		config.TxConcurrency = poolSize - 5 // the engine keeps four, and its sweeper needs one
 	case poolerLatency.name, poolerDrain.name:
 		config.Pooler = orchestrator.TransactionPooler
 	default:

@@ -148,7 +148,7 @@ func TestHistoryPagesAndEarlierPayloads(t *testing.T) {
 		}
 		if entry.Outcome == orchestrator.OutcomeOK {
 			if n++; n%20 == 1 {
-				if got := string(must(r.PayloadAfter(t.Context(), id, entry.Seq))); got != fmt.Sprintf(`{"n":%d}`, n) {
+				if got := string(must(r.PayloadAfter(t.Context(), id, entry.Seq))); got != fmt.Sprintf(`{"n": %d}`, n) {
 					t.Errorf("after pass %d: %s", n, got)
 				}
 			}

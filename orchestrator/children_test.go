@@ -205,7 +205,7 @@ func TestRunawayParksAtItsLimit(t *testing.T) {
 		kit, p := branchKit(t, runaway)
 		must(p.Handle().Start(t.Context(), "k", order{}))
 		r := &rig{t: t, db: pgtest.Open(t), schema: kit.Schema()}
-		r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state, '{runs}', to_jsonb($1::int))`, machine.MaxRunsWithoutRest-20)
+		r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state::jsonb, '{runs}', to_jsonb($1::int))`, machine.MaxRunsWithoutRest-20)
 		kit.Settle()
 		if parked := p.WantStatus("k", orchestrator.StatusFailed); !strings.Contains(parked.LastError, "runaway loop") {
 			t.Errorf("%s: %s", name, parked.LastError)

@@ -54,7 +54,7 @@ func TestMigrationCountsANewTimerFromNow(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
 	repairStart(t, define(r, repairWait("wait")), "k", order{})
-	r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state, '{tokens,0,since}', '1')`)
+	r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state::jsonb, '{tokens,0,since}', '1')`)
 	p := define(r.replica(orchestrator.Config{}), repairWait("wait").Timeout(time.Hour))
 	r.migrate(orchestrator.Migration{})
 	if got := repairDrive(t, p, "k", "WAITING"); got.NextAttemptAt.Sub(got.UpdatedAt).Round(time.Minute) != time.Hour {

@@ -259,13 +259,13 @@ func TestRepairRevivesOrEndsARowThatWasSetAside(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
 	p := define(r, steps.Call("count", increment))
 	mended, ended := must(p.Start(t.Context(), "mended", order{})).ID, must(p.Start(t.Context(), "ended", order{})).ID
-	r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state, '{tokens,0,node}', '"gone"')`)
+	r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state::jsonb, '{tokens,0,node}', '"gone"')`)
 	r.run()
 	reach(t, p, "mended", "FAILED")
 	reach(t, p, "ended", "FAILED")
 	r.repairFails(mended, repair{Action: "retry"}, orchestrator.ErrRefused, "or terminate it")
 
-	r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state, '{tokens,0,node}', '"count"') WHERE id = $1`, mended)
+	r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state::jsonb, '{tokens,0,node}', '"count"') WHERE id = $1`, mended)
 	r.repair(mended, repair{Action: "retry"})
 	reach(t, p, "mended", "DONE")
 	if after := r.repair(ended, repair{Action: "terminate"}); after.Status != "CANCELLED" {

@@ -82,7 +82,7 @@ func TestBackoffStaysCappedAfterAHundredThousandFailures(t *testing.T) {
 	r.run()
 	must(p.Start(t.Context(), "k", order{}))
 	r.faultAwaitCount(1, `attempts = 1`)
-	r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state, '{tokens,0,failures}', '99999')`)
+	r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state::jsonb, '{tokens,0,failures}', '99999')`)
 
 	check(t, p.Retry(t.Context(), "k"))
 

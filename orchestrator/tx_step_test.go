@@ -14,6 +14,12 @@ import (
 
 func TestTxStepThatGoesWrongLeavesNoEffect(t *testing.T) {
 	t.Parallel()
+	t.Run("alone", func(t *testing.T) { testTxMissteps(t, false) })
+	t.Run("between two others", func(t *testing.T) { testTxMissteps(t, true) })
+}
+
+func testTxMissteps(t *testing.T, flanked bool) {
+	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
 	r.exec(faultEffectsTable)
 	r.exec(`CREATE TABLE {s}.deferred (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
@@ -51,13 +57,17 @@ func TestTxStepThatGoesWrongLeavesNoEffect(t *testing.T) {
 		}, 3, "close"},
 		"loses its connection": {run(`SELECT pg_terminate_backend(pg_backend_pid())`), 3, ""},
 	}
-	p := define(r, steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
+	all := []steps.Step[order]{steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
 		o.N++
 		if err := faultEffect(r.schema)(ctx, tx, o); err != nil || o.Note == "healthy" {
 			return err
 		}
 		return cases[o.Note].do(ctx, tx)
-	}).Retry(faultAtOnce))
+	}).Retry(faultAtOnce)}
+	if flanked {
+		all = []steps.Step[order]{steps.Tx("before", faultEffect(r.schema)), all[0], steps.Tx("after", faultEffect(r.schema))}
+	}
+	p := define(r, all...)
 	r.run()
 
 	for name, c := range cases {
@@ -71,7 +81,12 @@ func TestTxStepThatGoesWrongLeavesNoEffect(t *testing.T) {
 
 	must(p.Start(t.Context(), "healthy", order{Note: "healthy"}))
 	must(p.Await(t.Context(), "healthy"))
-	faultEqual(t, "effects", value[string](r, `SELECT string_agg(key, ',') FROM {s}.effect`), "healthy")
+	faultEqual(t, "effects", value[string](r, `SELECT string_agg(DISTINCT key, ',') FROM {s}.effect WHERE step <> 'before'`), "healthy")
+	wantEffects := 1
+	if flanked {
+		wantEffects = len(cases) + 3
+	}
+	faultEqual(t, "number of effects", value[int](r, `SELECT count(*) FROM {s}.effect`), wantEffects)
 }
 
 func TestTxStepPastItsTimeoutIsRolledBack(t *testing.T) {

@@ -33,7 +33,7 @@ func TestExpiredLeaseIsReleasedByASweeperWithoutTheHandlers(t *testing.T) {
 	old.pass(time.Minute)
 	old.sweep(counts{sweeper.ExpiredLease: 1})
 	old.sweep(counts{})
-	if !value[bool](old, `SELECT lease_token IS NULL AND next_attempt_at = {now} AND state @> '{"tokens": [{"losses": 1}]}' FROM {s}.process_instance`) {
+	if !value[bool](old, `SELECT lease_token IS NULL AND next_attempt_at = {now} AND state::jsonb @> '{"tokens": [{"losses": 1}]}' FROM {s}.process_instance`) {
 		t.Error("the instance is not released, due, and charged with one loss")
 	}
 	r.pass(2 * time.Minute)

@@ -30,7 +30,7 @@ var faults = []fault{
 	},
 	{
 		key: "order-4", process: "split", story: "it never heard that its child had finished", ready: childWaits, mended: done,
-		harm: `UPDATE {s}.process_instance SET status = 'DONE', finished_at = now(), state = state - 'tokens' || '{"end": {"status": "DONE"}}' WHERE parent_id = {id}`,
+		harm: `UPDATE {s}.process_instance SET status = 'DONE', finished_at = now(), state = state::jsonb - 'tokens' || '{"end": {"status": "DONE"}}' WHERE parent_id = {id}`,
 	},
 	{
 		key: "order-5", process: "split", story: "its row was deleted while its child lived on", ready: childWaits,

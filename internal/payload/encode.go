@@ -23,7 +23,7 @@ func Encode[T any](v T) (json.RawMessage, error) {
 	if err != nil {
 		return nil, text.Invalid("cannot encode as JSON: %w", err)
 	}
-	if hasEscape(data, `\u0000`) {
+	if HasNUL(data) {
 		return nil, text.Invalid("a string contains NUL, which PostgreSQL cannot store; use []byte for binary data")
 	}
 	// encoding/json writes a real U+FFFD as it is, and this escape for a bad byte.
@@ -59,6 +59,9 @@ func CheckSize(what string, data []byte, limit int) error {
 	}
 	return nil
 }
+
+// HasNUL reports whether a string in JSON text contains NUL, which jsonb and text refuse.
+func HasNUL(data []byte) bool { return hasEscape(data, `\u0000`) }
 
 // hasEscape finds an escape sequence whose backslash is not itself escaped.
 func hasEscape(data []byte, escape string) bool {

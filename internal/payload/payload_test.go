@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -46,12 +47,12 @@ func TestAStepChangesOnlyWhatItChanged(t *testing.T) {
 
 func randomJSON(r *rand.Rand, depth int) json.RawMessage {
 	if depth == 0 || r.IntN(3) == 0 {
-		leaves := []string{`null`, `1`, `"a\"}"`, `[{"a":1}]`, `{}`, `true`, `-1.5e30`}
+		leaves := []string{`null`, `1`, `"a\"}"`, `[{"a":1}]`, `{}`, `true`, `-1.5e30`, `"\\"`, `"\\\",{"`, `[["]"],{"":"["}]`}
 		return json.RawMessage(leaves[r.IntN(len(leaves))])
 	}
 	members := map[string]json.RawMessage{}
 	for range r.IntN(3 + 30*r.IntN(2)) {
-		members[fmt.Sprint([]string{"", "/", "~1", "ключ"}[r.IntN(4)], r.IntN(8))] = randomJSON(r, depth-1)
+		members[fmt.Sprint([]string{"", "/", "~1", "ключ", `"`, `\`}[r.IntN(6)], r.IntN(8))] = randomJSON(r, depth-1)
 	}
 	data, _ := json.Marshal(members)
 	return data
@@ -67,6 +68,28 @@ func TestPatchesLeadThereAndBack(t *testing.T) {
 		}
 		if got := canonical(t, patch.Reverse().Apply(after)); got != canonical(t, before) {
 			t.Fatalf("seed %d: %s went back to %s, want %s", seed, after, got, before)
+		}
+	}
+}
+
+// A patch of few changes takes a shorter way, which must lead to the same document.
+func TestChangesApplyAlikeOneByOneAndToSpacedText(t *testing.T) {
+	for seed := range uint64(300) {
+		r := rand.New(rand.NewPCG(seed, 1))
+		before, after := randomJSON(r, 2), randomJSON(r, 2)
+		var spaced bytes.Buffer
+		if err := json.Indent(&spaced, before, " ", "\t"); err != nil {
+			t.Fatal(err)
+		}
+		doc, patch := append([]byte("\n "), spaced.Bytes()...), Diff(before, after)
+		for i := range patch {
+			doc = patch[i:i+1].Respell(doc, before).Apply(doc)
+		}
+		if got := canonical(t, doc); got != canonical(t, after) {
+			t.Fatalf("seed %d: %s became %s, want %s", seed, before, got, after)
+		}
+		if want, _ := json.Marshal(patch); len(patch) > 0 && string(patch.Encode()) != string(want) {
+			t.Fatalf("seed %d: encoded as %s, want %s", seed, patch.Encode(), want)
 		}
 	}
 }

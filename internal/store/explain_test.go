@@ -33,29 +33,41 @@ func (n planNode) walk(visit func(planNode)) {
 	}
 }
 
-// explainer runs each query under EXPLAIN ANALYZE, takes that back, and then runs it for real.
+// explainer runs each statement under EXPLAIN ANALYZE, takes that back, and then runs it for real.
 type explainer struct {
 	Querier
 	plans *[]planNode
 }
 
 func (e explainer) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	if _, err := e.ExecContext(ctx, `SAVEPOINT explained`); err != nil {
-		return nil, err
-	}
-	var data []byte
-	if err := e.Querier.(*sql.Tx).QueryRowContext(ctx, `EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) `+query, args...).Scan(&data); err != nil {
-		return nil, err
-	}
-	var explained []struct{ Plan planNode }
-	if err := json.Unmarshal(data, &explained); err != nil {
-		return nil, err
-	}
-	*e.plans = append(*e.plans, explained[0].Plan)
-	if _, err := e.ExecContext(ctx, `ROLLBACK TO explained`); err != nil {
+	if err := e.explain(ctx, query, args); err != nil {
 		return nil, err
 	}
 	return e.Querier.QueryContext(ctx, query, args...)
+}
+
+func (e explainer) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	if err := e.explain(ctx, query, args); err != nil {
+		return nil, err
+	}
+	return e.Querier.ExecContext(ctx, query, args...)
+}
+
+func (e explainer) explain(ctx context.Context, query string, args []any) error {
+	if _, err := e.Querier.ExecContext(ctx, `SAVEPOINT explained`); err != nil {
+		return err
+	}
+	var data []byte
+	if err := e.Querier.(*sql.Tx).QueryRowContext(ctx, `EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) `+query, args...).Scan(&data); err != nil {
+		return err
+	}
+	var explained []struct{ Plan planNode }
+	if err := json.Unmarshal(data, &explained); err != nil {
+		return err
+	}
+	*e.plans = append(*e.plans, explained[0].Plan)
+	_, err := e.Querier.ExecContext(ctx, `ROLLBACK TO explained`)
+	return err
 }
 
 type planRig struct {

@@ -104,7 +104,7 @@ func (tx *Tx) StepTotals(v VersionID, limit int) ([]StepTotal, error) {
 			SELECT token->>'node' AS step, count(*) AS n, count(token->'parked') AS parked, max(seen) AS seen
 			FROM (SELECT state, row_number() OVER () AS seen FROM {s}.process_instance
 			      WHERE finished_at IS NULL AND status = s.status AND process = $1 AND process_version = $2 LIMIT $3) i,
-			     jsonb_path_query(i.state, '$.tokens[*]') AS token
+			     jsonb_path_query(i.state::jsonb, '$.tokens[*]') AS token
 			WHERE token->>'node' IS NOT NULL AND token->>'phase' IS DISTINCT FROM 'enclosing' GROUP BY 1
 		) c`, v.Process, v.Number, limit)
 }
@@ -169,7 +169,7 @@ func (tx *Tx) Overstayed(v VersionID, allowances map[string]int64, window, limit
 				FROM (SELECT id, state FROM {s}.process_instance
 				      WHERE finished_at IS NULL AND status = 'WAITING' AND process = $1 AND process_version = $2
 				      ORDER BY status, process, process_version, id LIMIT $4) w,
-				     jsonb_path_query(w.state, '$.tokens[*] ? (@.since.type() == "number")') AS token
+				     jsonb_path_query(w.state::jsonb, '$.tokens[*] ? (@.since.type() == "number")') AS token
 			) t WHERE due < {now} GROUP BY id ORDER BY 2 LIMIT $5
 		) late JOIN {s}.process_instance i USING (id) ORDER BY late.due`, v.Process, v.Number, string(data), window, limit)
 }

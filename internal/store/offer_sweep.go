@@ -21,7 +21,7 @@ func (tx *Tx) OpenWorkAfter(external bool, after WorkID, idleSince machine.Time,
 	}
 	return Select[OpenWork](tx, `
 		SELECT w.instance_id, w.run, $5::bool AS external, `+touched+` <= {at $3} AS idle, (
-			SELECT i.state_format <= `+stateFormat+` AND NOT i.state @> jsonb_build_object('tokens', jsonb_build_array(jsonb_build_object('run', w.run, 'phase', 'offered')))
+			SELECT i.state_format <= `+stateFormat+` AND NOT i.state::jsonb @> jsonb_build_object('tokens', jsonb_build_array(jsonb_build_object('run', w.run, 'phase', 'offered')))
 			FROM {s}.process_instance i WHERE i.id = w.instance_id) AS stray
 		FROM {s}.`+table+` w WHERE `+open+` AND (w.instance_id, w.run) > ($1::uuid, $2::int) ORDER BY w.instance_id, w.run LIMIT $4`,
 		after.InstanceID, after.Run, int64(idleSince), limit, external)

@@ -56,7 +56,7 @@ func (tx *Tx) Census(parent *Instance, run int) (machine.Census, bool, error) {
 			SELECT id, parent_item, status, undoable, finished_at, successor_id,
 				CASE WHEN finished_at IS NULL THEN state->'stop' IS NULL END AS untold,
 				-- A parent is not told of a child that was only set aside.
-				CASE WHEN status = 'FAILED' THEN state @> '{"tokens": [{"parked": true}]}' END AS parked
+				CASE WHEN status = 'FAILED' THEN state::jsonb @> '{"tokens": [{"parked": true}]}' END AS parked
 			FROM {s}.process_instance WHERE parent_id = $1 AND parent_run = $3
 		)
 		SELECT count(*), count(*) FILTER (WHERE finished_at IS NULL), count(*) FILTER (WHERE parked),

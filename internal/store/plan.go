@@ -73,7 +73,10 @@ func (s *Store) planned(before, after *Instance, effects machine.Effects, now ma
 		}
 	}
 	var err error
-	w.state, err = after.State.Encode()
+	// The column would take it, but no query could then look inside.
+	if w.state, err = after.State.Encode(); err == nil && payload.HasNUL(w.state) {
+		err = fmt.Errorf("%w: the state contains NUL", errUnstorable)
+	}
 	return w, err
 }
 

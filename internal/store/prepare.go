@@ -50,3 +50,29 @@ func (t *StepTx) prepare(ctx context.Context, query string) (statement *sql.Stmt
 	}
 	return statement, nil
 }
+
+// unprepared runs any other statement of the engine's in a step's transaction,
+// once all of the engine's settings are in force.
+type unprepared struct{ step *StepTx }
+
+func (u unprepared) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	if err := u.completeSettings(ctx); err != nil {
+		return nil, err
+	}
+	return u.step.Tx.ExecContext(ctx, query, args...)
+}
+
+func (u unprepared) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	if err := u.completeSettings(ctx); err != nil {
+		return nil, err
+	}
+	return u.step.Tx.QueryContext(ctx, query, args...)
+}
+
+func (u unprepared) completeSettings(ctx context.Context) (err error) {
+	if u.step.brief {
+		u.step.brief = false
+		_, err = u.step.Tx.ExecContext(ctx, u.step.store.settings.write)
+	}
+	return err
+}

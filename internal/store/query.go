@@ -33,17 +33,39 @@ func (tx *Tx) fail(err error) error {
 	return err
 }
 
+// prepared returns nil if the query is to be sent as it is.
+func (tx *Tx) prepared(query string) (*sql.Stmt, error) {
+	// A frozen clock is written into the SQL, so no statement would be used twice.
+	if tx.prepare == nil || tx.store.Clock.frozen.Load() != 0 {
+		return nil, nil
+	}
+	return tx.prepare(tx.ctx, query)
+}
+
 func (tx *Tx) rows(template string, args []any) (*sql.Rows, error) {
 	query := tx.store.SQL(template)
-	// A frozen clock is written into the SQL, so no statement would be used twice.
-	if tx.prepare != nil && tx.store.Clock.frozen.Load() == 0 {
-		if statement, err := tx.prepare(tx.ctx, query); err != nil { //nolint:sqlclosecheck // it lasts as long as its connection
-			return nil, err
-		} else if statement != nil {
-			return statement.QueryContext(tx.ctx, args...)
-		}
+	if statement, err := tx.prepared(query); err != nil { //nolint:sqlclosecheck // it lasts as long as its connection
+		return nil, err
+	} else if statement != nil {
+		return statement.QueryContext(tx.ctx, args...)
 	}
 	return tx.q.QueryContext(tx.ctx, query, args...)
+}
+
+// count returns how many rows a query has. Not reading them spares database/sql a goroutine.
+func (tx *Tx) count(template string, args []any) (int64, error) {
+	statement, err := tx.prepared(tx.store.SQL(template)) //nolint:sqlclosecheck // it lasts as long as its connection
+	if err != nil {
+		return 0, tx.fail(err)
+	}
+	if statement == nil {
+		return tx.Exec(template, args...)
+	}
+	result, err := statement.ExecContext(tx.ctx, args...)
+	if err != nil {
+		return 0, tx.fail(err)
+	}
+	return result.RowsAffected()
 }
 
 // Exec runs a statement and returns how many rows it affected.

@@ -17,16 +17,21 @@ const (
 )
 
 // settings are the first statement of each kind of transaction, or of a tuned session.
-type settings struct{ read, write, session string }
+type settings struct {
+	read, write, session string
+	// brief is as much of write as a Tx step's prepared statements need: they join nothing and wait for no row.
+	brief string
+}
 
 func newSettings(patience time.Duration) settings {
-	read := fmt.Sprintf("SET LOCAL statement_timeout = %d; SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d; SET LOCAL jit = off",
-		statementTimeout.Milliseconds(), lockTimeout.Milliseconds(), patience.Milliseconds())
+	timeouts := fmt.Sprintf("SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d", statementTimeout.Milliseconds(), patience.Milliseconds())
+	read := timeouts + fmt.Sprintf("; SET LOCAL lock_timeout = %d; SET LOCAL jit = off", lockTimeout.Milliseconds())
 	// The engine's statements all look rows up by key. Queue tables change size
 	// faster than their statistics, so the planner is left no other choice.
-	write := read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_memoize = off; SET LOCAL plan_cache_mode = force_generic_plan"
+	const byKey = "; SET LOCAL enable_seqscan = off; SET LOCAL plan_cache_mode = force_generic_plan"
+	write := read + byKey + "; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
 	session := strings.ReplaceAll(write, " LOCAL", "") + "; SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE"
-	return settings{read: read, write: write, session: session}
+	return settings{read: read, write: write, session: session, brief: timeouts + byKey}
 }
 
 func (s settings) of(kind txKind) string {

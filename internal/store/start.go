@@ -58,7 +58,7 @@ WITH created AS (
 		parent_id, parent_run, parent_item, metadata, state_format, status, current_step, next_attempt_at, state, payload)
 	SELECT n.id, {now}, {now}, $1, $2, $3::int + 1, n.key, n.priority,
 		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN n.item END, nullif($6, '')::jsonb, ` + stateFormat + `,
-		CASE WHEN {at n.at} > {now} THEN 'WAITING' ELSE 'RUNNING' END, $7, greatest({at n.at}, {now}), n.state::jsonb, n.payload::jsonb
+		CASE WHEN {at n.at} > {now} THEN 'WAITING' ELSE 'RUNNING' END, $7, greatest({at n.at}, {now}), n.state::json, n.payload::jsonb
 	FROM unnest($10::uuid[], $11::text[], $12::int[], $13::int[], $14::bigint[], $15::text[], $16::text[]) AS n(id, key, priority, item, at, state, payload)
 	WHERE NOT EXISTS (SELECT FROM {s}.process_instance WHERE business_key = n.key AND process = $1 AND generation > $3 OFFSET 0)
 	ON CONFLICT DO NOTHING

@@ -44,6 +44,8 @@ type StepTx struct {
 	direct  bool
 	// unbounded says that the host has no statement_timeout of its own.
 	unbounded bool
+	// brief says that only settings.brief is in force.
+	brief bool
 }
 
 // BeginStep opens a step's transaction. The server ends it if the handler
@@ -98,7 +100,11 @@ func (t *StepTx) Age() time.Duration { return time.Since(t.takenAt) }
 
 // TakeBack ends the handler's use of the transaction.
 func (t *StepTx) TakeBack() error {
-	_, err := t.Tx.ExecContext(context.Background(), disarmSQL+"; "+t.store.settings.write)
+	settings := t.store.settings.write
+	if t.brief = t.direct; t.brief {
+		settings = t.store.settings.brief
+	}
+	_, err := t.Tx.ExecContext(context.Background(), disarmSQL+"; "+settings)
 	switch {
 	case errors.Is(err, sql.ErrTxDone) || SQLState(err) == "34000":
 		return ErrTxEnded
@@ -137,7 +143,7 @@ func (t *StepTx) Commit(ctx context.Context, write func(*Tx) (*Write, error), ne
 }
 
 func (t *StepTx) commit(ctx context.Context, write func(*Tx) (*Write, error), next func(*Write) time.Duration) (result outcome[Committed]) {
-	tx := &Tx{store: t.store, ctx: context.WithoutCancel(ctx), q: t.Tx, prepare: t.prepare}
+	tx := &Tx{store: t.store, ctx: context.WithoutCancel(ctx), q: unprepared{t}, prepare: t.prepare}
 	var ending driver.Tx = t.Tx
 	result.value.Write, result.err = guarded(tx, func(tx *Tx) (*Write, error) {
 		w, err := write(tx)

@@ -97,9 +97,9 @@ const jsonSeparator = 31
 
 // jsonColumn is NULL for no bytes. Its list is joined by jsonSeparator, because
 // escaping JSON's many quotes for an array costs both sides more than reading it.
-func jsonColumn[T any](name string, field func(T) []byte) column[T] {
+func jsonColumn[T any](name, sqlType string, field func(T) []byte) column[T] {
 	return column[T]{
-		name: name, oneSQL: "$%d::jsonb", manySQL: fmt.Sprintf("unnest(string_to_array($%%d, chr(%d), ''))::jsonb", jsonSeparator),
+		name: name, oneSQL: "$%d::" + sqlType, manySQL: fmt.Sprintf("unnest(string_to_array($%%d, chr(%d), ''))::%s", jsonSeparator, sqlType),
 		one: func(row T) any {
 			if doc := field(row); len(doc) > 0 {
 				return string(doc)

@@ -88,41 +88,6 @@ func Do(ctx context.Context, source Source, f func(*Tx) error) error {
 	return err
 }
 
-// Submit runs f in the host's transaction, if there is one, or else in our own.
-// f must be idempotent: our own is tried again if its outcome is unknown.
-func Submit[T any](ctx context.Context, s *Store, host Querier, f func(*Tx) (T, error)) (T, error) {
-	if host != nil {
-		tx := &Tx{store: s, ctx: ctx, q: host, news: News{Uncommitted: true}}
-		value, err := f(tx)
-		if err == nil {
-			s.publish(&tx.news)
-		}
-		return value, err
-	}
-	for attempt := 1; ; attempt++ {
-		value, err := InTx(ctx, s, f)
-		if attempt == 3 || !worthRepeating(ctx, err) {
-			return value, err
-		}
-	}
-}
-
-// SubmitSingle is Submit for an f that is fit for Single. It first tries a
-// connection that a worker has to spare.
-func SubmitSingle[T any](ctx context.Context, s *Store, host Querier, f func(*Tx) (T, error)) (T, error) {
-	if r := s.lender.Load(); host == nil && r != nil && len(r.slots) > 0 && r.lent.CompareAndSwap(false, true) {
-		value, err := Single(ctx, r, f)
-		if r.lent.Store(false); !worthRepeating(ctx, err) {
-			return value, err
-		}
-	}
-	return Submit(ctx, s, host, f)
-}
-
-func worthRepeating(ctx context.Context, err error) bool {
-	return ctx.Err() == nil && (errors.Is(err, errCommitUnknown) || errors.Is(err, ErrBusy))
-}
-
 var errCommitUnknown = errors.New("the commit was not confirmed and may have happened")
 
 type outcome[T any] struct {

@@ -28,13 +28,13 @@ WITH updated AS (
 		lease_token = CASE WHEN w.keep THEN i.lease_token END,
 		next_attempt_at = CASE WHEN w.keep THEN i.next_attempt_at ELSE {at w.due} END,
 		finished_at = CASE WHEN w.final THEN coalesce(i.finished_at, {at w.now}) END
-	FROM (SELECT {numbers} AS n, {writes}) w, LATERAL (
+	FROM (SELECT {numbers} AS n, {writes}) w
+	WHERE i.ctid = (
 		SELECT c.ctid FROM {s}.process_instance c
 		WHERE c.id = w.id AND c.version = w.version AND coalesce(c.lease_token, '` + FirstID + `') = w.lease
 		  AND NOT (w.unread AND EXISTS (SELECT FROM {s}.process_inbox m WHERE m.instance_id = w.id AND m.delivered_at IS NULL OFFSET 0))
 		FOR NO KEY UPDATE SKIP LOCKED
-	) locked
-	WHERE i.ctid = locked.ctid
+	)
 	RETURNING w.n
 ), logged AS (
 	INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, duration, run, attempt, step, outcome, detail, actor, change)
@@ -134,19 +134,10 @@ func (tx *Tx) excludeCancels(writes []*Write) ([]*Write, error) {
 // update runs writeSQL for ready, which is writes with some left out. It returns
 // those that it stored, as a list and by their place in writes.
 func (tx *Tx) update(writes, ready []*Write) (done []*Write, stored []bool, err error) {
-	entries := make([]logged, 0, len(ready)+len(ready)/4+1)
-	for n, w := range ready {
-		for i := range w.Log {
-			entries = append(entries, logged{&w.Log[i], n + 1, w.changes[i]})
-		}
-	}
-	args := make([]any, 0, len(writeColumns)+len(entryColumns))
-	args = entryColumns.appendArgs(writeColumns.appendArgs(args, ready), entries)
-	numbers, err := Column[int64](tx, writeStatements[shape{len(ready) == 1, len(entries) == 1}], args...)
+	numbers, err := tx.runWrite(ready)
 	if err != nil {
 		return nil, nil, err
 	}
-	slices.Sort(numbers)
 	done, stored = make([]*Write, 0, len(numbers)), make([]bool, len(writes))
 	for i, w := range writes {
 		if next := len(done); next < len(numbers) && ready[numbers[next]-1] == w {
@@ -157,6 +148,26 @@ func (tx *Tx) update(writes, ready []*Write) (done []*Write, stored []bool, err 
 	}
 	tx.news.Writes = append(tx.news.Writes, done...)
 	return done, stored, nil
+}
+
+// runWrite returns writeSQL's numbers in order.
+func (tx *Tx) runWrite(writes []*Write) ([]int64, error) {
+	entries := make([]logged, 0, len(writes)+len(writes)/4+1)
+	for n, w := range writes {
+		for i := range w.Log {
+			entries = append(entries, logged{&w.Log[i], n + 1, w.changes[i]})
+		}
+	}
+	args := make([]any, 0, len(writeColumns)+len(entryColumns))
+	args = entryColumns.appendArgs(writeColumns.appendArgs(args, writes), entries)
+	template := writeStatements[shape{len(writes) == 1, len(entries) == 1}]
+	if len(writes) == 1 {
+		n, err := tx.count(template, args)
+		return []int64{1}[:n], err
+	}
+	numbers, err := Column[int64](tx, template, args...)
+	slices.Sort(numbers)
+	return numbers, err
 }
 
 // The long columns come last, because lib/pq copies the message each time that it grows.
@@ -176,8 +187,8 @@ var writeColumns = table[*Write]{
 	textColumn("step", "text", func(w *Write) string { return w.Step }),
 	optionalText("last_error", func(w *Write) string { return w.LastError }),
 	optionalText("reason", func(w *Write) string { return w.Reason }),
-	jsonColumn("state", func(w *Write) []byte { return w.state }),
-	jsonColumn("payload", (*Write).changedPayload),
+	jsonColumn("state", "json", func(w *Write) []byte { return w.state }),
+	jsonColumn("payload", "jsonb", (*Write).changedPayload),
 }
 
 // logged is an entry of the write numbered n.
@@ -197,7 +208,7 @@ var entryColumns = table[logged]{
 	textColumn("outcome", "text", func(l logged) string { return l.Outcome }),
 	optionalText("detail", func(l logged) string { return l.Detail }),
 	optionalText("actor", func(l logged) string { return l.Actor }),
-	jsonColumn("change", func(l logged) []byte { return l.change }),
+	jsonColumn("change", "jsonb", func(l logged) []byte { return l.change }),
 }
 
 func (w *Write) due() machine.Time {

@@ -64,7 +64,7 @@ func (w *Worker) Await(ctx context.Context, process, key string) (store.Record, 
 	watcher, stop := w.watchers.watch(process, key)
 	defer stop()
 	for pause := soon; ; pause = min(2*pause, max(w.PollInterval, 500*time.Millisecond)) {
-		found, err := store.Read(ctx, w.Store, func(tx *store.Tx) (store.Awaited, error) { return tx.Awaited(process, key) })
+		found, err := store.Glance(ctx, w.Store, func(tx *store.Tx) (store.Awaited, error) { return tx.Awaited(process, key) })
 		record := found.Record
 		if err == nil && found.AtRest || err != nil && !store.Passing(err) {
 			return record, err

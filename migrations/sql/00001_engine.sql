@@ -51,7 +51,8 @@ CREATE TABLE steptable.process_instance (
     version         bigint      NOT NULL DEFAULT 1,
     updated_at      timestamptz NOT NULL,
     current_step    text        NOT NULL,
-    state           jsonb       NOT NULL,
+    -- json, not jsonb: it is half the size, and much quicker to store.
+    state           json        NOT NULL,
     payload         jsonb       NOT NULL
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.02, autovacuum_analyze_scale_factor = 0.02);
 
