@@ -63,7 +63,10 @@ func Definition(release Release, ledger *Client) steps.Definition[Transfer] {
 	}
 	path := []steps.Step[Transfer]{
 		steps.If[Transfer]("to be booked?", func(t *Transfer) bool { return t.Booked },
-			booking(StepBook, func(t *Transfer) (string, string) { return t.Key, StepBook })),
+			// Consecutive Tx steps begin and commit in a way of their own.
+			steps.Tx("open the books", leaveBooks).Retry(retry),
+			booking(StepBook, func(t *Transfer) (string, string) { return t.Key, StepBook }),
+			steps.Tx("close the books", leaveBooks).Retry(retry)),
 		post(StepDebit),
 	}
 	if release == Changed {
@@ -125,6 +128,8 @@ func legDefinition(ledger *Client) steps.Definition[leg] {
 			Undo(func(ctx context.Context, l *leg) error { return ledger.reverse(ctx, l.Posting) }).Retry(retry).UndoRetry(retry),
 	)
 }
+
+func leaveBooks(context.Context, *sqlx.Tx, *Transfer) error { return nil }
 
 func booking[P any](name string, of func(*P) (saga, step string)) steps.Action[P] {
 	insert := func(undo bool) func(context.Context, *sqlx.Tx, *P) error {
