@@ -16,7 +16,7 @@ import (
 
 // claim leases an instance for 30 seconds, as a worker does that then falls silent.
 func (r *rig) claim(id string) *store.Instance {
-	claimed := must(store.InTx(r.t.Context(), r.store, func(tx *store.Tx) ([]store.Claimed, error) { return tx.ClaimOne(30*time.Second, id, 1) }))
+	claimed := must(store.InTx(r.t.Context(), r.store, func(tx *store.Tx) ([]*store.Claimed, error) { return tx.ClaimOne(30*time.Second, id, 1) }))
 	return &claimed[0].Instance
 }
 

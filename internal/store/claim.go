@@ -121,7 +121,7 @@ WITH picked AS MATERIALIZED (
 )` + leaseSQL
 
 // Claim leases due rows.
-func (tx *Tx) Claim(lease time.Duration, quotas ...Quota) ([]Claimed, error) {
+func (tx *Tx) Claim(lease time.Duration, quotas ...Quota) ([]*Claimed, error) {
 	return tx.lease(claimSQL, lease,
 		texts(quotas, func(q Quota) string { return q.Process }), ints(quotas, func(q Quota) int { return q.Number }),
 		ints(quotas, func(q Quota) int { return q.Priority }), ints(quotas, func(q Quota) machine.Time { return q.From }),
@@ -129,7 +129,7 @@ func (tx *Tx) Claim(lease time.Duration, quotas ...Quota) ([]Claimed, error) {
 }
 
 // ClaimOne leases the given instance if it is due and still on this version.
-func (tx *Tx) ClaimOne(lease time.Duration, id string, version int) ([]Claimed, error) {
+func (tx *Tx) ClaimOne(lease time.Duration, id string, version int) ([]*Claimed, error) {
 	return tx.lease(`
 		WITH picked AS MATERIALIZED (
 			SELECT id, next_attempt_at AS due, lease_token IS NOT NULL AS lost FROM {s}.process_instance
@@ -138,13 +138,14 @@ func (tx *Tx) ClaimOne(lease time.Duration, id string, version int) ([]Claimed, 
 		)`+leaseSQL, lease, id, version)
 }
 
-func (tx *Tx) lease(query string, lease time.Duration, args ...any) ([]Claimed, error) {
+func (tx *Tx) lease(query string, lease time.Duration, args ...any) ([]*Claimed, error) {
 	var now time.Time
+	var due sql.NullTime
 	sent := time.Now()
-	all, err := scanAll(tx, query, append([]any{uuid.NewString(), lease.Microseconds()}, args...), func(rows *sql.Rows, c *Claimed) error {
-		var due sql.NullTime
+	all, err := scanAll(tx, query, append([]any{uuid.NewString(), lease.Microseconds()}, args...), func(rows *sql.Rows, claimed **Claimed) error {
+		c := new(Claimed)
 		err := c.scan(rows, &due, &c.Lost, &now)
-		c.Due = timeOf(due)
+		c.Due, *claimed = timeOf(due), c
 		return err
 	})
 	if err != nil || len(all) == 0 {

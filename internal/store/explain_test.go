@@ -132,7 +132,7 @@ func (r *planRig) hotPath(n int) map[string][]planNode {
 	})
 	_, plans["deliver"] = explain(r, func(tx *Tx) (*Write, error) { return tx.Change(starts[0].ID, Deliver) })
 	_, plans["poll"] = explain(r, func(tx *Tx) (Outlook, error) { return tx.Poll([]VersionID{r.version.VersionID}) })
-	claimed, claimPlans := explain(r, func(tx *Tx) ([]Claimed, error) {
+	claimed, claimPlans := explain(r, func(tx *Tx) ([]*Claimed, error) {
 		return tx.Claim(time.Minute, Quota{Lane: Lane{VersionID: r.version.VersionID}, N: n})
 	})
 	if plans["claim"] = claimPlans; len(claimed) != n {

@@ -170,7 +170,6 @@ func (tx *Tx) runWrite(writes []*Write) ([]int64, error) {
 	return numbers, err
 }
 
-// The long columns come last, because lib/pq copies the message each time that it grows.
 var writeColumns = table[*Write]{
 	textColumn("id", "uuid", func(w *Write) string { return w.Before.ID }),
 	intColumn("now", "bigint", func(w *Write) machine.Time { return w.Now }),

@@ -17,7 +17,7 @@ func (r *planRig) planResults(results ...machine.Result) []*Write {
 	for i := range starts {
 		starts[i] = Start{ID: NewID(), Key: NewID(), Payload: []byte(`{"v":"as started"}`)}
 	}
-	claimed, err := InTx(r.t.Context(), r.Store, func(tx *Tx) ([]Claimed, error) {
+	claimed, err := InTx(r.t.Context(), r.Store, func(tx *Tx) ([]*Claimed, error) {
 		if _, err := tx.Start(Origin{Version: r.version}, starts...); err != nil {
 			return nil, err
 		}

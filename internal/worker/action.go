@@ -28,16 +28,7 @@ func (a *attempt) act(in handler.Input) (machine.Result, error) {
 	ctx, cancel := a.start()
 	defer cancel()
 
-	var out handler.Output
-	call := func(ctx context.Context) (err error) {
-		out, err = a.code[a.node.Handler](ctx, in)
-		return err
-	}
-	for _, middleware := range slices.Backward(a.crew.Middleware) {
-		next := call
-		call = func(ctx context.Context) error { return middleware(ctx, next) }
-	}
-	err := call(ctx)
+	out, err := a.callHandler(ctx, in)
 	if tx != nil {
 		if broken := tx.TakeBack(); errors.Is(broken, store.ErrTxEnded) {
 			err = &handler.Parking{Err: broken}
@@ -46,6 +37,24 @@ func (a *attempt) act(in handler.Input) (machine.Result, error) {
 		}
 	}
 	return machine.Result{Patch: out.Patch}, err
+}
+
+func (a *attempt) callHandler(ctx context.Context, in handler.Input) (handler.Output, error) {
+	code := a.code[a.node.Handler]
+	if len(a.crew.Middleware) == 0 {
+		return code(ctx, in)
+	}
+	var out handler.Output
+	call := func(ctx context.Context) (err error) {
+		out, err = code(ctx, in)
+		return err
+	}
+	for _, middleware := range slices.Backward(a.crew.Middleware) {
+		next := call
+		call = func(ctx context.Context) error { return middleware(ctx, next) }
+	}
+	err := call(ctx)
+	return out, err
 }
 
 // view returns the payload that the attempt sees.

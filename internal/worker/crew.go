@@ -101,7 +101,7 @@ type transactor[T any] func(context.Context, store.Source, func(*store.Tx) (T, e
 // claim runs a claim, and returns a time no later than the start of its leases.
 // The end of ctx gives it a moment more, since rows that were leased but never
 // held would count as lost.
-func (c *crew) claim(ctx context.Context, transact transactor[[]store.Claimed], claim func(*store.Tx) ([]store.Claimed, error)) ([]store.Claimed, time.Time, error) {
+func (c *crew) claim(ctx context.Context, transact transactor[[]*store.Claimed], claim func(*store.Tx) ([]*store.Claimed, error)) ([]*store.Claimed, time.Time, error) {
 	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Store.Patience)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() {
@@ -109,7 +109,7 @@ func (c *crew) claim(ctx context.Context, transact transactor[[]store.Claimed], 
 		cancel()
 	})()
 	var began time.Time
-	claimed, err := transact(patient, c.work, func(tx *store.Tx) ([]store.Claimed, error) {
+	claimed, err := transact(patient, c.work, func(tx *store.Tx) ([]*store.Claimed, error) {
 		began = time.Now()
 		return claim(tx)
 	})

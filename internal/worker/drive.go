@@ -46,7 +46,7 @@ func (w *Worker) driveOnce(ctx context.Context, id string) (idle bool, err error
 		return false, err
 	}
 	var waits bool
-	claimed, began, err := c.claim(ctx, store.InTx, func(tx *store.Tx) ([]store.Claimed, error) {
+	claimed, began, err := c.claim(ctx, store.InTx, func(tx *store.Tx) ([]*store.Claimed, error) {
 		var i *store.Instance
 		write, err := tx.Change(id, func(l *store.Locked) (*store.Write, error) {
 			if i = l.Instance; i.Unreadable != nil {
@@ -69,7 +69,7 @@ func (w *Worker) driveOnce(ctx context.Context, id string) (idle bool, err error
 	if err != nil || len(claimed) == 0 {
 		return err == nil && waits, err
 	}
-	h = c.hold(context.WithoutCancel(ctx), &claimed[0], began, nil)
+	h = c.hold(context.WithoutCancel(ctx), claimed[0], began, nil)
 	select {
 	case <-ctx.Done():
 		return false, ctx.Err()

@@ -70,7 +70,7 @@ func (l lanes) take(now machine.Time, free int, held map[string]int) []store.Quo
 
 // restore remembers the lanes that filled their quota and so may have more. It
 // reports whether any ran dry.
-func (l lanes) restore(quotas []store.Quota, claimed []store.Claimed) (dry bool) {
+func (l lanes) restore(quotas []store.Quota, claimed []*store.Claimed) (dry bool) {
 	for _, q := range quotas {
 		count, last := 0, q.From
 		for i := range claimed {

@@ -128,7 +128,7 @@ func (p *poller) poll(ctx context.Context) error {
 }
 
 func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
-	claimed, began, err := p.crew.claim(ctx, store.Single, func(tx *store.Tx) ([]store.Claimed, error) { return tx.Claim(p.Lease, quotas...) })
+	claimed, began, err := p.crew.claim(ctx, store.Single, func(tx *store.Tx) ([]*store.Claimed, error) { return tx.Claim(p.Lease, quotas...) })
 	if err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
 	}
 	p.mu.Unlock()
 	for i := range claimed {
-		p.crew.hold(context.WithoutCancel(ctx), &claimed[i], began, p)
+		p.crew.hold(context.WithoutCancel(ctx), claimed[i], began, p)
 	}
 	return nil
 }

@@ -24,7 +24,8 @@ CREATE TABLE steptable.process_definition (
 
 -- The columns that every step changes come last, because PostgreSQL leaves the
 -- unchanged front of a row out of the WAL. The free space keeps those updates
--- on their page, where they touch no index.
+-- on their page, where they touch no index. A page's rows tend to move together,
+-- and a statement beside theirs still sees the last version, so it takes three.
 CREATE TABLE steptable.process_instance (
     id              uuid PRIMARY KEY,
     created_at      timestamptz NOT NULL,
@@ -54,7 +55,7 @@ CREATE TABLE steptable.process_instance (
     -- json, not jsonb: it is half the size, and much quicker to store.
     state           json        NOT NULL,
     payload         jsonb       NOT NULL
-) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.02, autovacuum_analyze_scale_factor = 0.02);
+) WITH (fillfactor = 33, autovacuum_vacuum_scale_factor = 0.02, autovacuum_analyze_scale_factor = 0.02);
 
 -- No plan depends on these, and sorting them would be most of the work of ANALYZE.
 ALTER TABLE steptable.process_instance
