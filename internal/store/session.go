@@ -19,13 +19,14 @@ const (
 // settings are the first statement of each kind of transaction, or of a tuned session.
 type settings struct {
 	read, write, session string
-	// brief is as much of write as a Tx step's prepared statements need: they join nothing and wait for no row.
+	// brief is as much of write as a Tx step's prepared statements need: they touch one row and join nothing.
 	brief string
 }
 
 func newSettings(patience time.Duration) settings {
-	timeouts := fmt.Sprintf("SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d", statementTimeout.Milliseconds(), patience.Milliseconds())
-	read := timeouts + fmt.Sprintf("; SET LOCAL lock_timeout = %d; SET LOCAL jit = off", lockTimeout.Milliseconds())
+	timeouts := fmt.Sprintf("SET LOCAL statement_timeout = %d; SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d",
+		statementTimeout.Milliseconds(), lockTimeout.Milliseconds(), patience.Milliseconds())
+	read := timeouts + "; SET LOCAL jit = off"
 	// The engine's statements all look rows up by key. Queue tables change size
 	// faster than their statistics, so the planner is left no other choice.
 	const byKey = "; SET LOCAL enable_seqscan = off; SET LOCAL plan_cache_mode = force_generic_plan"
