@@ -12,8 +12,9 @@ import (
 const (
 	// soon is how long a poll is put off to let a commit land or a burst pass.
 	soon = 25 * time.Millisecond
-	// claimGap is how long a nearly full worker lets slots come free, so that it claims in batches.
-	claimGap = 20 * time.Millisecond
+	// A nearly full worker lets slots come free, so that it claims in batches. It
+	// waits ten times as long as its last claim took, within these bounds.
+	minClaimGap, maxClaimGap = 20 * time.Millisecond, 100 * time.Millisecond
 	// maxAbandoned is the number of hung handlers at which a worker stops claiming.
 	maxAbandoned = 1000
 )
@@ -27,8 +28,8 @@ type poller struct {
 
 	catalogSeen int64
 	unhealthy   bool
-	// filledAt is when a claim last left more behind.
-	filledAt time.Time
+	// topUpAt is the end of the gap after a claim that left more behind.
+	topUpAt time.Time
 
 	mu       sync.Mutex
 	versions []store.VersionID
@@ -63,7 +64,7 @@ func (p *poller) turn(ctx context.Context) error {
 	var quotas []store.Quota
 	if free := p.Concurrency - p.busy; idle > 0 && free > 0 && healthy {
 		now := p.Store.Clock.Now()
-		if wait := claimGap - time.Since(p.filledAt); wait > 0 && free < p.Concurrency/4 {
+		if wait := time.Until(p.topUpAt); wait > 0 && free < p.Concurrency/4 {
 			idle = min(idle, wait)
 		} else {
 			quotas = p.lanes.take(now, free, p.held)
@@ -134,7 +135,7 @@ func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
 	}
 	p.mu.Lock()
 	if !p.lanes.restore(quotas, claimed) {
-		p.filledAt = time.Now()
+		p.topUpAt = time.Now().Add(min(max(10*time.Since(began), minClaimGap), maxClaimGap))
 	} else if len(claimed) > 0 || !p.overdue(quotas) {
 		p.pollWithin(soon) // to learn when the lane's next row is due
 	}
