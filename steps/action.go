@@ -47,7 +47,8 @@ func Call[P any](name string, do func(ctx context.Context, p *P) error) Action[P
 
 // Tx is a step that works in the engine's own database. Its transaction, at
 // READ COMMITTED, also records the step, so it takes effect exactly once. The
-// handler must neither commit nor roll back.
+// handler must neither commit nor roll back, and must not keep tx: once it has
+// returned, tx may stand for the transaction of the instance's next step.
 func Tx[P any](name string, do func(ctx context.Context, tx *sqlx.Tx, p *P) error) Action[P] {
 	return Action[P]{node: graph.Node{ID: name}, do: txWork(do)}
 }

@@ -14,7 +14,7 @@ func (s *Store) prepareSteps(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Patience)
 	defer cancel()
-	await(ctx, func() error {
+	_, _ = await(ctx, func() error { // the next step tries again
 		defer s.preparing.Store(false)
 		statements, err := s.newStepStatements(ctx)
 		if err == nil {
