@@ -145,7 +145,7 @@ func TestSmallLoans(t *testing.T) {
 	w.Click(".who a")
 	w.Await("#support", "")
 	w.Click("#support")
-	w.Await("main", unluckyKey)
+	w.Await("#find", "") // the lobby names the loan too, so its key proves nothing
 	w.Shortcut("/")
 	w.Press(unluckyKey + "\r")
 	w.Await("#why", "The next attempt is due in")
