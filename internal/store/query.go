@@ -61,16 +61,15 @@ func (tx *Tx) count(template string, args []any) (int64, error) {
 	if statement == nil {
 		return tx.Exec(template, args...)
 	}
-	result, err := statement.ExecContext(tx.ctx, args...)
-	if err != nil {
-		return 0, tx.fail(err)
-	}
-	return result.RowsAffected()
+	return tx.affected(statement.ExecContext(tx.ctx, args...))
 }
 
 // Exec runs a statement and returns how many rows it affected.
 func (tx *Tx) Exec(template string, args ...any) (int64, error) {
-	result, err := tx.q.ExecContext(tx.ctx, tx.store.SQL(template), args...)
+	return tx.affected(tx.q.ExecContext(tx.ctx, tx.store.SQL(template), args...))
+}
+
+func (tx *Tx) affected(result sql.Result, err error) (int64, error) {
 	if err != nil {
 		return 0, tx.fail(err)
 	}

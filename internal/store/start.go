@@ -120,7 +120,7 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]machine.Time, er
 		states := texts(batch, func(s Start) []byte {
 			state := machine.New(cmp.Or(origin.Node, g.Start), s.At)
 			state.Depth, state.Rested = origin.depth, -origin.streak
-			data, _ := json.Marshal(&state) // numbers and strings always encode
+			data, _ := state.Encode() // numbers and strings always encode
 			return data
 		})
 		err := tx.query(insertSQL, []any{

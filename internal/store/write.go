@@ -210,6 +210,7 @@ var entryColumns = table[logged]{
 	jsonColumn("change", "jsonb", func(l logged) []byte { return l.change }),
 }
 
+// due leaves out the lease's end, which writeSQL ignores, so that the column is mostly empty.
 func (w *Write) due() machine.Time {
 	if w.After.Lease != "" {
 		return 0

@@ -61,7 +61,10 @@ func (h *holder) commitStep(in intent, r report) error {
 	}
 	handOn := len(h.running) == 0 && r.tx.Age() < handOnFor
 	committed, err := r.tx.Commit(h.ctx, write, func(w *store.Write) time.Duration {
-		if next := soleTxStep(w.After); handOn && next != nil {
+		if !handOn {
+			return 0
+		}
+		if next := soleTxStep(w.After); next != nil {
 			return next.AttemptTimeout()
 		}
 		return 0
