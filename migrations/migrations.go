@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
-	"time"
 
 	"github.com/pressly/goose/v3"
 
@@ -43,7 +42,8 @@ type File struct {
 }
 
 // SQL returns every migration in order, for another tool to run once each, in
-// a transaction. The first one creates the schema if it is missing.
+// a transaction. The first one creates the schema if it is missing. To upgrade
+// large tables without blocking writers, see [File.Beforehand].
 func SQL(config Config) ([]File, error) {
 	schema := cmp.Or(config.Schema, defaultSchema)
 	if err := text.CheckSchema(schema); err != nil {
@@ -59,7 +59,7 @@ func SQL(config Config) ([]File, error) {
 		if err != nil {
 			return nil, err
 		}
-		files[i] = File{Name: entry.Name(), SQL: strings.ReplaceAll(string(content), defaultSchema+".", schema+".")}
+		files[i] = File{Name: entry.Name(), SQL: guardIndexes(strings.ReplaceAll(string(content), defaultSchema+".", schema+"."))}
 		if i > 0 {
 			// So that the engine can tell an old schema, whichever tool installed it.
 			files[i].SQL += fmt.Sprintf("\nINSERT INTO %s.process_schema VALUES (%d);\n", schema, number(files[i]))
@@ -79,6 +79,9 @@ func createSchema(schema string) string {
 // Up brings the schema up to date, and does nothing if it is. Replicas may call
 // it at the same time. It keeps its own version table inside the schema, and
 // needs two connections from db.
+//
+// It builds new indexes without blocking writers, which waits for the
+// database's older transactions to end. If it is interrupted, call it again.
 func Up(ctx context.Context, db *sql.DB, config Config) error {
 	files, err := SQL(config)
 	if err != nil {
@@ -110,12 +113,17 @@ func up(ctx context.Context, db *sql.DB, schema string, files []File) error {
 	if installed && !byGoose {
 		return errors.New("another tool installed it; keep giving migrations.SQL to that tool instead of calling Up")
 	}
+	var applied int
 	if installed {
 		// Up to date needs no more than the right to read.
-		var applied int
 		if err := lock.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+schema+versionTable).Scan(&applied); err != nil || applied >= number(files[len(files)-1]) {
 			return err
 		}
+	}
+	// The last query's portal may still hold a snapshot, for which an index build
+	// would wait for ever. A statement without parameters replaces that portal.
+	if _, err := lock.ExecContext(ctx, `SELECT 1`); err != nil {
+		return err
 	}
 	if _, err := db.ExecContext(ctx, createSchema(schema)); err != nil {
 		return err
@@ -130,8 +138,23 @@ func up(ctx context.Context, db *sql.DB, schema string, files []File) error {
 	if err != nil {
 		return err
 	}
-	_, err = provider.Up(ctx)
-	return err
+	for _, file := range files {
+		if number(file) <= applied {
+			continue
+		}
+		// New tables are empty, so their indexes need not wait for other transactions.
+		if installed {
+			for _, i := range file.indexes() {
+				if err := i.build(ctx, db); err != nil {
+					return err
+				}
+			}
+		}
+		if _, err := provider.UpTo(ctx, int64(number(file))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func number(file File) int {
@@ -156,10 +179,8 @@ func takeLock(ctx context.Context, db *sql.DB, schema string) (*sql.Tx, error) {
 		if err := errors.Join(err, tx.Rollback()); err != nil {
 			return nil, err
 		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(50 * time.Millisecond):
+		if err := pause(ctx); err != nil {
+			return nil, err
 		}
 	}
 }

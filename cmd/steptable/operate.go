@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -39,9 +40,15 @@ func (c *cli) migrationSQL(config migrations.Config) error {
 	if err != nil {
 		return err
 	}
-	named := make([]map[string]string, len(all))
+	type namedSQL struct {
+		Name string `json:"name"`
+		SQL  string `json:"sql"`
+		// Beforehand is one string, so that every value stays one. It has a statement on each line.
+		Beforehand string `json:"beforehand,omitempty"`
+	}
+	named := make([]namedSQL, len(all))
 	for i, file := range all {
-		named[i] = map[string]string{"name": file.Name, "sql": file.SQL}
+		named[i] = namedSQL{file.Name, file.SQL, strings.Join(file.Beforehand(), "\n")}
 	}
 	return answer(c, named, func() {
 		for _, file := range all {
