@@ -50,7 +50,7 @@ func Register[P any](ctx context.Context, e *Engine, definition steps.Definition
 	if err != nil {
 		return nil, err
 	}
-	return &Process[P]{engine: e, name: source.Process, own: &ownVersion{Version: version, registered: time.Now()}}, nil
+	return &Process[P]{engine: e, name: source.Process, own: newOwnVersion(version)}, nil
 }
 
 // Open returns a handle on a process whose handlers are elsewhere. It starts
@@ -101,28 +101,40 @@ func (p *Process[P]) checkKey(key string) error {
 
 // ownVersion is the graph that a handle was registered with.
 type ownVersion struct {
-	*store.Version
-	registered time.Time
-	// keptAt is how long after registration it was last marked as in use.
-	keptAt atomic.Int64
+	kept atomic.Pointer[keptVersion]
 }
 
-// keep marks the version as in use, once an hour, so that the sweeper does not
-// remove it from under a binary that only starts instances.
-func (v *ownVersion) keep(ctx context.Context, s *store.Store) error {
-	age := time.Since(v.registered)
-	unkept := age - time.Duration(v.keptAt.Load())
+// keptVersion is the graph as it was stored when it was last marked as in use.
+type keptVersion struct {
+	version *store.Version
+	at      time.Time
+}
+
+func newOwnVersion(version *store.Version) *ownVersion {
+	v := new(ownVersion)
+	v.kept.Store(&keptVersion{version, time.Now()})
+	return v
+}
+
+// keep returns the version to start on. It marks it as in use, once an hour, so
+// that the sweeper does not remove it from under a binary that only starts
+// instances. With an error, the version may have been removed.
+func (v *ownVersion) keep(ctx context.Context, s *store.Store) (*store.Version, error) {
+	last, now := v.kept.Load(), time.Now()
+	// The monotonic clock stands still while a machine is suspended, and the wall clock may be set back.
+	unkept := max(now.Sub(last.at), now.Round(0).Sub(last.at))
 	if unkept < time.Hour {
-		return nil
+		return last.version, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	err := store.Do(ctx, s, func(tx *store.Tx) error { return tx.Keep(v.Version) })
+	stored, err := store.InTx(ctx, s, func(tx *store.Tx) (*store.Version, error) { return tx.Restore(last.version) })
 	if err == nil {
-		v.keptAt.Store(int64(age))
+		v.kept.Store(&keptVersion{stored, now})
+		return stored, nil
 	}
 	if unkept < store.VersionGrace/2 {
-		return nil // it cannot have been removed yet
+		return last.version, nil // it cannot have been removed yet
 	}
-	return err
+	return last.version, err
 }

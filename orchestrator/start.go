@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
@@ -15,6 +16,8 @@ import (
 const (
 	maxStarts        = 100_000
 	maxMetadataBytes = 4 << 10
+	// maxHeldBytes is how much of its payloads StartMany keeps encoded. The rest are encoded again as they are sent.
+	maxHeldBytes = 16 << 20
 )
 
 // Request asks for one instance.
@@ -58,7 +61,9 @@ func (p *Process[P]) StartMany(ctx context.Context, requests []Request[P]) ([]St
 	if len(requests) > maxStarts {
 		return nil, fmt.Errorf("a batch of %d starts is %w; the limit is %d", len(requests), ErrTooLarge, maxStarts)
 	}
-	starts := make([]store.Start, len(requests))
+	var later laterEncoder
+	defer later.close()
+	starts, held := make([]store.Start, len(requests)), 0
 	for i := range requests {
 		var err error
 		if starts[i], err = p.prepare(&requests[i]); err != nil {
@@ -66,6 +71,10 @@ func (p *Process[P]) StartMany(ctx context.Context, requests []Request[P]) ([]St
 				err = fmt.Errorf("request %d: %w", i, err)
 			}
 			return nil, err
+		}
+		// Every request is checked before any is sent, since a host's transaction cannot take some back.
+		if held += len(starts[i].Payload); held > maxHeldBytes && i > 0 {
+			starts[i].Payload, starts[i].Encode = nil, later.of(func() (json.RawMessage, error) { return p.encode(&requests[i].Payload) })
 		}
 	}
 	by := store.Submit[[]store.Started]
@@ -81,6 +90,29 @@ func (p *Process[P]) StartMany(ctx context.Context, requests []Request[P]) ([]St
 		results[i] = startedOf(started)
 	}
 	return results, nil
+}
+
+// laterEncoder stops a transaction that its caller has abandoned from reading the caller's payloads.
+type laterEncoder struct {
+	mu     sync.Mutex
+	closed bool
+}
+
+func (l *laterEncoder) of(encode func() (json.RawMessage, error)) func() (json.RawMessage, error) {
+	return func() (json.RawMessage, error) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.closed {
+			return nil, context.Canceled
+		}
+		return encode()
+	}
+}
+
+func (l *laterEncoder) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
 }
 
 // StartAgain runs a business key once more, as the generation after the given
@@ -116,27 +148,40 @@ func (p *Process[P]) prepare(r *Request[P]) (store.Start, error) {
 		start.At = machine.TimeOf(r.At)
 	}
 	var err error
-	if start.Payload, err = payload.Encode(&r.Payload); err != nil {
-		return start, fmt.Errorf("the payload: %w", err)
+	start.Payload, err = p.encode(&r.Payload)
+	return start, err
+}
+
+func (p *Process[P]) encode(value *P) (json.RawMessage, error) {
+	data, err := payload.Encode(value)
+	if err != nil {
+		return nil, fmt.Errorf("the payload: %w", err)
 	}
-	return start, payload.CheckSize("the payload", start.Payload, p.engine.store.MaxPayload)
+	return data, payload.CheckSize("the payload", data, p.engine.store.MaxPayload)
 }
 
 // starting runs f in a transaction, with the version and metadata for new instances.
-func starting[P, T any](ctx context.Context, by submitter[T], p *Process[P], f func(*store.Tx, store.Origin) (T, error)) (T, error) {
+func starting[P, T any](ctx context.Context, by submitter[T], p *Process[P], f func(*store.Tx, store.Origin) (T, error)) (none T, _ error) {
 	metadata, err := p.engine.metadata(ctx)
-	if err == nil && p.own != nil {
-		err = p.own.keep(ctx, p.engine.store)
-	}
 	if err != nil {
-		var none T
 		return none, err
 	}
+	var own *store.Version
+	var keepErr error
+	if p.own != nil {
+		if own, keepErr = p.own.keep(ctx, p.engine.store); keepErr != nil && p.tx == nil {
+			return none, keepErr
+		}
+	}
 	return submitBy(ctx, by, p.engine, p.tx, func(tx *store.Tx) (value T, err error) {
-		origin := store.Origin{Metadata: metadata}
-		if p.own != nil {
-			origin.Version = p.own.Version
-		} else if origin.Version, err = tx.Current(p.name); err != nil {
+		origin := store.Origin{Version: own, Metadata: metadata}
+		if own == nil {
+			origin.Version, err = tx.Current(p.name)
+		} else if keepErr != nil {
+			// The host's transaction may have the pool's last connection.
+			origin.Version, err = tx.Restore(own)
+		}
+		if err != nil {
 			return value, err
 		}
 		return f(tx, origin)

@@ -8,17 +8,18 @@ import (
 	"slices"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/steptable/steptable/internal/machine"
 )
 
 // Start is one instance to create.
 type Start struct {
 	// ID comes from the client, so that a repeated try recognises its own row.
-	ID       string
-	Key      string
-	Payload  json.RawMessage
+	// The time in it may be corrected; Started has the stored id.
+	ID      string
+	Key     string
+	Payload json.RawMessage
+	// Encode, if set, gives the payload when its batch is sent, so that not all are in memory at once.
+	Encode   func() (json.RawMessage, error)
 	At       machine.Time
 	Priority int
 	item     int
@@ -49,19 +50,23 @@ type Started struct {
 	Due  machine.Time
 }
 
-// NewID returns an instance id. Later ones sort later, which keeps indexes compact.
-func NewID() string { return uuid.Must(uuid.NewV7()).String() }
-
+// A search by time relies on the time in an id, so insertSQL moves that by the
+// host's error: the database's real clock, never a frozen one, less $17. Whole
+// minutes keep a host's ids ascending, and leave a sound host's as they are.
 const insertSQL = `
-WITH created AS (
+WITH skew AS (
+	SELECT round((extract(epoch FROM statement_timestamp()) * 1000 - $17::bigint) / 60000)::bigint * 60000 AS millis
+), created AS (
 	INSERT INTO {s}.process_instance (id, created_at, updated_at, process, process_version, generation, business_key, priority,
 		parent_id, parent_run, parent_item, metadata, state_format, status, current_step, next_attempt_at, state, payload)
-	SELECT n.id, {now}, {now}, $1, $2, $3::int + 1, n.key, n.priority,
+	SELECT CASE WHEN skew.millis = 0 THEN n.id
+			ELSE lpad(to_hex(('x' || left(n.id, 8) || substr(n.id, 10, 4))::bit(48)::bigint + skew.millis), 12, '0') || substr(n.id, 14) END::uuid,
+		{now}, {now}, $1, $2, $3::int + 1, n.key, n.priority,
 		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN n.item END, nullif($6, '')::jsonb, ` + stateFormat + `,
 		CASE WHEN {at n.at} > {now} THEN 'WAITING' ELSE 'RUNNING' END, $7, greatest({at n.at}, {now}), n.state::json, n.payload::jsonb
-	FROM unnest($10::uuid[], $11::text[], $12::int[], $13::int[], $14::bigint[], $15::text[], $16::text[]) AS n(id, key, priority, item, at, state, payload)
+	FROM skew, unnest($10::text[], $11::text[], $12::int[], $13::int[], $14::bigint[], $15::text[], $16::text[]) AS n(id, key, priority, item, at, state, payload)
 	WHERE NOT EXISTS (SELECT FROM {s}.process_instance WHERE business_key = n.key AND process = $1 AND generation > $3 OFFSET 0)
-	ON CONFLICT DO NOTHING
+	ON CONFLICT (business_key, process, generation) DO NOTHING
 	RETURNING id, next_attempt_at, payload
 ), logged AS (
 	INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome, actor, detail, change)
@@ -80,8 +85,8 @@ func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
 	results := make([]Started, len(starts))
 	var taken []int
 	for i, start := range starts {
-		if due, ok := created[start.ID]; ok {
-			results[i] = Started{start.ID, origin.After + 1, true, Lane{origin.Version.VersionID, start.Priority}, due}
+		if row, ok := created[idTail(start.ID)]; ok {
+			results[i] = Started{row.id, origin.After + 1, true, Lane{origin.Version.VersionID, start.Priority}, row.due}
 			tx.news.Started = append(tx.news.Started, results[i])
 		} else {
 			taken = append(taken, i)
@@ -103,27 +108,39 @@ func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
 	}
 	for n, i := range taken {
 		results[i] = found[n]
-		results[i].Created = found[n].ID == starts[i].ID
+		results[i].Created = idTail(found[n].ID) == idTail(starts[i].ID)
 	}
 	return results, nil
 }
 
-// insert returns the due time of each row that it made.
-func (tx *Tx) insert(origin Origin, starts []Start) (map[string]machine.Time, error) {
+type createdRow struct {
+	id  string
+	due machine.Time
+}
+
+// insert returns the rows that it made, by the tails of their ids.
+func (tx *Tx) insert(origin Origin, starts []Start) (map[string]createdRow, error) {
+	var hostMillis int64
+	for _, start := range starts {
+		hostMillis = max(hostMillis, idMillis(start.ID))
+	}
 	// One order of keys, so that two overlapping batches cannot deadlock.
 	starts = slices.Clone(starts)
 	slices.SortStableFunc(starts, func(a, b Start) int { return cmp.Compare(a.Key, b.Key) })
 
 	g := origin.Version.Graph
-	created := make(map[string]machine.Time, len(starts))
-	for batch := range slices.Chunk(starts, 1000) {
+	created := make(map[string]createdRow, len(starts))
+	for batch, err := range startBatches(starts) {
+		if err != nil {
+			return nil, err
+		}
 		states := texts(batch, func(s Start) []byte {
 			state := machine.New(cmp.Or(origin.Node, g.Start), s.At)
 			state.Depth, state.Rested = origin.depth, -origin.streak
 			data, _ := state.Encode() // numbers and strings always encode
 			return data
 		})
-		err := tx.query(insertSQL, []any{
+		err = tx.query(insertSQL, []any{
 			g.Process, origin.Version.Number, origin.After, origin.parent.ID, origin.parent.Run, string(origin.Metadata),
 			cmp.Or(origin.Node, g.FirstStep()), origin.Actor, origin.Detail,
 			texts(batch, func(s Start) string { return s.ID }),
@@ -133,6 +150,7 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]machine.Time, er
 			ints(batch, func(s Start) machine.Time { return s.At }),
 			states,
 			texts(batch, func(s Start) json.RawMessage { return s.Payload }),
+			hostMillis,
 		}, func(rows *sql.Rows) error {
 			for rows.Next() {
 				var id string
@@ -140,7 +158,7 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]machine.Time, er
 				if err := rows.Scan(&id, &due); err != nil {
 					return err
 				}
-				created[id] = machine.TimeOf(due)
+				created[idTail(id)] = createdRow{id, machine.TimeOf(due)}
 			}
 			return nil
 		})

@@ -6,7 +6,7 @@ import (
 
 // Subscribe makes every later log entry queue for the named subscriber.
 func (tx *Tx) Subscribe(name string) error {
-	_, err := tx.Exec(`INSERT INTO {s}.process_subscriber (name) VALUES ($1) ON CONFLICT DO NOTHING`, name)
+	_, err := tx.Exec(`INSERT INTO {s}.process_subscriber (name) VALUES ($1) ON CONFLICT (name) DO NOTHING`, name)
 	return err
 }
 

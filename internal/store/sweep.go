@@ -40,7 +40,8 @@ type Sweep struct {
 	Repairs map[string]int
 }
 
-// RecordSweep stores a sweep and forgets the job's oldest.
+// RecordSweep stores a sweep and forgets the job's oldest. Sweeps are ordered by
+// time first, because a sequence that was set back gives a new one a low id.
 func (tx *Tx) RecordSweep(s Sweep) error {
 	repairs, err := json.Marshal(s.Repairs)
 	if err != nil {
@@ -49,17 +50,17 @@ func (tx *Tx) RecordSweep(s Sweep) error {
 	_, err = tx.Exec(`
 		WITH forgotten AS (
 			DELETE FROM {s}.process_sweep WHERE id = ANY(ARRAY(
-				SELECT id FROM {s}.process_sweep WHERE job = $1 ORDER BY id DESC OFFSET $7))
+				SELECT id FROM {s}.process_sweep WHERE job = $1 ORDER BY finished_at DESC, id DESC OFFSET $7))
 		), added AS (
 			INSERT INTO {s}.process_sweep_total AS t (kind, total) SELECT key, value::bigint FROM json_each_text($6::text::json) ORDER BY key
 			ON CONFLICT (kind) DO UPDATE SET total = t.total + excluded.total
 		)
 		INSERT INTO {s}.process_sweep (job, started_at, finished_at, error, report) VALUES ($1, {at $2}, {at $3}, nullif($4, ''), $5::text::jsonb)`,
 		s.Job, machine.TimeOf(s.Started), machine.TimeOf(s.Finished), s.Error, string(s.Report), string(repairs), keptSweeps-1)
-	return err
+	return tx.store.explainSequence(err)
 }
 
 // SweepReports returns the latest reports, newest first.
 func (tx *Tx) SweepReports(limit int) ([][]byte, error) {
-	return Column[[]byte](tx, `SELECT report FROM {s}.process_sweep ORDER BY id DESC LIMIT $1`, limit)
+	return Column[[]byte](tx, `SELECT report FROM {s}.process_sweep ORDER BY finished_at DESC, id DESC LIMIT $1`, limit)
 }

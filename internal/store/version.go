@@ -29,7 +29,7 @@ func (tx *Tx) Register(g *graph.Graph) (*Version, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := tx.Exec(`SELECT pg_advisory_xact_lock(hashtextextended('{s} definition ' || $1, 0))`, g.Process); err != nil {
+	if err := tx.lockVersions(g.Process); err != nil {
 		return nil, err
 	}
 	number, err := Value[int](tx, `
@@ -39,21 +39,47 @@ func (tx *Tx) Register(g *graph.Graph) (*Version, error) {
 		ON CONFLICT (process, fingerprint) DO UPDATE SET activation = excluded.activation, used_at = excluded.used_at
 		RETURNING version`, g.Process, fingerprint, string(data))
 	if err != nil {
-		return nil, err
+		return nil, tx.store.explainSequence(err)
 	}
 	return &Version{VersionID{g.Process, number}, g}, nil
 }
 
-// Keep marks v as in use, and stores it again if the sweeper has removed it.
-func (tx *Tx) Keep(v *Version) error {
+func (tx *Tx) lockVersions(process string) error {
+	_, err := tx.Exec(`SELECT pg_advisory_xact_lock(hashtextextended('{s} definition ' || $1, 0))`, process)
+	return err
+}
+
+// Restore marks v's graph as in use, and stores it again if the sweeper has removed it.
+// It returns v, or the version that the graph has been registered as since its removal.
+func (tx *Tx) Restore(v *Version) (*Version, error) {
+	n, err := tx.Exec(`UPDATE {s}.process_definition SET used_at = {now} WHERE process = $1 AND version = $2`, v.Process, v.Number)
+	if err != nil || n == 1 {
+		return v, err
+	}
 	data, fingerprint, err := v.Graph.Encode()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	_, err = tx.Exec(`
+	if err := tx.lockVersions(v.Process); err != nil {
+		return nil, err
+	}
+	number, err := Value[int](tx, `
 		INSERT INTO {s}.process_definition (process, version, fingerprint, activation, created_at, used_at, graph)
 		VALUES ($1, $2, $3, 0, {now}, {now}, $4::text::json)
-		ON CONFLICT (process, version) DO UPDATE SET used_at = excluded.used_at`, v.Process, v.Number, fingerprint, string(data))
+		ON CONFLICT (process, fingerprint) DO UPDATE SET used_at = excluded.used_at
+		RETURNING version`, v.Process, v.Number, fingerprint, string(data))
+	if err != nil {
+		return nil, tx.store.explainSequence(err)
+	}
+	return &Version{VersionID{v.Process, number}, v.Graph}, nil
+}
+
+// Keep is Restore for a caller that needs v under its own number.
+func (tx *Tx) Keep(v *Version) error {
+	stored, err := tx.Restore(v)
+	if err == nil && stored.Number != v.Number {
+		return fmt.Errorf("version %d of process %q: %w; it was removed, and its graph is now version %d", v.Number, v.Process, ErrNotFound, stored.Number)
+	}
 	return err
 }
 

@@ -56,9 +56,9 @@ func (tx *Tx) Vitals() ([]Vital, error) {
 			FROM {s}.process_subscriber s
 		UNION ALL SELECT 'sweep delay', job, '', greatest(extract(epoch FROM {now} - next_run_at), 0) FROM {s}.process_sweep_job
 		UNION ALL SELECT 'sweep success', job, '', coalesce(extract(epoch FROM max(finished_at) FILTER (WHERE error IS NULL)), 0) FROM {s}.process_sweep GROUP BY job
-		UNION ALL SELECT 'sweep failed', job, '', (array_agg(error IS NOT NULL ORDER BY id DESC))[1]::int FROM {s}.process_sweep GROUP BY job
+		UNION ALL SELECT 'sweep failed', job, '', (array_agg(error IS NOT NULL ORDER BY finished_at DESC, id DESC))[1]::int FROM {s}.process_sweep GROUP BY job
 		UNION ALL SELECT 'repairs', kind, '', total FROM {s}.process_sweep_total
 		UNION ALL SELECT 'findings', c.key, '', sum(c.value::bigint)
-			FROM (SELECT DISTINCT ON (job) report FROM {s}.process_sweep ORDER BY job, id DESC) last, jsonb_each_text(last.report->'counts') c GROUP BY c.key`,
+			FROM (SELECT DISTINCT ON (job) report FROM {s}.process_sweep ORDER BY job, finished_at DESC, id DESC) last, jsonb_each_text(last.report->'counts') c GROUP BY c.key`,
 		MinPriority, MaxPriority, MaxBacklog)
 }

@@ -1,0 +1,48 @@
+package orchestrator_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps"
+)
+
+func TestAnIdleStarterOutlivesThePruningOfItsVersion(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		registeredAgain, inHostTx bool
+		version                   int
+	}{
+		"it is stored again":                 {version: 1},
+		"another binary has registered it":   {registeredAgain: true, version: 3},
+		"the host has the pool's connection": {registeredAgain: true, inHostTx: true, version: 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r, pool := newRig(t, orchestrator.Config{}), pgtest.Open(t)
+			idle := define(r.replicaOn(pool, orchestrator.Config{}), steps.Call("a", nothing[order]))
+			define(r, steps.Call("b", nothing[order]))
+			r.exec(`DELETE FROM {s}.process_definition WHERE version = 1`)
+			if c.registeredAgain {
+				define(r.replica(orchestrator.Config{}), steps.Call("a", nothing[order]))
+			}
+			idle.Idle(25 * time.Hour)
+
+			if c.inHostTx {
+				pool.SetMaxOpenConns(1)
+				tx := must(pool.BeginTx(t.Context(), nil))
+				must(idle.WithTx(tx).Start(t.Context(), "k", order{}))
+				check(t, tx.Commit())
+				pool.SetMaxOpenConns(10)
+			} else {
+				must(idle.Start(t.Context(), "k", order{}))
+			}
+
+			if result := must(idle.Drive(t.Context(), "k")); result.Status != orchestrator.StatusDone || result.ProcessVersion != c.version {
+				t.Errorf("it is %s on version %d", result.Status, result.ProcessVersion)
+			}
+		})
+	}
+}
