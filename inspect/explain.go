@@ -80,7 +80,9 @@ func (s situation) listEvents(r *Report) {
 	}
 	slices.SortStableFunc(r.Timers, func(a, b Timer) int { return a.Due.Compare(b.Due) })
 	for _, done := range slices.Backward(s.State.Undo) {
-		r.Undoable = append(r.Undoable, titleOf(s.Graph, done.Node))
+		if !done.Barrier && !done.IfLost {
+			r.Undoable = append(r.Undoable, titleOf(s.Graph, done.Node))
+		}
 	}
 	r.Timers, r.AwaitedSignals, r.Undoable = firstListed(r.Timers), firstListed(r.AwaitedSignals), firstListed(r.Undoable)
 }

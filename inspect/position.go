@@ -111,6 +111,10 @@ func (s situation) job(t *machine.Token, st *stand) string {
 	switch {
 	case t.Parked:
 		st.Parked, st.urgency, st.advice = true, stuck, "It stays parked until somebody acts. Once the cause is fixed, retry it."
+		if t.Unresolved || t.Disputed || t.Misfit || t.Phase == machine.Recalling {
+			st.advice = "It stays parked until somebody decides." // the error gives the choices
+			return because(subject+" cannot go on", t.Error)
+		}
 		if t.Failures == 0 || t.Losses >= machine.MaxLosses {
 			return because(subject+" cannot go on", t.Error)
 		}

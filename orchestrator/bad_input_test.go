@@ -143,8 +143,6 @@ func TestStoredJSONThatNoLongerFitsParksUntilItIsMended(t *testing.T) {
 	check(t, p.Retry(t.Context(), "k"))
 	faultEqual(t, "N", reach(t, p, "k", orchestrator.StatusWaiting).Payload.N, 8)
 
-	check(t, p.Signal(t.Context(), "k", steps.NewSignal[string]("go").With("", "not a number")))
-	faultMentions(t, reach(t, p, "k", orchestrator.StatusFailed).LastError, "body of signal go", "does not fit")
 }
 
 func TestBadSettingsAreAllNamed(t *testing.T) {

@@ -42,7 +42,7 @@ func TestSuccessorsWaitForANewSignalIgnoresThoseHandedOver(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
 	next := register(r, steps.Define("next", steps.Wait("confirmed", steps.OnNew(repairGo, func(o *order, note string) { o.Note = note }))))
-	p := define(r, steps.HandOver("go on", steps.Named[order]("next"), func(o *order) order { return *o }))
+	p := define(r, steps.Call("ask", nothing[order]), steps.HandOver("go on", steps.Named[order]("next"), func(o *order) order { return *o }))
 	must(p.Start(t.Context(), "k", order{}))
 	check(t, p.Signal(t.Context(), "k", repairGo.With("1", "old")))
 	must(p.Drive(t.Context(), "k"))

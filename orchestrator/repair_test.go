@@ -191,7 +191,7 @@ func TestRepairOfWaits(t *testing.T) {
 		"skip":   {[]repair{{Action: "skip"}}, "ship OK"},
 		"signal": {[]repair{{Action: "signal", Signal: "go", Body: json.RawMessage(`"hi"`)}}, "wait SIGNAL, ship OK"},
 		"body that does not fit": {
-			[]repair{{Action: "signal", Signal: "go", Body: json.RawMessage(`7`)}, {Action: "skip"}}, "wait SIGNAL, ship OK",
+			[]repair{{Action: "signal", Signal: "go", Body: json.RawMessage(`7`)}, {Action: "skip"}}, "ship OK",
 		},
 		"timers": {[]repair{{Action: "fire-timer", Timer: "reminder"}, {Action: "fire-timer"}}, "remind OK, give up OK, ship OK"},
 		"paused": {[]repair{{Action: "pause"}, {Action: "skip"}, {Action: "resume"}}, "ship OK"},

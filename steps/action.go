@@ -28,13 +28,13 @@ type work struct {
 
 func callWork[P any](f func(context.Context, *P) error) *work {
 	return &work{graph.Call, f != nil, func(ctx context.Context, in handler.Input) (handler.Output, error) {
-		return handler.Mutate(in.Payload, func(p *P) error { return f(ctx, p) })
+		return handler.Mutate(in, func(p *P) error { return f(ctx, p) })
 	}}
 }
 
 func txWork[P any](f func(context.Context, *sqlx.Tx, *P) error) *work {
 	return &work{graph.Tx, f != nil, func(ctx context.Context, in handler.Input) (handler.Output, error) {
-		return handler.Mutate(in.Payload, func(p *P) error { return f(ctx, in.Tx, p) })
+		return handler.Mutate(in, func(p *P) error { return f(ctx, in.Tx, p) })
 	}}
 }
 
@@ -87,7 +87,8 @@ func (a Action[P]) Timeout(d time.Duration) Action[P] {
 }
 
 // UndoWhenExhausted rejects with the code "exhausted" when the last attempt
-// fails. Without it the instance parks, and nothing is undone.
+// fails. Without it the instance parks, and nothing is undone. A point of no
+// return that may have happened parks all the same.
 func (a Action[P]) UndoWhenExhausted() Action[P] {
 	a.node.RejectWhenExhausted = true
 	return a
@@ -95,6 +96,9 @@ func (a Action[P]) UndoWhenExhausted() Action[P] {
 
 // PointOfNoReturn makes everything done so far final once this step succeeds.
 // A later rejection or cancel undoes only what came after.
+//
+// A stop lets a running Call of this kind finish. If its outcome stays unknown,
+// the instance parks and nothing is undone, unless the step has an Undo of its own.
 func (a Action[P]) PointOfNoReturn() Action[P] {
 	a.node.NoReturn = true
 	return a

@@ -31,6 +31,7 @@ type ChildStep[P any] struct {
 	callee        handler.Source
 	limit         int
 	tolerate      bool
+	pastNoReturn  bool
 	listed        bool
 	list, collect handler.Func
 	triggers      triggers[P]
@@ -41,7 +42,8 @@ type ChildStep[P any] struct {
 // with the same code; if somebody cancels it, with the code "cancelled".
 //
 // Cancel and undo reach the child, even after it has finished, until the root
-// instance ends. Registering the parent registers the child's definition too.
+// instance ends. If it has passed a point of no return, the parent parks before it
+// undoes its own earlier work. Registering the parent registers the child's definition too.
 func Child[P, C any](name string, child Definition[C], input func(p *P) C, output func(p *P, result C)) ChildStep[P] {
 	var list func(*P) []C
 	var collect func(*P, Ended[C])
@@ -68,7 +70,7 @@ func Each[P, C any](name string, child Definition[C], limit int, list func(p *P)
 	s := ChildStep[P]{name: name, callee: sealed.Open(child), limit: limit, listed: list != nil, list: lister(list)}
 	if collect != nil {
 		s.collect = func(_ context.Context, in handler.Input) (handler.Output, error) {
-			return handler.Mutate(in.Payload, func(p *P) error {
+			return handler.Mutate(in, func(p *P) error {
 				for ended, err := range in.Children {
 					if err != nil {
 						return err
@@ -105,6 +107,13 @@ func (s ChildStep[P]) TolerateFailures() ChildStep[P] {
 	return s
 }
 
+// UndoPastNoReturn says that the undos of earlier steps cope with a child that
+// has passed a point of no return, so that they run without a person's word.
+func (s ChildStep[P]) UndoPastNoReturn() ChildStep[P] {
+	s.pastNoReturn = true
+	return s
+}
+
 // OnReject runs then, and goes on, if this step rejects. Its other children are undone first.
 func (s ChildStep[P]) OnReject(then ...Step[P]) ChildStep[P] {
 	s.triggers = s.triggers.with(catch("", then))
@@ -126,7 +135,7 @@ func (s ChildStep[P]) add(c *compiler[P], in ways, kind graph.Kind) *graph.Node 
 	return c.add(in, &graph.Node{
 		ID: s.name, Kind: kind,
 		Handler:  c.bind(s.name, graph.Ref{Role: graph.RoleItems, Name: s.name}, s.listed, s.list),
-		Children: &graph.Children{Process: s.callee.Process, Limit: s.limit, Tolerate: s.tolerate},
+		Children: &graph.Children{Process: s.callee.Process, Limit: s.limit, Tolerate: s.tolerate, UndoPastNoReturn: s.pastNoReturn},
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
+	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/sealed"
 )
 
@@ -85,5 +86,5 @@ func (d Definition[P]) build() (*handler.Program, error) {
 	if err := g.Seal(c.faults...); err != nil {
 		return nil, err
 	}
-	return &handler.Program{Graph: g, Funcs: c.funcs, Callees: c.callees}, nil
+	return &handler.Program{Graph: g, Funcs: c.funcs, Callees: c.callees, Unstored: payload.Unstored[P](), Distinguishes: payload.Distinguishes[P]}, nil
 }

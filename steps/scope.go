@@ -62,15 +62,16 @@ type ParallelStep[P any] struct {
 
 // Parallel runs its branches at the same time, and goes on when all have
 // finished. Use [Seq] for a branch of several steps. A rejection in one branch
-// stops the others. Branches that change different fields of the payload keep
-// them all; on the same field, the later commit wins.
+// stops the others. Branches keep each other's writes: lists merge by element,
+// and a step that changed the same number as another runs again. On any other
+// field that both wrote, the later commit wins.
 func Parallel[P any](name string, branches ...Step[P]) ParallelStep[P] {
 	return ParallelStep[P]{name: name, branches: branches}
 }
 
 // Need goes on as soon as n branches have finished; the rest are stopped and
 // undone first. A branch that rejects is undone and drops out, until too few
-// are left and its rejection becomes the whole step's.
+// can still finish and its rejection becomes the whole step's.
 func (s ParallelStep[P]) Need(n int) ParallelStep[P] {
 	s.need = &n
 	return s

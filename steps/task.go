@@ -53,7 +53,7 @@ func Task[P, R any](name string, apply func(p *P, answer Answer[R]) error) TaskS
 		}
 		origin := handler.OriginFrom(ctx)
 		var verdict error
-		out, err := handler.Mutate(in.Payload, func(p *P) error {
+		out, err := handler.Mutate(in, func(p *P) error {
 			verdict = apply(p, Answer[R]{Result: *result, By: origin.By, At: origin.At})
 			return nil
 		})

@@ -14,17 +14,18 @@ type Case[P any] struct{ trigger trigger[P] }
 
 // On fires when the signal comes, or at once if one is already stored. apply,
 // which may be nil, copies its body into the payload; the steps in then follow.
+// A wait sets aside a signal whose body does not fit T, and goes on waiting.
 func On[P, T any](signal Signal[T], apply func(p *P, body T), then ...Step[P]) Case[P] {
 	t := trigger[P]{Trigger: graph.Trigger{Name: signal.name, On: graph.OnSignal, Signal: signal.name, Undo: true}, then: then}
 	if apply != nil {
 		t.bind = func(c *compiler[P], node string, t *graph.Trigger) {
 			t.Apply = c.bind(node, graph.Ref{Role: graph.RoleApply, Name: node + ": " + t.Name}, true,
 				func(_ context.Context, in handler.Input) (handler.Output, error) {
-					body, err := handler.Decode[T]("body of signal "+signal.name, in.Body)
+					body, err := handler.DecodeBody[T](in.Body)
 					if err != nil {
 						return handler.Output{}, err
 					}
-					return handler.Mutate(in.Payload, func(p *P) error { apply(p, *body); return nil })
+					return handler.Mutate(in, func(p *P) error { apply(p, *body); return nil })
 				})
 		}
 	}

@@ -49,9 +49,10 @@ func TestFormComesFromTheResultType(t *testing.T) {
 			t.Errorf("%s: %v", result, err)
 		}
 	}
-	for _, bad := range []string{`[]`, `{`, `{"note":"\u0000"}`, `{"months":1e999999999}`} {
+	for _, bad := range []string{`[]`, `{`, `{"note":"\u0000"}`} {
 		r.is(ana.Complete(r.ctx, id, json.RawMessage(bad)), orchestrator.ErrInvalid)
 	}
+	r.is(ana.Complete(r.ctx, id, json.RawMessage(`{"months":1e999999999}`)), orchestrator.ErrTooLarge)
 	r.is(ana.Complete(r.ctx, id, terms{Note: strings.Repeat("x", 2<<20)}), orchestrator.ErrTooLarge)
 	r.ok(ana.Complete(r.ctx, id, json.RawMessage(`{"verdict":"grant","months":12.0,"from":null}`)))
 	r.reach("k", "DONE", "grant/12")

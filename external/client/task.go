@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/camunda"
+	"github.com/steptable/steptable/internal/payload"
 )
 
 // handler returns the variables that it changed.
@@ -28,29 +29,29 @@ func typed[V any](handle func(context.Context, Task, *V) error) handler {
 		if err != nil {
 			return nil, err
 		}
-		value, err := convert[V](fields)
+		fetched, err := json.Marshal(fields)
 		if err != nil {
+			return nil, err
+		}
+		value := new(V)
+		if err := json.Unmarshal(fetched, value); err != nil {
 			return nil, fmt.Errorf("the variables do not fit the handler's type: %w", err)
 		}
-		before, err := convert[camunda.Fields](value)
+		tracker, err := payload.Track(fetched, value)
 		if err != nil {
-			return nil, fmt.Errorf("the handler's type must be a struct or a map: %w", err)
+			return nil, fmt.Errorf("the handler's type cannot be encoded: %w", err)
 		}
-		verdict := handle(ctx, task, &value)
-		after, err := convert[camunda.Fields](value)
+		verdict := handle(ctx, task, value)
+		var before, after camunda.Fields
+		patch, err := tracker.Changes()
+		if err == nil {
+			err = errors.Join(json.Unmarshal(fetched, &before), json.Unmarshal(patch.Apply(fetched), &after))
+		}
 		if err != nil {
 			return nil, fmt.Errorf("the variables cannot be sent: %w", err)
 		}
 		return camunda.Typed(changes(before, after)), verdict
 	}
-}
-
-func convert[To, From any](from From) (to To, err error) {
-	encoded, err := json.Marshal(from)
-	if err == nil {
-		err = json.Unmarshal(encoded, &to)
-	}
-	return to, err
 }
 
 // changes leaves out what is as it was, so that other branches' writes survive.

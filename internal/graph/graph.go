@@ -3,6 +3,7 @@
 //
 // Its JSON is a stored format and the input of the fingerprint: never rename a
 // tag, and give every new field omitempty with a zero value that means "as before".
+// Name it in lowestFormat too, so that older releases leave such graphs alone.
 package graph
 
 import (
@@ -11,11 +12,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 )
 
 // Format is the newest graph format that this release understands.
-const Format = 1
+const Format = 2
 
 // ErrNewerFormat marks stored data written by a later release.
 var ErrNewerFormat = errors.New("written by a newer release of steptable; upgrade this binary")
@@ -35,19 +38,29 @@ type Graph struct {
 	// Drawing is the layout of the file that the graph came from, if any.
 	Drawing *Drawing `json:"drawing,omitempty"`
 
-	byID     map[string]*Node
-	incoming map[string][]string
+	byID      map[string]*Node
+	incoming  map[string][]string
+	finishing func() map[string]bool
 }
 
 // Seal checks a newly built graph and makes it ready for use. Its error is a
 // *Faults that names everything wrong, together with the builder's own findings.
 func (g *Graph) Seal(found ...Fault) error {
-	g.Format = Format
+	g.Format = g.lowestFormat()
 	g.index()
 	if faults := append(found, g.validate()...); len(faults) > 0 {
 		return &Faults{Process: g.Process, List: faults}
 	}
 	return nil
+}
+
+// lowestFormat is the oldest format that can express g. The format is part of
+// the fingerprint, so an unchanged definition keeps its version.
+func (g *Graph) lowestFormat() int {
+	if slices.ContainsFunc(g.Nodes, func(n *Node) bool { return n.Children != nil && n.Children.UndoPastNoReturn }) {
+		return 2
+	}
+	return 1
 }
 
 // Decode reads a stored graph. It does not validate: what an earlier release
@@ -76,7 +89,7 @@ func (g *Graph) Encode() (data []byte, fingerprint string, err error) {
 
 func (g *Graph) index() {
 	g.byID = make(map[string]*Node, len(g.Nodes))
-	g.incoming = make(map[string][]string)
+	g.incoming, g.finishing = make(map[string][]string), sync.OnceValue(g.findFinishing)
 	for _, n := range g.Nodes {
 		g.byID[n.ID] = n
 		for _, to := range n.Successors() {

@@ -148,6 +148,8 @@ type Children struct {
 	Collect Ref `json:"collect,omitzero"`
 	// Until, if set, is asked after each child ends whether to cancel the rest.
 	Until Ref `json:"until,omitzero"`
+	// UndoPastNoReturn undoes earlier work even if a child has passed a point of no return.
+	UndoPastNoReturn bool `json:"undoPastNoReturn,omitempty"`
 }
 
 // Role is the part that a piece of user code plays.

@@ -31,6 +31,8 @@ type Input struct {
 	Children iter.Seq2[Child, error]
 	// Progress is set for a Children.Until condition.
 	Progress Progress
+	// Dropped, if set, is told of an unexported field that the code has set.
+	Dropped func(field string)
 }
 
 // Child is an ended child instance.
@@ -70,6 +72,10 @@ type Program struct {
 	Funcs map[graph.Ref]Func
 	// Callees are the child definitions that were given in full.
 	Callees []Source
+	// Unstored names the payload's unexported fields.
+	Unstored []string
+	// Distinguishes reports whether the payload's type keeps apart two keys that differ only in case.
+	Distinguishes func(a, b string) bool
 }
 
 // Source compiles a definition.
@@ -96,24 +102,27 @@ func Decode[T any](what string, data json.RawMessage) (*T, error) {
 	return value, nil
 }
 
-// Mutate runs change on the decoded payload and returns what it changed. The
-// comparison is with the value as this binary encodes it, so fields that P
-// lacks are left alone.
-func Mutate[P any](stored json.RawMessage, change func(*P) error) (Output, error) {
-	value, err := Decode[P]("payload", stored)
+// Mutate runs change on the decoded payload and returns what it changed.
+func Mutate[P any](in Input, change func(*P) error) (Output, error) {
+	value, err := Decode[P]("payload", in.Payload)
 	if err != nil {
 		return Output{}, err
 	}
-	before, err := json.Marshal(value)
+	tracker, err := payload.Track(in.Payload, value)
 	if err != nil {
 		return Output{}, &Unfit{What: "payload", Type: typeName(value), Err: err}
 	}
 	if err := change(value); err != nil {
 		return Output{}, err
 	}
-	after, err := payload.Encode(value)
+	if in.Dropped != nil {
+		if field := payload.Dropped(value); field != "" {
+			in.Dropped(field)
+		}
+	}
+	patch, err := tracker.Changes()
 	if err != nil {
 		return Output{}, Unstorable(err)
 	}
-	return Output{Patch: payload.Diff(before, after).Respell(stored, before)}, nil
+	return Output{Patch: patch}, nil
 }

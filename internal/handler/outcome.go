@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -39,13 +40,31 @@ func (u *Unfit) Error() string {
 }
 func (u *Unfit) Unwrap() error { return u.Err }
 
+// BadBody says that a signal's body does not fit its Go type, so no user code ran.
+type BadBody struct {
+	Type string
+	Err  error
+}
+
+func (b *BadBody) Error() string { return fmt.Sprintf("its body does not fit %s: %v", b.Type, b.Err) }
+
+// DecodeBody reads a signal's body into a T.
+func DecodeBody[T any](data json.RawMessage) (*T, error) {
+	value := new(T)
+	if err := json.Unmarshal(data, value); err != nil {
+		return nil, &BadBody{Type: typeName(value), Err: err}
+	}
+	return value, nil
+}
+
 // ErrCrash makes the worker drop the instance as if its process had died. The
 // test kit returns it.
 var ErrCrash = errors.New("simulated crash")
 
 // Unstorable parks a step whose result cannot be stored.
-func Unstorable(err error) error {
-	return &Parking{Err: fmt.Errorf("the step's result cannot be stored: %w", err)}
-}
+func Unstorable(err error) error { return &Parking{Err: fmt.Errorf("%w: %w", ErrUnstorable, err)} }
+
+// ErrUnstorable marks the error of code that itself succeeded.
+var ErrUnstorable = errors.New("the step's result cannot be stored")
 
 func typeName[T any](*T) string { return reflect.TypeFor[T]().String() }

@@ -24,6 +24,8 @@ type Brood struct {
 	Parked  int `json:"parked,omitempty"`
 	// Undoable says that some finished child has work to take back.
 	Undoable bool `json:"undoable,omitempty"`
+	// Irreversible says that some child has passed a point of no return.
+	Irreversible bool `json:"irreversible,omitempty"`
 	// Stopping says that the live children have been told to stop.
 	Stopping bool `json:"stopping,omitempty"`
 	// Unchecked are the ended items that Children.Until has yet to be asked about.
@@ -46,8 +48,9 @@ const (
 	StoreItems FamilyAction = iota
 	// StartChildren starts the items from From up to, but not including, To.
 	StartChildren
-	// CancelChildren and TerminateChildren stop the live children and drop the unstarted items.
+	// These three stop the live children and drop the unstarted items.
 	CancelChildren
+	DismissChildren
 	TerminateChildren
 	// UndoLastChild reopens the last finished child that has work to take back,
 	// or answers with ChildNews{None: true}.
@@ -64,8 +67,46 @@ type FamilyOrder struct {
 	Version  int
 	Items    []json.RawMessage
 	From, To int
-	// Streak carries the count of steps without a wait to a successor.
-	Streak int
+	// Inheritance is what the children, or the successor, begin with.
+	Inheritance Inheritance
+}
+
+// Inheritance is what a new instance takes over from the one that starts it.
+type Inheritance struct {
+	cursor
+	depth, streak int
+	irreversible  bool
+	mail          []Signal
+	// Backlog is set if the successor takes over more signals than its state holds.
+	Backlog *Backlog
+}
+
+// State returns the state of an instance that enters node. A root, which inherits nothing, does so at the given time.
+func (in Inheritance) State(node string, at Time) State {
+	s := New(node, cmp.Or(in.clock, at))
+	s.Tokens[0].Since, s.Continued = cmp.Or(in.base, at), in.streak > 0
+	s.Depth, s.Rested, s.Irreversible, s.Mail, s.Backlog = in.depth, -in.streak, in.irreversible, in.mail, in.Backlog
+	return s
+}
+
+// handOver finishes the instance and orders its successor.
+func (m *machine) handOver(t *Token, r Result) {
+	process := m.node(t).Children.Process
+	in := Inheritance{cursor: m.cursor, depth: m.Depth, streak: m.Runs - m.Rested, irreversible: m.Depth > 0 && (m.Irreversible || m.hasUndo(0))}
+	// Without a backlog there are few signals, and they are simply delivered again.
+	if m.trimMail(); m.Backlog != nil && len(m.Mail)+len(m.Backlog.Names) > 0 {
+		in.Backlog, m.Backlog = m.Backlog, nil
+		for _, s := range m.Mail {
+			s.Run, s.TakenBy = 0, 0
+			in.mail = append(in.mail, s)
+		}
+	}
+	m.order(FamilyOrder{Action: StartSuccessor, Process: process, Version: r.Callee, Items: r.Items, Inheritance: in})
+	m.log(t, Entry{Outcome: LogOK, Duration: r.Duration})
+	m.remove(t)
+	m.Undo = nil
+	m.finish(End{Status: StatusDone, Reason: fmt.Sprintf("handed over to %q", process)})
+	m.effects.Ending = nil // the successor takes over the duty to report
 }
 
 func (m *machine) order(o FamilyOrder) { m.effects.Family = append(m.effects.Family, o) }
@@ -73,11 +114,7 @@ func (m *machine) order(o FamilyOrder) { m.effects.Family = append(m.effects.Fam
 func (m *machine) listed(t *Token, r Result) {
 	n := m.node(t)
 	if n.Kind == graph.HandOver {
-		m.order(FamilyOrder{Action: StartSuccessor, Process: n.Children.Process, Version: r.Callee, Items: r.Items, Streak: m.Runs - m.Rested})
-		m.log(t, Entry{Outcome: LogOK, Duration: r.Duration})
-		m.remove(t)
-		m.Undo = nil
-		m.finish(End{Status: StatusDone, Reason: fmt.Sprintf("handed over to %q", n.Children.Process)})
+		m.handOver(t, r)
 		return
 	}
 	t.Phase, t.Job = Spawning, Job{Try: t.Try}
@@ -96,7 +133,13 @@ func (m *machine) advanceBrood(t *Token) bool {
 	}
 	running := b.Started - b.Ended - max(b.Parked, 0)
 	if more := min(children.Limit-running, b.Total-b.Started); more > 0 && !b.Stopping {
-		m.order(FamilyOrder{Action: StartChildren, Run: t.Run, Process: children.Process, Version: b.Version, From: b.Started, To: b.Started + more})
+		in := Inheritance{cursor: m.cursor, depth: m.Depth + 1}
+		if last := len(m.effects.Family) - 1; last >= 0 && m.effects.Family[last].Action == StartChildren && m.effects.Family[last].Run == t.Run {
+			// One statement starts them all, at the time of the last.
+			m.effects.Family[last].To, m.effects.Family[last].Inheritance = b.Started+more, in
+		} else {
+			m.order(FamilyOrder{Action: StartChildren, Run: t.Run, Process: children.Process, Version: b.Version, From: b.Started, To: b.Started + more, Inheritance: in})
+		}
 		b.Started += more
 		return true
 	}
@@ -130,10 +173,19 @@ func (m *machine) stopChildren(t *Token, hard bool) bool {
 	if hard {
 		m.order(FamilyOrder{Action: TerminateChildren, Run: t.Run})
 	} else if !b.Stopping && b.Ended < b.Total {
-		m.order(FamilyOrder{Action: CancelChildren, Run: t.Run})
+		m.orderStop(t)
 	}
 	b.Stopping, b.Unchecked = true, nil
 	return hard || b.Ended >= b.Started
+}
+
+// orderStop cancels t's children, or dismisses them if the instance is ending without undo.
+func (m *machine) orderStop(t *Token) {
+	action := CancelChildren
+	if m.Stop != nil && t.Stop == nil && m.stopAround(t) == m.Stop && !m.Stop.Undo {
+		action = DismissChildren
+	}
+	m.order(FamilyOrder{Action: action, Run: t.Run})
 }
 
 // ChildNews is what a child tells its parent. It travels through the inbox as JSON.
@@ -144,13 +196,18 @@ type ChildNews struct {
 	Parked   int  `json:"parked,omitempty"`
 	End      *End `json:"end,omitempty"`
 	Undoable bool `json:"undoable,omitempty"`
+	// Irreversible says that it has passed a point of no return.
+	Irreversible bool `json:"irreversible,omitempty"`
+	// At is the end's place on the timeline, and After what timers count from.
+	At    Time `json:"at,omitempty"`
+	After Time `json:"after,omitempty"`
 	// None answers UndoLastChild when no child is left to undo.
 	None bool `json:"none,omitempty"`
 }
 
 func (news ChildNews) apply(m *machine) error {
 	for _, t := range m.Tokens {
-		if t.Phase == Recalling && t.Undoing.Run == news.Run {
+		if t.Phase == Recalling && t.ChildRun() == news.Run {
 			m.recalled(t, news)
 			return nil
 		}
@@ -159,12 +216,24 @@ func (news ChildNews) apply(m *machine) error {
 	if t == nil || t.Brood == nil {
 		return nil
 	}
-	b, children := t.Brood, m.node(t).Children
-	if b.Parked += news.Parked; news.End == nil {
-		return nil
+	if t.Brood.Parked += news.Parked; news.End != nil {
+		m.News = append(m.News, News{At: cmp.Or(news.At, m.now), Child: &news})
 	}
+	return nil
+}
+
+func (m *machine) childEnded(news ChildNews) {
+	t := m.Token(news.Run)
+	if t == nil || t.Brood == nil {
+		return
+	}
+	if news.After > m.reached {
+		t.After = max(t.After, news.After)
+	}
+	m.actFor(t, m.reached)
+	b, children := t.Brood, m.node(t).Children
 	b.Ended++
-	b.Undoable = b.Undoable || news.Undoable
+	b.Undoable, b.Irreversible = b.Undoable || news.Undoable, b.Irreversible || news.Irreversible
 	switch {
 	case b.Stopping:
 	case news.End.Status == StatusCompensated && !children.Tolerate:
@@ -174,7 +243,6 @@ func (news ChildNews) apply(m *machine) error {
 	case !children.Until.IsZero():
 		b.Unchecked = append(b.Unchecked, news.Item)
 	}
-	return nil
 }
 
 func (m *machine) childFailed(t *Token, code, reason string) {

@@ -21,7 +21,7 @@ type Cancel struct {
 }
 
 func (c Cancel) apply(m *machine) error {
-	if c.Reopen && m.End != nil && m.End.Status == StatusDone {
+	if c.Reopen && m.End != nil && (m.End.Status == StatusDone || len(m.Undo) > 0) {
 		m.End = nil
 	}
 	if m.End != nil || m.Stop != nil && (m.Stop.Undo || m.Stop.Hard) {
@@ -29,6 +29,18 @@ func (c Cancel) apply(m *machine) error {
 	}
 	m.logCommand(nil, LogCancel, c.By)
 	m.Stop = &Stop{Then: ThenEnd, Undo: true, Status: StatusCancelled, Reason: text.Clean(c.Reason)}
+	return nil
+}
+
+// Dismiss stops a child whose parent ends without undo. It undoes nothing, and
+// keeps its undo list in case the parent is cancelled after all.
+type Dismiss struct{ By }
+
+func (c Dismiss) apply(m *machine) error {
+	if m.End == nil && (m.Stop == nil || m.Stop.Then == ThenHandOver) {
+		m.logCommand(nil, LogTerminate, c.By)
+		m.Stop = &Stop{Then: ThenEnd, Status: StatusCancelled, Reason: text.Clean("terminated without undo: " + c.Reason)}
+	}
 	return nil
 }
 
@@ -80,7 +92,7 @@ func (c Retry) apply(m *machine) error {
 			continue
 		}
 		if t.Parked {
-			t.Parked, t.Forgiven, t.Losses, t.Prodded = false, t.Failures, 0, 0
+			t.Parked, t.Forgiven, t.Losses, t.Prodded, t.Conflicts, t.Misfit = false, t.Failures, 0, 0, 0, false
 			m.Rested = m.Runs
 		}
 		t.Due, retried = m.now, true

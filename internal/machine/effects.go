@@ -13,15 +13,25 @@ type Effects struct {
 	Log []Entry
 	// Consumed are the inbox rows of the signals that were used.
 	Consumed []int64
+	// Misfits are those whose body did not fit. A corrected signal may have the same message id.
+	Misfits []int64
 	// Family is what to do about children, in order.
 	Family []FamilyOrder
 	// Offers is what to do about tasks and external work, in order.
 	Offers []OfferOrder
+	// Ending is set when the instance finishes, and is the news for its parent.
+	Ending *ChildNews
+	// Mailbox, if set, holds signals that now belong to this instance, which has finished.
+	Mailbox string
+
+	// These say that the result is void: apply the events again, after
+	// Unconsumed or ChildPositions.
+	NeedsBacklog, NeedsChildren bool
 }
 
 // ReachesOtherTables reports whether there is more to store than the instance and its log.
 func (e *Effects) ReachesOtherTables() bool {
-	return len(e.Consumed)+len(e.Family)+len(e.Offers) > 0
+	return len(e.Consumed)+len(e.Misfits)+len(e.Family)+len(e.Offers) > 0 || e.Mailbox != ""
 }
 
 // Entry is one row of the step log.

@@ -11,7 +11,7 @@ import (
 // Limits that park a runaway instance; docs/guarantees.md states them.
 const (
 	MaxRunsWithoutRest = 100_000
-	MaxTokens          = 1000
+	MaxBranches        = 1000
 	MaxUndo            = 1000
 	MaxDepth           = 32
 	maxEnteredAtOnce   = 20_000
@@ -20,11 +20,13 @@ const (
 // place makes a token that is about to enter node.
 func (m *machine) place(node string, parent int, via string) *Token {
 	m.Runs++
-	t := &Token{Run: m.Runs, Node: node, Parent: parent, Phase: Arriving, Since: m.now, Job: Job{Due: m.now}}
+	t := &Token{Run: m.Runs, Node: node, Parent: parent, Phase: Arriving, Since: m.base, Job: Job{Due: m.clock}}
 	if kind := m.graph.Node(node).Kind; kind == graph.Join || kind == graph.Merge {
 		t.Via = via
 	}
-	m.Tokens = append(m.Tokens, t)
+	if m.Tokens = append(m.Tokens, t); m.inside != nil {
+		m.inside[parent]++
+	}
 	return t
 }
 
@@ -32,6 +34,13 @@ func (m *machine) place(node string, parent int, via string) *Token {
 // signal that it had taken but not used is free again.
 func (m *machine) remove(t *Token) {
 	m.Tokens = slices.DeleteFunc(m.Tokens, func(other *Token) bool { return other == t })
+	if m.inside != nil {
+		m.inside[t.Parent]--
+	}
+	m.base = min(max(m.base, t.After), m.now)
+	if scope := m.Token(t.Parent); scope != nil && m.base > m.clock {
+		scope.After = max(scope.After, m.base)
+	}
 	m.passUndo(t.Run, t.Parent)
 	for i := range m.Mail {
 		if m.Mail[i].TakenBy == t.Run {
@@ -63,7 +72,10 @@ func (m *machine) enter(t *Token) {
 		m.park(t, Entry{Detail: limit})
 		return
 	}
-	t.Since, t.Due = m.now, 0
+	// Work cannot be done in the past, so the timers around it count from now.
+	if t.Since, t.Due = m.base, 0; m.base < m.now && m.graph.BeginsWithWork(n) {
+		t.Since = m.now
+	}
 	if slices.ContainsFunc(n.Triggers, func(trigger graph.Trigger) bool { return trigger.On == graph.OnDate }) {
 		m.startJob(t, Dating)
 		return
@@ -75,14 +87,28 @@ func (m *machine) exceededLimit(n *graph.Node) string {
 	switch {
 	case m.Runs-m.Rested > MaxRunsWithoutRest || m.entered > maxEnteredAtOnce:
 		return fmt.Sprintf("runaway loop: %d steps in a row without a wait; check the loop's condition, or retry to allow as many again", m.Runs-m.Rested-1)
-	case len(m.Tokens) > MaxTokens:
-		return fmt.Sprintf("more than %d branches are open at once; run wide work as children", MaxTokens)
+	case m.branches() > MaxBranches:
+		return fmt.Sprintf("more than %d branches are open at once; run wide work as children", MaxBranches)
 	case len(m.Undo) >= MaxUndo && (n.Undo != "" || n.Kind == graph.Spawn) && !n.NoReturn:
 		return fmt.Sprintf("%d finished steps are waiting for a possible undo, which is the limit; put a point of no return in the loop, or run its passes as children", MaxUndo)
 	case m.Depth >= MaxDepth && n.Kind == graph.Spawn:
 		return fmt.Sprintf("runaway recursion: children are nested %d deep, which is the limit; check what ends the recursion", MaxDepth)
 	}
 	return ""
+}
+
+// branches counts the tokens that do not merely hold others, if they may be too many.
+func (s *State) branches() int {
+	if len(s.Tokens) < MaxBranches {
+		return len(s.Tokens)
+	}
+	n := 0
+	for _, t := range s.Tokens {
+		if t.Phase != Enclosing {
+			n++
+		}
+	}
+	return n
 }
 
 // begin starts the node's own work, once the dates of its triggers are known.
@@ -156,13 +182,15 @@ func (m *machine) complete(t *Token, entry Entry) {
 	}
 	entry.Outcome = LogOK
 	m.log(t, entry)
-	if n.Undo != "" || t.Brood != nil && t.Brood.Undoable {
+	if t.Brood != nil {
+		m.recordChildren(t)
+	} else if n.Undo != "" {
 		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run})
 	}
 	if n.NoReturn {
-		m.Undo = nil
+		m.passNoReturn(t)
 	}
-	if t.Stop != nil {
+	if t.Unresolved, t.Conflicts = false, 0; t.Stop != nil {
 		t.Phase, t.Brood, t.Offer = Drained, nil, nil
 		return
 	}
@@ -170,10 +198,7 @@ func (m *machine) complete(t *Token, entry Entry) {
 }
 
 func (m *machine) advanceScope(t *Token) bool {
-	if need := m.node(t).Need; need > 0 && t.Won >= need && m.encloses(t.Run) {
-		// The winners' work stands. What the others did is taken back.
-		m.passUndo(t.Run, t.Parent)
-		t.Stop = &Stop{Then: ThenOnward, Undo: true, Reason: "enough other branches finished first"}
+	if m.node(t).Need > 0 && m.advanceRace(t) {
 		return true
 	}
 	if m.encloses(t.Run) {
@@ -192,21 +217,19 @@ func (m *machine) leaveScope(t *Token) {
 	}
 	m.logPassed(t)
 	if m.node(t).NoReturn {
-		m.Undo = nil
+		m.passNoReturn(t)
 	}
 	m.leave(t)
 }
 
-// race returns t's parent if that needs only some of its branches.
-func (m *machine) race(t *Token) *Token {
-	if parent := m.Token(t.Parent); parent != nil && m.node(parent).Need > 0 {
-		return parent
+func (m *machine) encloses(run int) bool {
+	if m.inside == nil {
+		m.inside = map[int]int{}
+		for _, t := range m.Tokens {
+			m.inside[t.Parent]++
+		}
 	}
-	return nil
-}
-
-func (s *State) encloses(run int) bool {
-	return slices.ContainsFunc(s.Tokens, func(t *Token) bool { return t.Parent == run })
+	return m.inside[run] > 0
 }
 
 // advanceRoot finishes the instance once it has no tokens and nothing to undo.
@@ -215,6 +238,9 @@ func (m *machine) advanceRoot() bool {
 		return false
 	}
 	switch stop := m.Stop; {
+	case m.postponed && (stop == nil || stop.Status == StatusDone):
+		m.Recheck = m.now.Add(postponeFor)
+		return false
 	case stop == nil:
 		m.finish(End{Status: StatusDone})
 	case stop.Undo && m.hasUndo(0):
@@ -229,11 +255,16 @@ func (m *machine) advanceRoot() bool {
 }
 
 func (m *machine) finish(end End) {
-	m.End, m.Stop, m.Mail, m.Paused = &end, nil, nil, false
-	// A finished child keeps its list: its parent may still take it back.
-	if m.Depth == 0 || end.Status != StatusDone {
+	// A child that has undone nothing keeps its list: its parent may still take it back.
+	if m.Depth == 0 || m.Stop != nil && (m.Stop.Undo || m.Stop.Hard) || !m.hasUndo(0) {
 		m.Undo = nil
 	}
+	if m.Backlog != nil {
+		m.effects.Mailbox = m.Backlog.Mailbox
+	}
+	m.End, m.Stop, m.Paused = &end, nil, false
+	m.Mail, m.Backlog, m.News, m.Recheck = nil, nil, nil, 0
+	m.effects.Ending = &ChildNews{End: &end, Undoable: len(m.Undo) > 0, Irreversible: m.Irreversible, At: m.clock, After: m.base}
 	detail := string(end.Status)
 	if end.Reason != "" {
 		detail += ": " + end.Reason

@@ -70,6 +70,9 @@ func (m *machine) advanceJoin(t *Token) bool {
 	if len(missing) > 0 && (m.node(t).Kind == graph.Join || m.canStillArrive(others, t.Node, missing)) {
 		return false
 	}
+	for _, other := range arrived {
+		m.base = max(m.base, other.Since)
+	}
 	for _, other := range arrived[1:] {
 		m.remove(other)
 	}

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -39,6 +40,16 @@ const (
 	Unrun
 	// Held is Unrun because of a limit.
 	Held
+	// Unstorable parks code that succeeded, but whose result cannot be stored.
+	Unstorable
+	// Conflicted is a success that rested on a value which another writer has changed.
+	Conflicted
+	// Outdated is Conflicted for the answer of an outside worker, who must be asked again.
+	Outdated
+	// Disputed parks an undo whose change to a number has several meanings.
+	Disputed
+	// Misfit is a signal whose body does not fit.
+	Misfit
 )
 
 // AttemptID names one attempt within an instance.
@@ -66,7 +77,9 @@ type Result struct {
 	Jitter float64
 
 	// What a success returns depends on the phase.
-	Patch   payload.Patch
+	Patch payload.Patch
+	// Base is the payload that Patch was made from.
+	Base    json.RawMessage
 	Holding []graph.Ref
 	Dates   map[string]Time
 	Items   []json.RawMessage
@@ -76,7 +89,7 @@ type Result struct {
 }
 
 func (m *machine) startJob(t *Token, phase Phase) {
-	t.Phase, t.Job = phase, Job{Due: m.now, Try: t.Try}
+	t.Phase, t.Job = phase, Job{Due: m.clock, Try: t.Try}
 }
 
 // Runnable reports whether t has a job that a worker may open when it is due.
@@ -85,10 +98,20 @@ func (s *State) Runnable(t *Token) bool {
 }
 
 func (m *machine) openDueJobs() {
+	turns, behind := m.turns(m.now), m.hasUnappliedEvent(m.graph, m.now)
 	for _, t := range m.Tokens {
-		if t.Due <= m.now && m.Runnable(t) {
-			t.Open, t.Held, t.Due = true, false, 0
-			t.Try++
+		if t.Due > m.now || !m.Runnable(t) || !turns.allow(t) {
+			continue
+		}
+		t.Open, t.Held, t.At, t.Due = true, false, cmp.Or(t.At, t.Due, m.now), 0
+		t.Try++
+		turns.opened(t)
+		switch {
+		case !t.takesTime():
+		case t.At < m.now && (behind || m.Depth > 0): // a child cannot see what its parent has waiting
+			t.Opened = m.now
+		case t.At <= t.Since && len(m.Tokens) == 1 && len(t.Timers) == 0:
+			t.At = 0 // nothing could overtake it
 		}
 	}
 }
@@ -97,8 +120,17 @@ func (m *machine) openDueJobs() {
 type Attempt struct {
 	AttemptID
 	Token *Token
-	// Cancelled says that its context should be cancelled. Its result still counts.
-	Cancelled bool
+}
+
+// Cancels reports whether the context of t's open attempt should be cancelled. Its result still counts.
+func (s *State) Cancels(g *graph.Graph, t *Token) bool {
+	return s.Stopping(t) && !s.owesResult(t) && !s.finishesDespiteStop(g, t)
+}
+
+// IsOpen reports whether the attempt has no result yet.
+func (s *State) IsOpen(id AttemptID) bool {
+	t := s.Token(id.Run)
+	return t != nil && t.Open && t.Try == id.Try
 }
 
 // OpenAttempts lists the attempts that have no result yet.
@@ -106,7 +138,7 @@ func (s *State) OpenAttempts() []Attempt {
 	var open []Attempt
 	for _, t := range s.Tokens {
 		if t.Open {
-			open = append(open, Attempt{AttemptID{t.Run, t.Try}, t, s.Stopping(t) && !s.owesResult(t)})
+			open = append(open, Attempt{AttemptID{t.Run, t.Try}, t})
 		}
 	}
 	return open
@@ -123,16 +155,27 @@ func (s *State) Suspect() bool {
 }
 
 func (r Result) apply(m *machine) error {
+	if !m.IsOpen(r.AttemptID) {
+		return nil
+	}
 	t := m.Token(r.Run)
-	if t == nil || !t.Open || t.Try != r.Try {
+	if m.actFor(t, cmp.Or(m.position(t, m.now, false), m.now)); t.takesTime() {
+		m.base = m.now
+	}
+	// Unless the outcome says when to try again, the job keeps its place on the timeline.
+	t.Open, t.Due, t.At, t.Opened = false, m.now, m.clock, 0
+	if m.postponed && r.Outcome == Succeeded && m.node(t).Kind == graph.HandOver {
+		r.Outcome, r.Delay = Unrun, postponeFor
+	}
+	switch r.Outcome {
+	case Held:
+		t.Due, t.At, t.Held = m.now.Add(r.Delay), 0, true
+		return nil
+	case Unrun:
+		t.Due = m.now.Add(r.Delay)
 		return nil
 	}
-	t.Open, t.Due = false, m.now
-	if r.Outcome == Unrun || r.Outcome == Held {
-		t.Due, t.Held = m.now.Add(r.Delay), r.Outcome == Held
-		return nil
-	}
-	t.Losses = 0
+	t.Losses, t.Succeeded = 0, r.Outcome == Conflicted && m.node(t).Kind == graph.Call || r.Outcome == Interrupted && t.Succeeded
 	r.Error = text.Clean(r.Error)
 	entry := Entry{Detail: r.Error, Attempt: t.Failures + 1, Duration: r.Duration}
 	switch r.Outcome {
@@ -148,9 +191,21 @@ func (r Result) apply(m *machine) error {
 			entry.Outcome = LogNotYet
 			m.log(t, entry)
 		}
-		t.Tried, t.Error, t.Due = true, "", m.now.Add(max(r.Delay, time.Millisecond))
+		t.Tried, t.Error, t.Due, t.At = true, "", m.now.Add(max(r.Delay, time.Millisecond)), 0
 		m.Rested = m.Runs
 	case Unfit:
+		m.park(t, entry)
+	case Misfit:
+		m.misfit(t, r.Error)
+	case Conflicted, Outdated:
+		m.conflicted(t, r, entry)
+	case Unstorable:
+		m.fail(t, r, entry)
+		if t.Phase == Acting && m.node(t).Kind == graph.Call {
+			m.tookEffect(t)
+		}
+	case Disputed:
+		t.Disputed = true
 		m.park(t, entry)
 	default:
 		m.fail(t, r, entry)
@@ -164,7 +219,11 @@ func (m *machine) succeed(t *Token, r Result, entry Entry) {
 		entry.Change = r.Patch.WithoutOld()
 	}
 	switch t.Phase {
-	case Acting, Collecting:
+	case Acting:
+		m.complete(t, entry)
+		return
+	case Collecting:
+		entry.Attempt, entry.Duration = 0, m.now.Sub(t.Since)
 		m.complete(t, entry)
 		return
 	case Accepting:
@@ -213,14 +272,14 @@ func (m *machine) fail(t *Token, r Result, entry Entry) {
 		return
 	}
 	t.Failures++
-	t.Error = r.Error
+	t.Error, t.At = r.Error, 0
 	n, failures := m.node(t), t.Failures-t.Forgiven
 	switch {
 	case r.Outcome == Failed && !n.Retry.Exhausted(failures):
 		t.Due = m.now.Add(n.Retry.Delay(failures, r.Jitter))
 		entry.Outcome = LogRetry
 		m.log(t, entry)
-	case r.Outcome == Failed && n.RejectWhenExhausted && t.Undoing == nil:
+	case r.Outcome == Failed && rejectsWhenExhausted(t, n):
 		entry.Outcome = LogRejected
 		m.log(t, entry)
 		m.reject(t, CodeExhausted, text.Clean(fmt.Sprintf("%q failed %d times: %s", n.Title(), t.Failures, r.Error)))
@@ -229,9 +288,14 @@ func (m *machine) fail(t *Token, r Result, entry Entry) {
 	}
 }
 
+// rejectsWhenExhausted is false for a point of no return, which one of its failed attempts may have passed.
+func rejectsWhenExhausted(t *Token, n *graph.Node) bool {
+	return n.RejectWhenExhausted && t.Undoing == nil && !isGuarded(n)
+}
+
 // park holds t until a person acts. The entry's Detail says why.
 func (m *machine) park(t *Token, entry Entry) {
-	t.Parked, t.Due, t.Error = true, 0, text.Clean(entry.Detail)
+	t.Parked, t.Due, t.At, t.Error = true, 0, 0, text.Clean(entry.Detail)
 	entry.Outcome = LogFailed
 	m.log(t, entry)
 }
@@ -244,6 +308,7 @@ func (LeaseLost) apply(m *machine) error {
 		if !t.Open {
 			continue
 		}
+		t.At, t.Opened = m.position(t, m.now, true), 0 // the time that it was lost for does not count
 		t.Open, t.Tried, t.Doubt, t.Due = false, true, true, m.now
 		t.Losses++
 		m.log(t, Entry{Outcome: LogLost, Attempt: t.Failures + 1, Detail: "the worker died, froze or lost the database during this attempt"})

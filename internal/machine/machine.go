@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/steptable/steptable/internal/graph"
 )
@@ -34,13 +35,15 @@ func Apply(g *graph.Graph, s State, now Time, events ...Event) (State, Effects, 
 	if err := s.Check(g); err != nil {
 		return s, Effects{}, err
 	}
-	m := &machine{State: s.clone(), graph: g, now: now}
+	m := &machine{State: s.clone(), graph: g, now: now, cursor: cursor{now, now}}
+	m.Recheck = 0
 	for _, event := range events {
 		if err := event.apply(m); err != nil {
 			return s, Effects{}, err
 		}
 	}
 	m.settle()
+	m.trimMail()
 	if m.dispatch {
 		m.openDueJobs()
 	}
@@ -51,58 +54,94 @@ func Apply(g *graph.Graph, s State, now Time, events ...Event) (State, Effects, 
 // are open, provided that opening them has no effect that must be stored. The
 // machine is pure, so whoever reads the claimed row derives the same state,
 // and the holder can begin without a write of its own.
+//
+// Readers may be of different releases, so the attempts that this opens for a
+// state of format 1 must never change.
 func Claimed(g *graph.Graph, s State, at Time) State {
-	if s.Suspect() {
-		return s // its holder must first get leave to run it
+	if s.Suspect() || s.Recheck != 0 || s.Backlog != nil || s.hasUnappliedEvent(g, at) {
+		return s // its holder must first get leave to run it, or has more to do than that
 	}
-	next, effects, err := Apply(g, s, at, Dispatch{})
-	if err != nil || len(effects.Log) > 0 || effects.ReachesOtherTables() {
+	next, effects, err := Apply(g, s, at, claim{})
+	if err != nil || len(effects.Log) > 0 || effects.ReachesOtherTables() || next.firesOnEntry(g) {
 		return s
 	}
 	return next
 }
 
+// claim is Dispatch with no signal, timer or news applied.
+type claim struct{}
+
+func (claim) apply(m *machine) error {
+	m.dispatch, m.claiming = true, true
+	return nil
+}
+
+// firesOnEntry reports whether the next event was there as soon as its token listened for it.
+func (s *State) firesOnEntry(g *graph.Graph) bool {
+	e := s.nextEvent(g)
+	return e.signal != nil || e.kind == timerDue && e.at <= e.token.Since
+}
+
+// Postpone keeps the instance from finishing as DONE for now, because a cancel
+// may be about to commit. It goes before the other events.
+type Postpone struct{}
+
+// postponeFor only matters if the cancel is rolled back: its commit wakes the instance.
+const postponeFor = time.Second
+
+func (Postpone) apply(m *machine) error {
+	m.postponed = true
+	return nil
+}
+
 // machine is one application of events.
 type machine struct {
 	State
-	graph    *graph.Graph
-	now      Time
-	effects  Effects
-	dispatch bool
-	entered  int
+	graph   *graph.Graph
+	now     Time
+	effects Effects
+	cursor
+	// reached is the time of the latest event that has been applied.
+	reached  Time
+	children ChildPositions
+
+	dispatch, claiming, stalled, postponed bool
+	// entered counts the nodes entered since the last event, and applied the events.
+	entered, applied int
+	// inside counts the tokens in each scope. It is made when first needed.
+	inside map[int]int
 }
 
 func (m *machine) node(t *Token) *graph.Node { return m.graph.Node(t.Node) }
 
-// settle runs until nothing more can happen. Triggers go first on every round,
-// so that a deadline that has passed stops a token before it takes another step.
+// settle runs until nothing more can happen: after each event, every token moves as far as it can.
 func (m *machine) settle() {
 	for !m.Paused && m.End == nil {
-		if m.fireEarliest() {
-			continue
-		}
-		moved := false
-		for _, t := range slices.Clone(m.Tokens) {
-			if m.Token(t.Run) == t && m.advance(t) {
-				moved = true
-			}
-		}
-		if !moved && !m.advanceRoot() && !m.parkStrandedJoin() {
+		if !m.advanceAll() && !m.advanceRoot() && !m.applyNextEvent() && !m.parkStrandedJoin() {
 			return
 		}
 	}
 }
 
+func (m *machine) advanceAll() (moved bool) {
+	for _, t := range slices.Clone(m.Tokens) {
+		if m.Token(t.Run) == t && m.advance(t) {
+			moved = true
+		}
+	}
+	return moved
+}
+
 func (m *machine) advance(t *Token) bool {
 	switch {
-	case t.Phase == Offered && m.advanceOffer(t):
+	case t.Phase == Offered && m.askAgain(t):
 		return true
 	case m.Stopping(t):
 		return m.windDown(t)
 	case t.Parked:
-		return false
-	case t.Phase == Arriving && t.Due <= m.now:
-		m.enter(t)
+		return t.Misfit && m.replaceMisfit(t)
+	case t.Phase == Recalling && t.Undoing.Barrier:
+		m.remove(t) // a person has said to go on
 		return true
 	case t.Phase == Enclosing:
 		return m.advanceScope(t)

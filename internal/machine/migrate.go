@@ -42,7 +42,7 @@ func (mg Migration) step(id string) string {
 
 // trigger returns what a trigger of old has become in n, or nil.
 func (mg Migration) trigger(old, n *graph.Node, name string) *graph.Trigger {
-	was, is := old.Trigger(name), cmp.Or(n.Trigger(mg.Names[name]), n.Trigger(name))
+	was, is := old.Trigger(name), cmp.Or(n.Trigger(mg.Names[name]), n.Trigger(graph.Counterparts(old, n, mg.step)[name]), n.Trigger(name))
 	if was == nil || is == nil || was.On != is.On && (!isTimed(was) || !isTimed(is)) {
 		return nil
 	}

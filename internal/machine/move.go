@@ -20,6 +20,9 @@ func (c Move) apply(m *machine) error {
 	if err != nil {
 		return err
 	}
+	if t.Unresolved {
+		return refuse("%q is being stopped, and can be retried or skipped but not moved", t.Node)
+	}
 	if t.Undoing != nil {
 		return refuse("%q is an undo, which can be retried or skipped but not moved", t.Node)
 	}

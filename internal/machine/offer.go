@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -12,9 +13,9 @@ import (
 // LogOffered is the entry for work that is handed to people or outside workers.
 const LogOffered = "OFFERED"
 
-// askAgain is how soon the machine repeats an order that has had no answer. The
+// askAgainAfter is how soon the machine repeats an order that has had no answer. The
 // store passes over a row that somebody has locked instead of waiting for it.
-const askAgain = time.Second
+const askAgainAfter = time.Second
 
 // Offer is the state of work that is in the hands of a person or an outside
 // worker. The work's own row decides what becomes of it, and says so in OfferNews.
@@ -23,6 +24,10 @@ type Offer struct {
 	Reason string `json:"reason,omitempty"`
 	// Due is when the row next needs looking at.
 	Due Time `json:"due,omitempty"`
+	// Asked is the time that the row has been asked to come up to, until it answers.
+	Asked Time `json:"asked,omitempty"`
+	// Seen is the last log entry before an outside worker fetched the payload.
+	Seen int `json:"seen,omitempty"`
 	// Withdrawing says that the work has been called back and the answer is awaited.
 	Withdrawing bool `json:"withdrawing,omitempty"`
 	// Closed says that nothing more will be heard from the row.
@@ -42,6 +47,8 @@ func (o *Offer) mayHaveActed() bool {
 func (o *Offer) reportedDone() bool {
 	return o != nil && o.Verdict != nil && o.Verdict.Kind == WorkDone
 }
+
+func (o *Offer) awaitsAnswer() bool { return o != nil && (o.Withdrawing || o.Asked != 0) }
 
 // due is when the machine next needs to look at the offer, or zero.
 func (o *Offer) due() Time {
@@ -74,11 +81,13 @@ type OfferOrder struct {
 	Value   json.RawMessage
 	Reason  string
 	Undoing *Done
+	// At is the time up to which the row acts on what has come due.
+	At Time
 }
 
 func (m *machine) orderOffer(t *Token, action OfferAction) {
-	t.Offer.Due = m.now.Add(askAgain)
-	m.effects.Offers = append(m.effects.Offers, OfferOrder{Action: action, Run: t.Run, Node: t.Node})
+	t.Offer.Due = m.now.Add(askAgainAfter)
+	m.effects.Offers = append(m.effects.Offers, OfferOrder{Action: action, Run: t.Run, Node: t.Node, At: cmp.Or(t.Offer.Asked, m.now)})
 }
 
 func (m *machine) beginOffer(t *Token, reason string) {
@@ -101,7 +110,7 @@ func (m *machine) offer(t *Token, value json.RawMessage) {
 		}
 		detail, t.Error = describeTask(n.Offer, to, t.Offer.Reason), ""
 	}
-	t.Phase, t.Due = Offered, 0
+	t.Phase, t.Due, t.At = Offered, 0, 0
 	t.Offer = &Offer{Reason: t.Offer.Reason, Doubt: t.Offer.Doubt, Due: firstLook(n.Offer, m.now)}
 	m.effects.Offers = append(m.effects.Offers, OfferOrder{Run: t.Run, Node: t.Node, Value: value, Reason: t.Offer.Reason, Undoing: t.Undoing})
 	m.log(t, Entry{Outcome: LogOffered, Detail: detail})
@@ -130,8 +139,15 @@ func firstLook(o *graph.Offer, now Time) Time {
 	return now.Add(after)
 }
 
-func (m *machine) advanceOffer(t *Token) bool {
-	if due := t.Offer.due(); due == 0 || due > m.now {
+// lookAt asks the row what happened when it came due, such as a delayed send.
+func (m *machine) lookAt(t *Token) {
+	t.Offer.Asked = t.Offer.Due
+	m.orderOffer(t, LookAt)
+}
+
+// askAgain repeats an order that has had no answer.
+func (m *machine) askAgain(t *Token) bool {
+	if due := t.Offer.due(); due == 0 || due > m.now || !t.Offer.awaitsAnswer() {
 		return false
 	}
 	if t.Offer.Withdrawing {
@@ -147,6 +163,8 @@ func (m *machine) declined(t *Token, r Result, entry Entry) {
 	case m.node(t).Offer == nil || t.Phase != Acting:
 		entry.Detail = "the handler declined, but this step has nobody to hand over to: " + r.Error
 		m.park(t, entry)
+	case t.Unresolved:
+		t.resolve()
 	case !m.Stopping(t):
 		m.beginOffer(t, r.Error)
 	}
@@ -174,7 +192,7 @@ func (m *machine) accepted(t *Token, r Result, entry Entry) {
 // If that fails, the step is undone as one whose outcome is unknown.
 func (s *State) owesResult(t *Token) bool {
 	failed := t.Parked || t.Doubt && t.Losses == 0 || t.Losses >= MaxLosses
-	return t.Phase == Accepting && !failed && (s.Stop == nil || !s.Stop.Hard)
+	return t.Phase == Accepting && !failed && !s.terminating() || s.owesRerun(t)
 }
 
 // withdrawOffer calls t's work back, and reports whether nothing more is to be
@@ -186,8 +204,8 @@ func (m *machine) withdrawOffer(t *Token, hard bool) bool {
 	case hard:
 		m.orderOffer(t, Drop)
 		return true
-	case !t.Offer.Withdrawing:
-		t.Offer.Withdrawing = true
+	case !t.Offer.Withdrawing && !m.hasVerdict(t):
+		t.Offer.Withdrawing, t.Offer.Asked = true, 0
 		m.orderOffer(t, CallBack)
 	}
 	return false

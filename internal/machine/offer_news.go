@@ -1,7 +1,9 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/steptable/steptable/internal/graph"
@@ -22,6 +24,10 @@ type OfferNews struct {
 	Doubt bool `json:"doubt,omitempty"`
 	// Verdict is set if the row has closed.
 	Verdict *Verdict `json:"verdict,omitempty"`
+	// At is when it happened.
+	At Time `json:"at,omitempty"`
+	// Seen is the last log entry before an outside worker fetched the payload.
+	Seen int `json:"seen,omitempty"`
 }
 
 // OfferNote is something for the log that does not move the instance.
@@ -71,21 +77,25 @@ func (n OfferNews) apply(m *machine) error {
 		}
 		m.log(t, entry)
 	}
-	if t == nil || t.Phase != Offered || t.Offer == nil || t.Offer.Closed {
+	if t == nil || t.Phase != Offered || t.Offer == nil || t.Offer.Closed || m.hasVerdict(t) {
 		return nil
 	}
 	o := t.Offer
-	o.Doubt = o.Doubt || n.Doubt
+	o.Doubt, o.Asked, o.Seen = o.Doubt || n.Doubt, 0, cmp.Or(n.Seen, o.Seen)
 	switch {
 	case n.Verdict != nil:
-		o.Closed, o.Due, m.Rested = true, 0, m.Runs
-		m.closeOffer(t, *n.Verdict)
+		o.Due, m.News = 0, append(m.News, News{At: cmp.Or(n.At, m.now), Run: t.Run, Verdict: n.Verdict})
 	case o.Withdrawing && !n.Recalled:
 		o.Due = m.now // whoever sent this may have had the row locked when it was called back
 	default:
 		o.Due = n.Due
 	}
 	return nil
+}
+
+// hasVerdict reports whether the end of t's work is waiting for its turn.
+func (s *State) hasVerdict(t *Token) bool {
+	return slices.ContainsFunc(s.News, func(news News) bool { return news.Verdict != nil && news.Run == t.Run })
 }
 
 func (m *machine) closeOffer(t *Token, v Verdict) {
@@ -145,7 +155,7 @@ func (m *machine) failOffer(t *Token, v Verdict) {
 	case !exhausted:
 		t.Due, entry.Outcome = m.now.Add(delay), LogRetry
 		m.log(t, entry)
-	case n.RejectWhenExhausted && t.Undoing == nil:
+	case rejectsWhenExhausted(t, n):
 		reason := text.Clean(fmt.Sprintf("%q failed %d times: %s", n.Title(), t.Failures, v.Reason))
 		m.rejectOffer(t, Verdict{Code: CodeExhausted, Reason: reason}, entry)
 	default:

@@ -16,7 +16,7 @@ import (
 // the world of TestRandomProcesses, whose rules must still hold.
 func TestRandomOffersAndRepairs(t *testing.T) {
 	seen := map[string]int{}
-	for seed := range uint64(250) {
+	for seed := range uint64(400) {
 		r := rand.New(rand.NewPCG(seed, 2))
 		w := &world{
 			t: t, Rand: r, seed: seed, graph: (&generator{Rand: r, offers: true}).graph(), now: epoch, seq: 1,

@@ -239,7 +239,7 @@ func (w *world) checkAttempts(previous machine.State) {
 			continue
 		}
 		// An answer that was accepted is recorded even during a cancel.
-		if a.Cancelled || w.state.Paused || w.terminated || w.cancelled && done == nil && a.Token.Phase != machine.Accepting {
+		if w.state.Cancels(w.graph, a.Token) || w.state.Paused || w.terminated || w.cancelled && done == nil && a.Token.Phase != machine.Accepting && !a.Token.Unresolved {
 			w.fail("%s began although the instance is stopping or paused", a.Token.Node)
 		}
 		if done == nil || previous.Token(a.Run) != nil || a.Token.Parent != 0 {

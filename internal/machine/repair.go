@@ -88,6 +88,12 @@ func (c Skip) apply(m *machine) error {
 	}
 	n, stop := m.node(t), &Stop{Then: ThenOnward, Reason: text.Clean("skipped by " + c.Actor)}
 	switch {
+	case t.Unresolved && t.Parked:
+		m.logCommand(t, LogSkipped, c.By)
+		t.resolve() // it did not happen, so the stop goes on
+		return nil
+	case t.Unresolved:
+		return refuse("%q is being tried again to learn whether it happened; wait for that", n.ID)
 	case t.Undoing != nil:
 		stop.Then = ThenLose // an undo leads nowhere
 	case t.Phase == Applying:

@@ -219,7 +219,7 @@ func (s *script) apply(events []machine.Event) {
 		fmt.Fprintf(&s.out, "    %s\n", line)
 	}
 	for _, order := range effects.Family {
-		action := []string{"store items", fmt.Sprintf("start %d..%d", order.From, order.To), "cancel", "terminate", "undo the last"}[order.Action]
+		action := []string{"store items", fmt.Sprintf("start %d..%d", order.From, order.To), "cancel", "dismiss", "terminate", "undo the last"}[order.Action]
 		fmt.Fprintf(&s.out, "    children of run %d: %s\n", order.Run, action)
 	}
 	fmt.Fprintf(&s.out, "    = %s\n", s.describe())
@@ -230,7 +230,7 @@ func (s *script) describe() string {
 	parts := []string{string(summary.Status)}
 	for _, open := range s.state.OpenAttempts() {
 		part := fmt.Sprintf("runs %s#%d", open.Token.Node, open.Run)
-		if open.Cancelled {
+		if s.state.Cancels(s.graph, open.Token) {
 			part += " (cancelled)"
 		}
 		if done := open.Token.Undoing; done != nil && done.Unknown {

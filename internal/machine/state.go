@@ -10,10 +10,6 @@ import (
 	"github.com/steptable/steptable/internal/graph"
 )
 
-// Format is the newest state format that this release understands. The JSON
-// tags in this package are that format: never rename one.
-const Format = 1
-
 // Time is a reading of the database's clock, in microseconds since 1970. Zero is "none".
 type Time int64
 
@@ -57,13 +53,21 @@ type State struct {
 	Rested int `json:"rested,omitempty"`
 	// Depth is how many parents are above this instance.
 	Depth int `json:"depth,omitempty"`
+	// Continued says that another instance handed over to this one.
+	Continued bool `json:"continued,omitempty"`
 	// Tokens are in order of Run.
 	Tokens []*Token `json:"tokens,omitempty"`
 	// Undo is the finished work that can be taken back, in order of completion.
 	Undo []Done `json:"undo,omitempty"`
-	// Mail holds the signals that no wait has consumed.
-	Mail   []Signal `json:"mail,omitempty"`
-	Paused bool     `json:"paused,omitempty"`
+	// Mail holds the signals that no wait has consumed, but for those in Backlog.
+	Mail    []Signal `json:"mail,omitempty"`
+	Backlog *Backlog `json:"backlog,omitempty"`
+	News    []News   `json:"news,omitempty"`
+	// Recheck is when to try again what has had to wait for something outside the state.
+	Recheck Time `json:"recheck,omitempty"`
+	// Irreversible says that this child, or one of its own, has passed a point of no return.
+	Irreversible bool `json:"irreversible,omitempty"`
+	Paused       bool `json:"paused,omitempty"`
 	// Stop is set while the whole instance winds down, and End once it has.
 	Stop *Stop `json:"stop,omitempty"`
 	End  *End  `json:"end,omitempty"`
@@ -73,6 +77,19 @@ type State struct {
 // Entry 1 of its log is the start itself.
 func New(node string, at Time) State {
 	return State{Runs: 1, Seq: 1, Tokens: []*Token{{Run: 1, Node: node, Phase: Arriving, Since: at, Job: Job{Due: at}}}}
+}
+
+// IsSuccessor reports whether another instance handed over to this one.
+func (s *State) IsSuccessor() bool { return s.Continued || s.Rested < 0 }
+
+// Created gives a new instance that nothing handed a time to that of its row,
+// so that its first timers do not depend on when a worker comes to it.
+func (s *State) Created(at Time) {
+	if s.Runs == 1 && s.Rested == 0 && len(s.Tokens) == 1 && s.Tokens[0].Phase == Arriving {
+		if first := s.Tokens[0]; first.Due == 0 || s.Depth == 0 && first.Due < at {
+			first.Since, first.Due = at, at
+		}
+	}
 }
 
 // Phase is what a token is doing in its node.
@@ -119,9 +136,16 @@ type Token struct {
 	// Parent is the run of the enclosing token, 0 at the top.
 	Parent int   `json:"parent,omitempty"`
 	Phase  Phase `json:"phase,omitempty"`
-	Since  Time  `json:"since"`
+	// Since is when it entered, and what its timers count from.
+	Since Time `json:"since"`
+	// After is when the work inside it last really ended, if that was late.
+	After Time `json:"after,omitempty"`
 	Job
-	Timers []Timer `json:"timers,omitempty"`
+	// Conflicts counts the results in a row that rested on a value which another writer had changed.
+	Conflicts int `json:"conflicts,omitempty"`
+	// Unresolved marks a point of no return whose outcome a stop needs to know. It does not obey that stop.
+	Unresolved bool    `json:"unresolved,omitempty"`
+	Timers     []Timer `json:"timers,omitempty"`
 	// Via is the node that the token came from, kept at a join.
 	Via string `json:"via,omitempty"`
 	// Trigger is the one that fired, and Message the inbox row whose body is to be applied.
@@ -130,6 +154,8 @@ type Token struct {
 	// Won and Lost count the branches of a scope that needs only some.
 	Won  int `json:"won,omitempty"`
 	Lost int `json:"lost,omitempty"`
+	// Rejection is that of the last branch to be lost.
+	Rejection *End `json:"rejection,omitempty"`
 
 	Stop *Stop `json:"stop,omitempty"`
 	// Undoing is set on the token that takes back one piece of work.
@@ -141,6 +167,10 @@ type Token struct {
 // Job is the progress of a token's attempts.
 type Job struct {
 	Due Time `json:"due,omitempty"`
+	// At is the job's place on the timeline, where Due does not say. Opened is
+	// when an attempt that runs behind the real time began.
+	At     Time `json:"at,omitempty"`
+	Opened Time `json:"opened,omitempty"`
 	// Try numbers every attempt of the token, so that a result names exactly one.
 	Try  int  `json:"try,omitempty"`
 	Open bool `json:"open,omitempty"`
@@ -155,6 +185,12 @@ type Job struct {
 	Doubt  bool   `json:"doubt,omitempty"`
 	Parked bool   `json:"parked,omitempty"`
 	Error  string `json:"error,omitempty"`
+	// Succeeded says that the last attempt's result met a conflict after its work was done.
+	Succeeded bool `json:"succeeded,omitempty"`
+	// Disputed says that an undo has parked over a number, so that a retry applies its difference.
+	Disputed bool `json:"disputed,omitempty"`
+	// Misfit says that it has parked over a signal's body.
+	Misfit bool `json:"misfit,omitempty"`
 	// Held says that a limit keeps the next attempt back.
 	Held bool `json:"held,omitempty"`
 	// Prodded is when the sweeper retried a step that had taken too long.
@@ -178,7 +214,7 @@ func (s *State) Token(run int) *Token {
 
 func (s *State) clone() State {
 	c := *s
-	c.Undo, c.Mail = slices.Clone(s.Undo), slices.Clone(s.Mail)
+	c.Undo, c.Mail, c.News, c.Backlog = slices.Clone(s.Undo), slices.Clone(s.Mail), slices.Clone(s.News), s.Backlog.clone()
 	c.Stop, c.End = copyOf(s.Stop), copyOf(s.End)
 	c.Tokens = make([]*Token, len(s.Tokens), len(s.Tokens)+1)
 	for i, t := range s.Tokens {
@@ -218,6 +254,11 @@ func (s *State) Check(g *graph.Graph) error {
 		if t.Parent >= t.Run || t.Parent != 0 && s.Token(t.Parent) == nil || !t.fits(g, n) {
 			return fmt.Errorf("the state of step %q does not fit its version", t.Node)
 		}
+	}
+	if slices.ContainsFunc(s.News, func(news News) bool {
+		return news.At == 0 || (news.Child == nil || news.Child.End == nil) && news.Verdict == nil
+	}) {
+		return fmt.Errorf("the state has news that says nothing")
 	}
 	for _, done := range s.Undo {
 		if n := g.Node(done.Node); n == nil || n.Undo == "" && n.Kind != graph.Spawn {

@@ -33,13 +33,15 @@ type Stop struct {
 	Reason string `json:"reason,omitempty"`
 }
 
+func (s *State) terminating() bool { return s.Stop != nil && s.Stop.Hard }
+
 // outerStop returns the nearest stop around t that t must obey. An undo obeys
 // only a hard one: otherwise it runs to its end, with a live context.
 func (s *State) outerStop(t *Token) *Stop {
-	if s.Stop != nil && s.Stop.Hard {
+	if s.terminating() {
 		return s.Stop
 	}
-	if t.Undoing != nil {
+	if t.Undoing != nil || t.Unresolved {
 		return nil
 	}
 	return s.stopAround(t)
@@ -55,16 +57,25 @@ func (s *State) stopAround(t *Token) *Stop {
 }
 
 // Stopping reports whether t is being stopped, by its own stop or an outer one.
-func (s *State) Stopping(t *Token) bool { return t.Stop != nil || s.outerStop(t) != nil }
+func (s *State) Stopping(t *Token) bool {
+	return t.Stop != nil && !t.Unresolved || s.outerStop(t) != nil
+}
 
 // reject stops the nearest token around t that handles the code, or the instance.
 func (m *machine) reject(t *Token, code, reason string) {
+	if isGuarded(m.node(t)) {
+		t.resolve()
+	}
 	if m.Stopping(t) {
 		return // an earlier cause already decides what happens here
 	}
 	if t.Brood == nil {
 		m.drain(t)
 	}
+	m.raise(t, code, reason)
+}
+
+func (m *machine) raise(t *Token, code, reason string) {
 	for ; t != nil; t = m.Token(t.Parent) {
 		if trigger := catcher(m.node(t), code); trigger != nil {
 			m.log(t, Entry{Outcome: LogCaught, Detail: reason})
@@ -75,7 +86,8 @@ func (m *machine) reject(t *Token, code, reason string) {
 		if race := m.race(t); race != nil {
 			n := m.node(race)
 			if race.Lost++; race.Lost <= len(n.Entries)-n.Need {
-				t.Stop = &Stop{Then: ThenLose, Undo: true, Code: code, Reason: reason}
+				race.Rejection = &End{Status: StatusCompensated, Code: code, Reason: reason}
+				m.lose(t, &Stop{Then: ThenLose, Undo: true, Code: code, Reason: reason})
 				return
 			}
 		}
@@ -103,6 +115,9 @@ func (m *machine) windDown(t *Token) bool {
 	hard := outer != nil && outer.Hard
 	if t.Open || m.encloses(t.Run) || !m.withdrawOffer(t, hard) || !m.stopChildren(t, hard) {
 		return false
+	}
+	if m.parkIfInDoubt(t) {
+		return true
 	}
 	if t.Phase != Drained {
 		if n := m.node(t); n.IsStep() && t.Phase != Arriving && (outer != nil || n.Kind != graph.Wait) {
@@ -141,14 +156,18 @@ func (m *machine) drain(t *Token) {
 	n := m.node(t)
 	switch {
 	case t.Undoing != nil:
-	case n.NoReturn && n.Kind == graph.External && t.Offer.reportedDone():
-		m.Undo = nil // the work is done, though its result could not be applied
-	case t.Brood != nil && t.Brood.Undoable:
-		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run})
+	case n.NoReturn && t.Offer.reportedDone():
+		m.passNoReturn(t) // the work is done, though its result could not be applied
+	case t.Brood != nil:
+		m.recordChildren(t)
 	case n.Undo != "" && (t.Phase == Acting && t.Tried && n.Kind == graph.Call || t.Offer.mayHaveActed()):
 		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run, Unknown: true})
 	}
-	t.Phase, t.Job, t.Timers, t.Brood, t.Offer = Drained, Job{Try: t.Try}, nil, nil, nil
+	t.Phase, t.Job, t.Brood, t.Offer, t.Conflicts, t.Unresolved = Drained, Job{Try: t.Try}, nil, nil, 0, false
+	// A wait goes on if its signal's body turns out not to fit.
+	if n.Kind != graph.Wait || t.Message == 0 {
+		t.Timers = nil
+	}
 }
 
 func describeStop(own, outer *Stop) string {

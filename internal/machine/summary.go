@@ -42,7 +42,10 @@ func (s *State) Summarize(g *graph.Graph, now Time) Summary {
 	if s.End != nil {
 		return Summary{Status: s.End.Status, Reason: s.End.Reason}
 	}
-	sum := Summary{Status: StatusWaiting, Due: s.nextDue(g)}
+	sum := Summary{Status: StatusWaiting, Due: s.nextDue(g, now)}
+	if len(s.Tokens) == 0 {
+		sum.Status = StatusRunning // it is about to finish
+	}
 	if s.Stop != nil {
 		sum.Reason = s.Stop.Reason
 	}
@@ -81,27 +84,17 @@ func (s *State) rank(t *Token, now Time) (Status, int) {
 	return StatusWaiting, 1
 }
 
-func (s *State) nextDue(g *graph.Graph) Time {
-	var due Time
-	earliest := func(at Time) {
-		if at != 0 && (due == 0 || at < due) {
-			due = at
-		}
-	}
+func (s *State) nextDue(g *graph.Graph, now Time) Time {
 	if s.Paused {
 		return 0
 	}
+	due, turns := s.eventDue(g, now), s.turns(now)
 	for _, t := range s.Tokens {
-		if s.Runnable(t) || t.Phase == Arriving && !t.Parked {
-			earliest(max(t.Due, 1)) // a new instance has no time yet, and is due
+		if s.Runnable(t) && turns.allow(t) {
+			due = earlier(due, max(t.Due, 1))
 		}
-		if t.Phase == Offered {
-			earliest(t.Offer.due())
-		}
-		for _, timer := range t.Timers {
-			if s.Listens(t, g.Node(t.Node).Trigger(timer.Name)) {
-				earliest(timer.Due)
-			}
+		if t.Phase == Offered && t.Offer.awaitsAnswer() {
+			due = earlier(due, t.Offer.Due)
 		}
 	}
 	return due

@@ -64,8 +64,8 @@ type Census struct {
 	Run                 int
 	Total, Live, Parked int
 	// Untold counts the live children that are not stopping.
-	Untold   int
-	Undoable bool
+	Untold                 int
+	Undoable, Irreversible bool
 	// Failure is the end of the first child that was rejected or cancelled.
 	Failure *End
 	// Ended are the items that ended last.
@@ -74,10 +74,10 @@ type Census struct {
 
 // ChildRun returns the run whose children t waits for, or 0.
 func (t *Token) ChildRun() int {
-	switch t.Phase {
-	case Spawning:
+	switch {
+	case t.Phase == Spawning:
 		return t.Run
-	case Recalling:
+	case t.Phase == Recalling && !t.Undoing.Barrier:
 		return t.Undoing.Run
 	}
 	return 0
@@ -111,9 +111,10 @@ func (c Census) apply(m *machine) error {
 	b, children := t.Brood, m.node(t).Children
 	moreEnded := b.Started-c.Live > b.Ended
 	b.Ended, b.Parked, b.Undoable = b.Started-c.Live, c.Parked, b.Undoable || c.Undoable
+	b.Irreversible = b.Irreversible || c.Irreversible
 	switch {
 	case b.Stopping && c.Untold > 0:
-		m.order(FamilyOrder{Action: CancelChildren, Run: t.Run})
+		m.orderStop(t)
 	case b.Stopping || !moreEnded || m.Stopping(t):
 	case c.Failure != nil && !children.Tolerate:
 		b.Ended-- // its news counts it again

@@ -17,31 +17,6 @@ type Timer struct {
 	Fired int    `json:"fired,omitempty"`
 }
 
-// Signal is a stored signal. As an event it puts itself in the instance's mail.
-type Signal struct {
-	// ID is its inbox row, which holds the body.
-	ID    int64  `json:"id"`
-	Name  string `json:"name"`
-	At    Time   `json:"at"`
-	Actor string `json:"actor,omitempty"`
-	// Run is the instance's last run when it arrived, which tells a Fresh trigger whether it is older.
-	Run int `json:"run"`
-	// TakenBy is the token that is about to use it.
-	TakenBy int `json:"takenBy,omitempty"`
-}
-
-func (s Signal) apply(m *machine) error {
-	if m.End == nil && !slices.ContainsFunc(m.Mail, func(held Signal) bool { return held.ID == s.ID }) {
-		s.Run = m.Runs
-		// An instance that was started for later has its first token before its first step begins.
-		if first := m.Token(1); first != nil && first.Phase == Arriving && first.Due > s.At {
-			s.Run = 0
-		}
-		m.Mail = append(m.Mail, s)
-	}
-	return nil
-}
-
 func (m *machine) arm(t *Token, dates map[string]Time) {
 	for _, trigger := range m.node(t).Triggers {
 		switch trigger.On {
@@ -59,57 +34,32 @@ func (s *State) Listens(t *Token, trigger *graph.Trigger) bool {
 	case Arriving, Dating, Applying, Accepting, Recalling, Drained:
 		return false
 	}
-	return !s.Stopping(t) && (!trigger.Beside || len(s.Tokens) < MaxTokens)
+	return !s.Stopping(t) && !t.Unresolved && (!trigger.Beside || s.branches() < MaxBranches)
 }
 
-// fireEarliest fires whichever trigger's event came first. A signal wins a tie
-// with a timer, and an inner token a tie with the scope around it.
-func (m *machine) fireEarliest() bool {
-	var (
-		winner  *Token
-		trigger *graph.Trigger
-		signal  *Signal
-		first   Time
-	)
-	for _, t := range slices.Backward(m.Tokens) {
-		triggers := m.node(t).Triggers
-		for i := range triggers {
-			if !m.Listens(t, &triggers[i]) {
-				continue
-			}
-			at, s := m.occurrence(t, &triggers[i])
-			if at != 0 && (winner == nil || at < first || at == first && s != nil && (signal == nil || s.ID < signal.ID)) {
-				winner, trigger, signal, first = t, &triggers[i], s, at
-			}
-		}
-	}
-	if winner != nil {
-		m.fire(winner, trigger, signal)
-	}
-	return winner != nil
-}
-
-// occurrence returns when the trigger's event happened, or zero if it has not.
-func (m *machine) occurrence(t *Token, trigger *graph.Trigger) (Time, *Signal) {
+// occurrence returns the trigger's event. Its time is zero if there is none.
+func (s *State) occurrence(t *Token, trigger *graph.Trigger) event {
 	if trigger.On == graph.OnSignal {
-		for i := range m.Mail {
-			if s := &m.Mail[i]; s.Name == trigger.Signal && s.TakenBy == 0 && (!trigger.Fresh || s.Run >= t.Run) {
-				return s.At, s
-			}
+		switch signal := s.signalFor(t, trigger); {
+		case signal == nil:
+		case signal.Run < t.Run:
+			return event{at: signal.At, kind: storedSignal, token: t, trigger: trigger, signal: signal}
+		default:
+			return event{at: signal.At, kind: message, token: t, trigger: trigger, signal: signal}
 		}
 	}
 	for _, timer := range t.Timers {
-		if timer.Name == trigger.Name && timer.Due <= m.now {
-			return timer.Due, nil
+		if timer.Name == trigger.Name {
+			return event{at: timer.Due, kind: timerDue, token: t, trigger: trigger}
 		}
 	}
-	return 0, nil
+	return event{}
 }
 
 // fire acts on a trigger; signal is nil for a timer.
 func (m *machine) fire(t *Token, trigger *graph.Trigger, signal *Signal) {
-	if signal != nil || m.now > t.Since {
-		m.Rested = m.Runs
+	if signal != nil || m.clock > t.Since {
+		m.Rested, m.entered = m.Runs, 0
 	}
 	if signal == nil {
 		m.log(t, Entry{Outcome: LogTimer, Detail: trigger.Name, Duration: m.now.Sub(t.Since)})
@@ -148,7 +98,6 @@ func (m *machine) rearm(t *Token, trigger *graph.Trigger) {
 func (m *machine) follow(t *Token) {
 	trigger := m.node(t).Trigger(t.Trigger)
 	if t.Message != 0 && !trigger.Apply.IsZero() {
-		t.Timers = nil
 		m.startJob(t, Applying)
 		return
 	}
@@ -156,10 +105,7 @@ func (m *machine) follow(t *Token) {
 }
 
 func (m *machine) consume(t *Token, change payload.Patch) {
-	if at := slices.IndexFunc(m.Mail, func(s Signal) bool { return s.TakenBy == t.Run }); at >= 0 {
-		signal := m.Mail[at]
-		m.Mail = slices.Delete(m.Mail, at, at+1)
-		m.effects.Consumed = append(m.effects.Consumed, signal.ID)
+	if signal, ok := m.takeOut(t); ok {
 		m.log(t, Entry{Outcome: LogSignal, Detail: signal.Name, Actor: signal.Actor, Duration: m.now.Sub(t.Since), Change: change})
 	}
 	if t.Stop != nil {

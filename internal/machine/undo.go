@@ -16,10 +16,14 @@ type Done struct {
 	Owner int `json:"owner,omitempty"`
 	// Unknown says that the run may or may not have taken effect.
 	Unknown bool `json:"unknown,omitempty"`
+	// Barrier is no work, but the place at which a child passed a point of no return.
+	Barrier bool `json:"barrier,omitempty"`
+	// IfLost says that a point of no return has made it final, unless its branch loses its race.
+	IfLost bool `json:"ifLost,omitempty"`
 }
 
 func (m *machine) hasUndo(owner int) bool {
-	return slices.ContainsFunc(m.Undo, func(done Done) bool { return done.Owner == owner })
+	return slices.ContainsFunc(m.Undo, func(done Done) bool { return done.Owner == owner && !done.Barrier && !done.IfLost })
 }
 
 func (m *machine) passUndo(from, to int) {
@@ -28,6 +32,7 @@ func (m *machine) passUndo(from, to int) {
 			m.Undo[i].Owner = to
 		}
 	}
+	m.Undo = slices.DeleteFunc(m.Undo, func(done Done) bool { return done.IfLost && !m.inRace(m.Token(done.Owner)) })
 }
 
 // claimUndo gives t the chosen work of its scope, for a stop of t to take back.
@@ -47,7 +52,7 @@ func (m *machine) undoNext(owner int) bool {
 	}
 	next := -1
 	for i, done := range m.Undo {
-		if done.Owner == owner && (next < 0 || done.Unknown || !m.Undo[next].Unknown) {
+		if done.Owner == owner && !done.IfLost && (next < 0 || done.Unknown || !m.Undo[next].Unknown) {
 			next = i
 		}
 	}
@@ -58,11 +63,15 @@ func (m *machine) undoNext(owner int) bool {
 	if n.Kind == graph.Spawn {
 		t := m.place(n.ID, owner, "")
 		t.Undoing, t.Phase, t.Due = &done, Recalling, 0
-		m.order(FamilyOrder{Action: UndoLastChild, Run: done.Run})
+		if done.Barrier {
+			m.parkAtBarrier(t)
+		} else {
+			m.order(FamilyOrder{Action: UndoLastChild, Run: done.Run})
+		}
 		return true
 	}
 	t := m.place(n.Undo, owner, "")
-	t.Undoing, t.Due = &done, 0
+	t.Undoing, t.Since, t.Due = &done, m.now, 0
 	m.begin(t, nil)
 	return true
 }

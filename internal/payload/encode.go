@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/steptable/steptable/internal/text"
@@ -26,8 +28,8 @@ func Encode[T any](v T) (json.RawMessage, error) {
 	if HasNUL(data) {
 		return nil, text.Invalid("a string contains NUL, which PostgreSQL cannot store; use []byte for binary data")
 	}
-	// encoding/json writes a real U+FFFD as it is, and this escape for a bad byte.
-	if hasEscape(data, `\ufffd`) || !utf8.Valid(data) {
+	// encoding/json writes this escape for a bad byte, but raw JSON may have it too.
+	if hasEscape(data, `\ufffd`) && hasBadString(reflect.ValueOf(v)) || !utf8.Valid(data) {
 		return nil, text.Invalid("a string is not valid UTF-8; use []byte for binary data")
 	}
 	return data, nil
@@ -51,13 +53,37 @@ func Canonical(data []byte) (json.RawMessage, error) {
 	return Encode(value)
 }
 
-// CheckSize refuses data longer than limit.
+// CheckSize refuses data whose Size is past limit.
 func CheckSize(what string, data []byte, limit int) error {
-	if len(data) > limit {
-		return fmt.Errorf("%s is %w: %d bytes, and the limit is %d; keep large data elsewhere and refer to it, or raise Config.MaxPayloadBytes",
-			what, ErrTooLarge, len(data), limit)
+	if size := Size(data); size > limit {
+		return fmt.Errorf("%s is %w: %d bytes as stored, and the limit is %d; keep large data elsewhere and refer to it, or raise Config.MaxPayloadBytes",
+			what, ErrTooLarge, size, limit)
 	}
 	return nil
+}
+
+// Size is the length of JSON text as PostgreSQL gives it back, but for spaces.
+// It writes numbers out in full, so that 1e9000 takes 9,001 bytes.
+func Size(data []byte) (size int) {
+	doc := view(data)
+	for at := 0; at < len(doc); at++ {
+		switch c := doc[at]; {
+		case c == '"':
+			end := stringEnd(doc, at)
+			size, at = size+end-at, end-1
+		case (c == 'e' || c == 'E') && at > 0 && '0' <= doc[at-1] && doc[at-1] <= '9':
+			exponent := 0
+			for ; at+1 < len(doc) && strings.IndexByte("+-0123456789", doc[at+1]) >= 0; at++ {
+				if digit := doc[at+1]; digit >= '0' {
+					exponent = min(10*exponent+int(digit-'0'), 1<<24)
+				}
+			}
+			size = min(size+exponent, 1<<30)
+		case c > ' ':
+			size++
+		}
+	}
+	return size
 }
 
 // HasNUL reports whether a string in JSON text contains NUL, which jsonb and text refuse.

@@ -26,15 +26,19 @@ type Patch []Change
 // Diff returns the changes from before to after. Both must come from the same
 // encoder, because values are compared as bytes.
 func Diff(before, after json.RawMessage) Patch {
-	return diff(nil, "", view(before), view(after))
+	return diff(nil, "", view(before), view(after), 0)
 }
 
-func diff(patch Patch, path, before, after string) Patch {
+func diff(patch Patch, path, before, after string, depth int) Patch {
 	if before == after {
 		return patch
 	}
 	if !isObject(before) || !isObject(after) {
 		return append(patch, Change{Path: path, Value: raw(after), Old: raw(before)})
+	}
+	if depth > maxDepth {
+		// The removal keeps the new object from merging into the old.
+		return append(patch, Change{Path: path, Old: raw(before)}, Change{Path: path, Value: raw(after)})
 	}
 	// While the keys agree, as a struct's do, nothing needs remembering.
 	was, is := scan(before), scan(after)
@@ -45,27 +49,27 @@ func diff(patch Patch, path, before, after string) Patch {
 			return patch
 		}
 		if wasMore != isMore || was.key != is.key {
-			return diffMembers(patch, path, wasRest.rest(), isRest.rest())
+			return diffMembers(patch, path, wasRest.rest(), isRest.rest(), depth)
 		}
 		if was.value != is.value {
-			patch = diff(patch, path+"/"+escaper.Replace(is.key), was.value, is.value)
+			patch = diff(patch, child(path, is.key), was.value, is.value, depth+1)
 		}
 	}
 }
 
-func diffMembers(patch Patch, path string, old, current *object) Patch {
+func diffMembers(patch Patch, path string, old, current *object, depth int) Patch {
 	for i, m := range current.members {
 		previous := ""
 		if at := old.find(m.key, i); at >= 0 {
 			previous, old.members[at].value = old.members[at].value, ""
 		}
 		if previous != m.value {
-			patch = diff(patch, path+"/"+escaper.Replace(m.key), previous, m.value)
+			patch = diff(patch, child(path, m.key), previous, m.value, depth+1)
 		}
 	}
 	for _, m := range old.members {
 		if m.value != "" {
-			patch = append(patch, Change{Path: path + "/" + escaper.Replace(m.key), Old: raw(m.value)})
+			patch = append(patch, Change{Path: child(path, m.key), Old: raw(m.value)})
 		}
 	}
 	return patch
@@ -149,5 +153,3 @@ func raw(s string) json.RawMessage {
 	}
 	return json.RawMessage(s)
 }
-
-func isObject(s string) bool { return strings.HasPrefix(strings.TrimSpace(s), "{") }

@@ -83,7 +83,7 @@ func TestChangesApplyAlikeOneByOneAndToSpacedText(t *testing.T) {
 		}
 		doc, patch := append([]byte("\n "), spaced.Bytes()...), Diff(before, after)
 		for i := range patch {
-			doc = patch[i:i+1].Respell(doc, before).Apply(doc)
+			doc = patch[i : i+1].Apply(doc)
 		}
 		if got := canonical(t, doc); got != canonical(t, after) {
 			t.Fatalf("seed %d: %s became %s, want %s", seed, before, got, after)

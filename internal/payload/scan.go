@@ -69,12 +69,12 @@ func stringEnd(text string, start int) int {
 	}
 }
 
-// valueEnd returns the position after the member's value that begins at start.
+// valueEnd returns the position after the member's value, or the element, that begins at start.
 func valueEnd(text string, start int) int {
 	depth := 0
 	for at := start; at < len(text); at++ {
 		switch c := text[at]; {
-		case depth == 0 && (c == ',' || c == '}' || c <= ' '):
+		case depth == 0 && (c == ',' || c == '}' || c == ']' || c <= ' '):
 			return at
 		case c == '"':
 			at = stringEnd(text, at) - 1

@@ -12,6 +12,8 @@ type Agenda struct {
 	// Due is in the order that a poller would claim it.
 	Due  []Record
 	Mail bool
+	// Held are the instances that wait for their children to catch up.
+	Held []string
 	// Next is the first later time at which something is due, or zero.
 	Next machine.Time
 }
@@ -22,6 +24,10 @@ func (tx *Tx) Agenda() (Agenda, error) {
 	if err != nil {
 		return Agenda{}, err
 	}
+	held, err := Column[string](tx, `SELECT id FROM {s}.process_instance WHERE next_attempt_at > {now} AND state_format > 1 AND state->'recheck' IS NOT NULL ORDER BY id DESC`)
+	if err != nil {
+		return Agenda{}, err
+	}
 	rest, err := Get[struct {
 		Mail bool
 		Next sql.NullTime
@@ -29,7 +35,7 @@ func (tx *Tx) Agenda() (Agenda, error) {
 		SELECT EXISTS (SELECT FROM {s}.process_inbox WHERE delivered_at IS NULL) AS mail,
 			least((SELECT min(next_attempt_at) FROM {s}.process_instance WHERE next_attempt_at > {now}),
 				(SELECT min(check_at) FROM {s}.process_permit WHERE check_at > {now} AND stage = 'spent')) AS next`)
-	return Agenda{Due: due, Mail: rest.Mail, Next: timeOf(rest.Next)}, err
+	return Agenda{Due: due, Mail: rest.Mail, Held: held, Next: timeOf(rest.Next)}, err
 }
 
 // ExpireLeases ends every lease now, so that a simulated crash costs no time.

@@ -48,18 +48,38 @@ func (l *Locked) Plan(events ...machine.Event) (*Write, error) {
 		// A row that was set aside may have open attempts, which nobody will report.
 		mail = append(mail, machine.LeaseLost{})
 	}
+	if l.stalled(l.Tx.store.Clock.Now()) {
+		mail = slices.Insert(mail, 0, machine.Event(machine.Stalled{}))
+	}
 	events = append(mail, events...)
-	w, err := l.Tx.store.Plan(l.Instance, events...)
-	if errors.Is(err, ErrPayloadNeeded) {
-		if err = l.LoadPayload(); err == nil {
-			w, err = l.Tx.store.Plan(l.Instance, events...)
+	for mayFinish := false; ; {
+		var more machine.Event
+		w, err := l.Tx.store.Plan(l.Instance, events...)
+		switch {
+		case errors.Is(err, errPayloadNeeded):
+			err = l.LoadPayload()
+		case errors.Is(err, errBacklogNeeded):
+			more, err = l.unconsumed()
+		case errors.Is(err, errChildrenNeeded):
+			more, err = l.childPositions()
+		case err != nil:
+		case w.completes() && !mayFinish:
+			var free []string
+			if free, err = l.Tx.lockToFinish([]string{l.ID}); len(free) == 0 {
+				more = machine.Postpone{}
+			}
+			mayFinish = true
+		default:
+			w.mail, w.locked = l.mail, true
+			return w, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		if more != nil {
+			events = slices.Insert(events, 0, more)
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	w.mail, w.locked = l.mail, true
-	return w, nil
 }
 
 // lock returns those of the instances that exist and, with skip, that nobody else has locked.

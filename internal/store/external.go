@@ -170,7 +170,8 @@ func (tx *Tx) orderExternal(w *Write, order machine.OfferOrder) error {
 	if x.Recalled = x.Recalled || order.Action == machine.CallBack; x.Recalled && x.LockedUntil == 0 {
 		x.Close(machine.Verdict{Kind: machine.WorkCancelled})
 	}
-	x.Expire(w.Now)
+	x.Expire(order.At)
+	x.news.At = order.At
 	return tx.SaveExternal(x)
 }
 

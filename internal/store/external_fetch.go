@@ -27,6 +27,14 @@ type Ready struct {
 	Key     string
 	Input   []byte
 	Undoing []byte
+	// Seen is the last log entry, if Input is the payload as that left it.
+	Seen int
+}
+
+// Lock gives the work to a worker until the given time, and notes which payload it gets.
+func (r *Ready) Lock(by Locker, until machine.Time) {
+	r.External.Lock(by, until)
+	r.news.Seen = r.Seen
 }
 
 // Undoes returns the run that the work takes back, or nil.
@@ -45,7 +53,8 @@ func (tx *Tx) LockReady(wants []Want, limit int) ([]*Ready, error) {
 		return nil, err
 	}
 	return Select[*Ready](tx, `
-		SELECT `+externalColumns+`, x.want, i.process, i.process_version AS version, i.business_key AS key, coalesce(x.input, i.payload) AS input, x.undoing
+		SELECT `+externalColumns+`, x.want, i.process, i.process_version AS version, i.business_key AS key, coalesce(x.input, i.payload) AS input, x.undoing,
+coalesce(CASE WHEN x.input IS NULL THEN (i.state->>'seq')::int END, 0) AS seen
 		FROM (
 			SELECT found.*, w.n - 1 AS want
 			FROM ROWS FROM (jsonb_to_recordset($1::text::jsonb) AS (topic text, key text, processes text[], versions text[], fields jsonb))

@@ -22,6 +22,10 @@ func (tx *Tx) tellParents(writes []*Write) error {
 			continue
 		}
 		news := machine.ChildNews{Run: parent.Run, Item: parent.Item}
+		if w.Ending != nil {
+			news = *w.Ending
+			news.Run, news.Item = parent.Run, parent.Item
+		}
 		// A row that was set aside is FAILED without its parent having been told.
 		was := w.Before.Status == machine.StatusFailed && w.Before.State.Summarize(w.Before.Graph, w.Now).Status == machine.StatusFailed
 		if is := w.Status == machine.StatusFailed; is && !was {
@@ -29,12 +33,10 @@ func (tx *Tx) tellParents(writes []*Write) error {
 		} else if was && !is {
 			news.Parked = -1
 		}
-		// A successor takes over the duty to report.
-		handsOver := slices.ContainsFunc(w.Family, func(o machine.FamilyOrder) bool { return o.Action == machine.StartSuccessor })
-		if w.Status.Final() && w.Status != w.Before.Status && !handsOver {
-			news.End, news.Undoable = w.After.State.End, w.undoable()
-		}
-		if news.Parked != 0 || news.End != nil {
+		switch {
+		case news.Irreversible:
+			letters = append(letters, letter{parent.ID, kindIrreversible, news})
+		case news.Parked != 0 || news.End != nil:
 			letters = append(letters, letter{parent.ID, kindChild, news})
 		}
 	}
@@ -53,19 +55,25 @@ func (tx *Tx) carryOut(w *Write, order machine.FamilyOrder) error {
 		return tx.startChildren(parent, order)
 	case machine.CancelChildren:
 		return tx.stopChildren(parent, order.Run, kindCancel)
+	case machine.DismissChildren:
+		return tx.stopChildren(parent, order.Run, kindDismiss)
 	case machine.TerminateChildren:
 		return tx.stopChildren(parent, order.Run, kindTerminate)
 	case machine.UndoLastChild:
 		return tx.undoLastChild(parent, order.Run)
 	default:
-		return tx.startSuccessor(parent, order, w.Now)
+		return tx.startSuccessor(parent, order)
 	}
 }
 
 // childKey begins with the root's key, so that a search by prefix finds the
 // family, and is unique by parent, run and item.
 func childKey(parent *Instance, run, item int) string {
-	root, _, _ := strings.Cut(parent.Key, "~")
+	root := parent.Key
+	// The root's own key may have a "~" too, but a suffix has only the one.
+	if at := strings.LastIndex(root, "~"); parent.Parent.ID != "" && at >= 0 {
+		root = root[:at]
+	}
 	sum := sha256.Sum256([]byte(parent.ID))
 	return fmt.Sprintf("%s~%x-%d-%d", text.Cut(root, 200), sum[:8], run, item)
 }
@@ -99,7 +107,7 @@ func (tx *Tx) startChildren(parent *Instance, order machine.FamilyOrder) error {
 	}
 	started, err := tx.Start(Origin{
 		Version: version, Metadata: parent.Metadata, Detail: fmt.Sprintf("child of %q", parent.Key),
-		parent: Parent{ID: parent.ID, Run: order.Run}, depth: parent.State.Depth + 1,
+		parent: Parent{ID: parent.ID, Run: order.Run}, inheritance: order.Inheritance,
 	}, starts...)
 	if err == nil && (len(started) != order.To-order.From || slices.ContainsFunc(started, func(s Started) bool { return !s.Created })) {
 		return fmt.Errorf("%w: the items of run %d are gone or their keys are taken", ErrDamaged, order.Run)
@@ -134,9 +142,8 @@ func (tx *Tx) undoLastChild(parent *Instance, run int) error {
 }
 
 // startSuccessor starts the next instance under the same key, in the same
-// family, and passes it the signals that are still unconsumed. Its start time
-// tells a wait for a new signal that those are older.
-func (tx *Tx) startSuccessor(from *Instance, order machine.FamilyOrder, now machine.Time) error {
+// family, and passes it the signals that are still unconsumed.
+func (tx *Tx) startSuccessor(from *Instance, order machine.FamilyOrder) error {
 	version, err := tx.callee(order)
 	if err != nil {
 		return err
@@ -148,22 +155,24 @@ func (tx *Tx) startSuccessor(from *Instance, order machine.FamilyOrder, now mach
 	if err == nil && !latest.Status.Final() {
 		return fmt.Errorf("the hand-over %w: process %q already has a live instance %q; let it finish or cancel it, then retry", errUnstorable, order.Process, from.Key)
 	}
+	inheritance := order.Inheritance
+	if b := inheritance.Backlog; b != nil && b.Mailbox == "" {
+		inheritance.Backlog = &machine.Backlog{Names: b.Names, Latest: b.Latest, Mailbox: NewID()}
+	}
 	next, err := first(tx.Start(Origin{
 		Version: version, After: latest.Generation, Metadata: from.Metadata, Detail: fmt.Sprintf("handed over by %q", from.Process),
-		parent: from.Parent, depth: from.State.Depth, streak: order.Streak,
-	}, Start{ID: NewID(), Key: from.Key, Payload: order.Items[0], At: now, Priority: from.Priority, item: from.Parent.Item}))
+		parent: from.Parent, inheritance: inheritance,
+	}, Start{ID: NewID(), Key: from.Key, Payload: order.Items[0], Priority: from.Priority, item: from.Parent.Item}))
 	if err != nil {
 		return err
 	}
 	if !next.Created {
 		return ErrBusy
 	}
-	tx.news.Mail = true
-	_, err = tx.Exec(`
-		WITH linked AS (UPDATE {s}.process_instance SET successor_id = $2 WHERE id = $1)
-		UPDATE {s}.process_inbox SET instance_id = $2, delivered_at = NULL WHERE instance_id = $1 AND kind = 'signal' AND consumed_at IS NULL`,
-		from.ID, next.ID)
-	return err
+	if _, err := tx.Exec(`UPDATE {s}.process_instance SET successor_id = $2 WHERE id = $1`, from.ID, next.ID); err != nil {
+		return err
+	}
+	return tx.passSignals(from.ID, next.ID, inheritance.Backlog)
 }
 
 // Child is an ended child instance.

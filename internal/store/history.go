@@ -1,9 +1,9 @@
 package store
 
 import (
+	"database/sql"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
@@ -45,31 +45,24 @@ func (tx *Tx) History(id string, after, limit int) ([]LogRow, error) {
 	return Select[LogRow](tx, `SELECT `+logColumns+` FROM {s}.process_step_log l WHERE instance_id = $1 AND seq > $2 ORDER BY seq LIMIT $3`, id, after, limit)
 }
 
-// UndoView returns the patch that turns the current payload into the one that
-// the undo of a run sees: the run's own writes, and later edits, on top.
-//
-// Later runs of the same step are taken back first. A pass of a loop that wrote
-// the same value as the pass before has no change of its own to put on top.
-func (tx *Tx) UndoView(id string, done machine.Done) (payload.Patch, error) {
-	rows, err := Select[LogRow](tx, `
-		SELECT `+logColumns+` FROM {s}.process_step_log l
-		WHERE instance_id = $1 AND seq >= $2 AND change IS NOT NULL
-		  AND (outcome = 'OK' AND (run = $3 OR seq > $2 AND step = $4) OR seq > $2 AND outcome = 'EDITED')
-		ORDER BY seq`, id, done.Seq, done.Run, done.Node)
-	if err != nil {
-		return nil, err
+// EachEntry calls visit, in order, with the log entries after one number and up to another.
+func (tx *Tx) EachEntry(id string, after, upTo int, visit func(machine.Entry)) error {
+	if after >= upTo {
+		return nil
 	}
-	var later, own payload.Patch
-	for _, row := range rows {
-		patch, err := row.Patch()
-		if err != nil {
-			return nil, err
-		}
-		if row.Outcome == machine.LogOK && row.Run != done.Run {
-			later = append(later, patch...)
-		} else {
-			own = append(own, patch...)
-		}
-	}
-	return slices.Concat(later.Reverse(), own), nil
+	return tx.query(`SELECT seq, coalesce(run, 0), step, outcome, change FROM {s}.process_step_log WHERE instance_id = $1 AND seq > $2 AND seq <= $3 ORDER BY seq`,
+		[]any{id, after, upTo}, func(rows *sql.Rows) error {
+			for rows.Next() {
+				var row LogRow
+				if err := rows.Scan(&row.Seq, &row.Run, &row.Step, &row.Outcome, &row.Change); err != nil {
+					return err
+				}
+				change, err := row.Patch()
+				if err != nil {
+					return err
+				}
+				visit(machine.Entry{Seq: row.Seq, Run: row.Run, Step: row.Step, Outcome: row.Outcome, Change: change})
+			}
+			return nil
+		})
 }

@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lib/pq"
@@ -18,6 +20,9 @@ const (
 	kindCancel    = "cancel"
 	kindTerminate = "terminate"
 	kindChild     = "child"
+	// These came with format 2. An older release leaves them to a newer one.
+	kindDismiss      = "dismiss"
+	kindIrreversible = "irreversible child"
 )
 
 type message struct {
@@ -30,6 +35,45 @@ type message struct {
 
 // readMail gives each instance its undelivered messages, and reads the clock.
 func (tx *Tx) readMail(locked []*Locked) error {
+	if err := tx.readInbox(locked); err != nil {
+		return err
+	}
+	var signalled []*Locked
+	for _, l := range locked {
+		if l.State.IsSuccessor() && slices.ContainsFunc(l.mail, func(m message) bool { return m.kind == kindSignal }) {
+			signalled = append(signalled, l)
+		}
+	}
+	if n, err := tx.collectStragglers(signalled); err != nil || n == 0 {
+		return err
+	}
+	return tx.readInbox(signalled)
+}
+
+// collectStragglers readdresses the signals that were sent to an earlier instance
+// of a chain of hand-overs and committed after it had ended. Otherwise a later
+// signal of the same sender could be delivered first.
+func (tx *Tx) collectStragglers(successors []*Locked) (int64, error) {
+	if len(successors) == 0 {
+		return 0, nil
+	}
+	return tx.Exec(`
+WITH RECURSIVE chain AS (
+SELECT m.id, s.id AS wanted, (SELECT successor_id FROM {s}.process_instance WHERE id = m.instance_id) AS next
+FROM unnest($1::uuid[], $2::text[]) AS s(id, key), LATERAL (
+SELECT id, instance_id FROM {s}.process_inbox
+WHERE business_key = s.key AND delivered_at IS NULL AND kind = 'signal' AND instance_id <> s.id OFFSET 0) m
+UNION ALL
+SELECT id, wanted, (SELECT successor_id FROM {s}.process_instance WHERE id = c.next) FROM chain c WHERE next <> wanted
+)
+UPDATE {s}.process_inbox m SET instance_id = c.wanted FROM chain c WHERE m.id = c.id AND c.next = c.wanted AND m.delivered_at IS NULL`,
+		texts(successors, func(l *Locked) string { return l.ID }), texts(successors, func(l *Locked) string { return l.Key }))
+}
+
+func (tx *Tx) readInbox(locked []*Locked) error {
+	for _, l := range locked {
+		l.mail = nil
+	}
 	sent := time.Now()
 	return tx.query(`
 		SELECT {now}, l.n, m.id, m.kind, m.signal, m.actor, m.body, m.created_at
@@ -73,8 +117,13 @@ func eventsOf(mail []message) ([]machine.Event, error) {
 			events[i], err = decodeEvent[machine.Cancel](m)
 		case kindTerminate:
 			events[i], err = decodeEvent[machine.Terminate](m)
-		case kindChild:
-			events[i], err = decodeEvent[machine.ChildNews](m)
+		case kindDismiss:
+			events[i], err = decodeEvent[machine.Dismiss](m)
+		case kindChild, kindIrreversible:
+			var news machine.ChildNews
+			news, err = decodeEvent[machine.ChildNews](m)
+			news.At = cmp.Or(news.At, m.at)
+			events[i] = news
 		default:
 			events[i], err = offerEvent(m)
 		}
@@ -85,10 +134,10 @@ func eventsOf(mail []message) ([]machine.Event, error) {
 	return events, nil
 }
 
-func decodeEvent[E machine.Event](m message) (machine.Event, error) {
+func decodeEvent[E machine.Event](m message) (E, error) {
 	var event E
 	if err := json.Unmarshal(m.body, &event); err != nil {
-		return nil, fmt.Errorf("%w: inbox row %d: %w", ErrDamaged, m.id, err)
+		return event, fmt.Errorf("%w: inbox row %d: %w", ErrDamaged, m.id, err)
 	}
 	return event, nil
 }
@@ -100,7 +149,7 @@ func (tx *Tx) markDelivered(writes []*Write) error {
 	for _, w := range writes {
 		var forwarded []int64
 		for _, m := range w.mail {
-			if w.Before.Successor != "" && (m.kind == kindSignal || m.kind == kindCancel || m.kind == kindTerminate) {
+			if w.Before.Successor != "" && (m.kind == kindSignal || m.kind == kindCancel || m.kind == kindTerminate || m.kind == kindDismiss) {
 				forwarded = append(forwarded, m.id)
 			} else {
 				delivered = append(delivered, m.id)
@@ -108,7 +157,8 @@ func (tx *Tx) markDelivered(writes []*Write) error {
 		}
 		if len(forwarded) > 0 {
 			tx.news.Mail = true
-			if _, err := tx.Exec(`UPDATE {s}.process_inbox SET instance_id = $2 WHERE id = ANY($1::bigint[])`, pq.Array(forwarded), w.Before.Successor); err != nil {
+			if _, err := tx.Exec(`UPDATE {s}.process_inbox SET instance_id = $2 WHERE id = ANY($1::bigint[]) AND instance_id = $3`,
+				pq.Array(forwarded), w.Before.Successor, w.Before.ID); err != nil {
 				return err
 			}
 		}
@@ -122,15 +172,27 @@ func (tx *Tx) markDelivered(writes []*Write) error {
 	return err
 }
 
+// markConsumed also readdresses a signal from a mailbox, so that it is pruned with the instance that used it.
 func (tx *Tx) markConsumed(writes []*Write) error {
-	var ids []int64
+	var ids, misfits []int64
+	var consumers []string
 	for _, w := range writes {
-		ids = append(ids, w.Consumed...)
+		ids, misfits = append(ids, w.Consumed...), append(misfits, w.Misfits...)
+		for range w.Consumed {
+			consumers = append(consumers, w.After.ID)
+		}
+	}
+	if len(misfits) > 0 {
+		if _, err := tx.Exec(`UPDATE {s}.process_inbox SET message_id = NULL WHERE id = ANY($1::bigint[])`, pq.Array(misfits)); err != nil {
+			return err
+		}
 	}
 	if len(ids) == 0 {
 		return nil
 	}
-	_, err := tx.Exec(`UPDATE {s}.process_inbox SET consumed_at = {now} WHERE id = ANY($1::bigint[])`, pq.Array(ids))
+	_, err := tx.Exec(`
+UPDATE {s}.process_inbox m SET consumed_at = {now}, instance_id = c.consumer
+FROM unnest($1::bigint[], $2::uuid[]) AS c(id, consumer) WHERE m.id = c.id`, pq.Array(ids), pq.Array(consumers))
 	return err
 }
 

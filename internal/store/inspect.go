@@ -90,7 +90,10 @@ func (tx *Tx) HeldSignals(id string, limit int) ([]HeldSignal, error) {
 	return Select[HeldSignal](tx, `
 		SELECT signal AS name, coalesce(message_id, '') AS message_id, coalesce(actor, '') AS actor, created_at AS sent_at,
 		       CASE WHEN pg_column_size(body) < 1500 AND pg_column_compression(body) IS NULL THEN body END AS body
-		FROM (SELECT * FROM {s}.process_inbox WHERE instance_id = $1 AND kind = 'signal' AND consumed_at IS NULL LIMIT 1000) m
+		FROM (
+SELECT * FROM {s}.process_inbox
+WHERE instance_id = ANY((SELECT `+mailboxesSQL+` FROM {s}.process_instance i WHERE id = $1)::uuid[]) AND kind = 'signal' AND consumed_at IS NULL LIMIT 1000
+) m
 		ORDER BY id LIMIT $2`, id, limit)
 }
 

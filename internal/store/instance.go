@@ -93,7 +93,7 @@ func (tx *Tx) decode(i *Instance) error {
 		i.Unreadable = fmt.Errorf("%w: %w", ErrDamaged, err)
 		return nil
 	}
-	if i.claimedAt != 0 {
+	if state.Created(i.CreatedAt); i.claimedAt != 0 {
 		state = machine.Claimed(v.Graph, state, i.claimedAt)
 	}
 	i.Graph, i.State, i.stored = v.Graph, state, nil

@@ -42,7 +42,7 @@ func undoable(s *machine.State) []machine.Done {
 	return all
 }
 
-// checkRenamedUndo refuses a new name under which UndoView would find other later runs than under the old.
+// checkRenamedUndo refuses a new name under which an undo's view would find other later runs than under the old.
 func (l *Locked) checkRenamedUndo(done machine.Done, name string) error {
 	if name == done.Node {
 		return nil

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 
@@ -37,7 +38,9 @@ func offerEvent(m message) (machine.Event, error) {
 	if m.kind != kindOffer {
 		return nil, fmt.Errorf("a message of kind %q was %w", m.kind, graph.ErrNewerFormat)
 	}
-	return decodeEvent[machine.OfferNews](m)
+	news, err := decodeEvent[machine.OfferNews](m)
+	news.At = cmp.Or(news.At, m.at)
+	return news, err
 }
 
 // storeOffers hands out and calls back tasks and external work. It never waits

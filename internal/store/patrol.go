@@ -55,12 +55,13 @@ func (tx *Tx) Census(parent *Instance, run int) (machine.Census, bool, error) {
 		WITH child AS MATERIALIZED (
 			SELECT id, parent_item, status, undoable, finished_at, successor_id,
 				CASE WHEN finished_at IS NULL THEN state->'stop' IS NULL END AS untold,
+state_format > 1 AND state->'irreversible' IS NOT NULL AS irreversible,
 				-- A parent is not told of a child that was only set aside.
 				CASE WHEN status = 'FAILED' THEN state::jsonb @> '{"tokens": [{"parked": true}]}' END AS parked
 			FROM {s}.process_instance WHERE parent_id = $1 AND parent_run = $3
 		)
 		SELECT count(*), count(*) FILTER (WHERE finished_at IS NULL), count(*) FILTER (WHERE parked),
-			count(*) FILTER (WHERE untold), coalesce(bool_or(undoable), false),
+			count(*) FILTER (WHERE untold), coalesce(bool_or(undoable), false), coalesce(bool_or(irreversible), false),
 			(SELECT state->'end' FROM {s}.process_instance WHERE id = (
 				SELECT id FROM child WHERE status IN ('COMPENSATED', 'CANCELLED') ORDER BY finished_at LIMIT 1)),
 			to_json(ARRAY(SELECT parent_item FROM child WHERE finished_at IS NOT NULL AND successor_id IS NULL ORDER BY finished_at DESC LIMIT 1000)),
@@ -68,7 +69,7 @@ func (tx *Tx) Census(parent *Instance, run int) (machine.Census, bool, error) {
 				SELECT FROM {s}.process_inbox WHERE delivered_at IS NULL AND instance_id = ANY(ARRAY(SELECT id FROM child) || $1::uuid))
 		FROM child WHERE successor_id IS NULL`, []any{parent.ID, parent.Revision, run}, func(rows *sql.Rows, c *machine.Census) error {
 		var failure, ended []byte
-		if err := rows.Scan(&c.Total, &c.Live, &c.Parked, &c.Untold, &c.Undoable, &failure, &ended, &settled); err != nil {
+		if err := rows.Scan(&c.Total, &c.Live, &c.Parked, &c.Untold, &c.Undoable, &c.Irreversible, &failure, &ended, &settled); err != nil {
 			return err
 		}
 		if c.Run = run; failure != nil && json.Unmarshal(failure, &c.Failure) != nil {
@@ -76,7 +77,7 @@ func (tx *Tx) Census(parent *Instance, run int) (machine.Census, bool, error) {
 		}
 		return json.Unmarshal(ended, &c.Ended)
 	}))
-	return census, settled, err
+	return census, settled && len(parent.State.News) == 0, err
 }
 
 // LastRevived returns when an operator last retried or resumed the instance, or zero.

@@ -1,16 +1,22 @@
 package store
 
 import (
-	"encoding/json"
+	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
 )
 
-// ErrPayloadNeeded says that a plan changes a payload that has not been read.
-var ErrPayloadNeeded = errors.New("the payload has not been read")
+// These say that a plan needs more than it was given. Locked.Plan reads what is missing.
+var (
+	errPayloadNeeded  = errors.New("the payload has not been read")
+	errBacklogNeeded  = errors.New("the backlog of signals has not been read")
+	errChildrenNeeded = errors.New("the children have not been read")
+)
 
 // Write is a change to one instance that the machine has decided on.
 type Write struct {
@@ -22,6 +28,7 @@ type Write struct {
 	ByHolder bool
 
 	state          []byte
+	format         int
 	payloadChanged bool
 	// changes holds each log entry's change as JSON.
 	changes [][]byte
@@ -36,19 +43,59 @@ func (s *Store) Plan(i *Instance, events ...machine.Event) (*Write, error) {
 		return nil, i.Unreadable
 	}
 	now := s.Clock.Now()
-	state, effects, err := machine.Apply(i.Graph, i.State, now, events...)
+	events, err := rebase(i, events)
 	if err != nil {
 		return nil, err
+	}
+	state, effects, err := machine.Apply(i.Graph, i.State, now, events...)
+	switch {
+	case err != nil:
+		return nil, err
+	case effects.NeedsBacklog:
+		return nil, errBacklogNeeded
+	case effects.NeedsChildren:
+		return nil, errChildrenNeeded
 	}
 	after := *i
 	after.State = state
 	return s.planned(i, &after, effects, now)
 }
 
+// rebase fits each result's patch to the payload as others have left it since the
+// attempt began. A Tx step's conflict is an error, since its transaction must roll back.
+func rebase(i *Instance, events []machine.Event) ([]machine.Event, error) {
+	current := i.Payload
+	var pending payload.Patch
+	for n, event := range events {
+		r, ok := event.(machine.Result)
+		if !ok || len(r.Patch) == 0 || r.Base == nil || !i.State.IsOpen(r.AttemptID) {
+			continue
+		}
+		if current == nil {
+			return nil, errPayloadNeeded
+		}
+		current, pending = pending.Apply(current), r.Patch
+		if bytes.Equal(r.Base, current) {
+			continue
+		}
+		var err error
+		if r.Patch, err = r.Patch.Rebase(r.Base, current, payload.LaterWins); err != nil {
+			if t := i.State.Token(r.Run); t.Phase == machine.Acting && i.Graph.Node(t.Node).Kind == graph.Tx {
+				return nil, err
+			}
+			r = machine.Result{AttemptID: r.AttemptID, Outcome: machine.Conflicted, Error: err.Error(), Duration: r.Duration}
+		}
+		events = slices.Clone(events)
+		events[n], pending = r, r.Patch
+	}
+	return events, nil
+}
+
 // planned completes a write whose After has its new graph and state.
 func (s *Store) planned(before, after *Instance, effects machine.Effects, now machine.Time) (*Write, error) {
 	w := &Write{Before: before, After: after, Summary: after.State.Summarize(after.Graph, now), Effects: effects, Now: now}
 	after.Revision, after.Status, after.claimedAt = before.Revision+1, w.Status, 0
+	w.format = after.State.LowestFormat(after.Graph, now)
 	if after.Lease == "" || w.Status.Final() {
 		w.Release(0)
 	}
@@ -58,16 +105,12 @@ func (s *Store) planned(before, after *Instance, effects machine.Effects, now ma
 			continue
 		}
 		if after.Payload == nil {
-			return nil, ErrPayloadNeeded
+			return nil, errPayloadNeeded
 		}
 		after.Payload, w.payloadChanged = entry.Change.Apply(after.Payload), true
 		w.changes[i] = entry.Change.Encode()
 	}
-	if w.payloadChanged && len(after.Payload) > s.MaxPayload {
-		// PostgreSQL hands JSON back with spaces, which do not count.
-		if compact, err := json.Marshal(after.Payload); err == nil {
-			after.Payload = compact
-		}
+	if w.payloadChanged {
 		if err := payload.CheckSize("the payload", after.Payload, s.MaxPayload); err != nil {
 			return nil, fmt.Errorf("%w: %w", errUnstorable, err)
 		}

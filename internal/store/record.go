@@ -42,9 +42,9 @@ const recordColumns = `i.id, i.process, i.process_version AS version, i.business
 
 const selectRecords = `SELECT ` + recordColumns + `, i.payload FROM {s}.process_instance i `
 
-// Ending returns the row as this write left it, if the write finished the
+// FinalRecord returns the row as this write left it, if the write finished the
 // instance for good and has its payload. That saves a caller who waits a read.
-func (w *Write) Ending() (Record, bool) {
+func (w *Write) FinalRecord() (Record, bool) {
 	i := w.After
 	if !w.Status.Final() || w.Before.Status.Final() || !w.Simple() || i.Payload == nil {
 		return Record{}, false
@@ -77,7 +77,7 @@ func (tx *Tx) Latest(process, key string) (Record, error) {
 // Awaited is the latest generation of a business key, for a caller who waits for it.
 type Awaited struct {
 	Record
-	// AtRest says that it has finished, or is parked with no cancel on its way.
+	// AtRest says that it has finished, or is parked with no cancel or signal on its way.
 	AtRest bool
 }
 
@@ -88,7 +88,7 @@ func (tx *Tx) Awaited(process, key string) (Awaited, error) {
 		return Awaited{record, record.Status.Final()}, err
 	}
 	cancelling, err := Value[bool](tx, `
-		SELECT EXISTS (SELECT FROM {s}.process_inbox WHERE instance_id = $1 AND delivered_at IS NULL AND kind IN ('cancel', 'terminate'))`, record.ID)
+		SELECT EXISTS (SELECT FROM {s}.process_inbox WHERE instance_id = $1 AND delivered_at IS NULL AND kind IN ('cancel', 'terminate', 'signal'))`, record.ID)
 	if err != nil {
 		return Awaited{}, err
 	}

@@ -139,6 +139,9 @@ func revised(before, whole, patch json.RawMessage) (json.RawMessage, error) {
 	case whole != nil:
 		return whole, nil
 	case patch != nil:
+		if err := payload.CheckSpelling(before, patch); err != nil {
+			return nil, err
+		}
 		return payload.Canonical(payload.Merge(before, patch))
 	}
 	return before, nil

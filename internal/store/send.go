@@ -25,24 +25,32 @@ type Signal struct {
 // instance's id. A duplicate is accepted and dropped, even after the end.
 func (tx *Tx) Signal(s Signal) (string, error) {
 	row, err := Get[struct {
-		ID                       string
-		Finished, Crowded, Known bool
+		ID                               string
+		Finished, Crowded, Stored, Known bool
 	}](tx, `
-		WITH target AS MATERIALIZED (
-			SELECT id, finished_at IS NOT NULL AS finished,
-				(SELECT count(*) FROM {s}.process_inbox WHERE instance_id = i.id AND kind = 'signal' AND consumed_at IS NULL) >= $7 AS crowded
-			FROM {s}.process_instance i WHERE business_key = $2 AND process = $1 ORDER BY generation DESC LIMIT 1
-		), stored AS (
-			INSERT INTO {s}.process_inbox (instance_id, kind, process, business_key, signal, message_id, actor, body, created_at)
-			SELECT id, 'signal', $1, $2, $3, $4, nullif($5, ''), $6::text::jsonb, {now} FROM target WHERE NOT finished AND NOT crowded
-			ON CONFLICT DO NOTHING
-		)
-		SELECT id, finished, crowded, (finished OR crowded) AND EXISTS (
-			SELECT FROM {s}.process_inbox WHERE kind = 'signal' AND business_key = $2 AND process = $1 AND signal = $3 AND message_id = $4) AS known
-		FROM target`, s.Process, s.Key, s.Name, s.ID, s.Actor, string(s.Body), MaxUnconsumed)
-	switch {
-	case errors.Is(err, ErrNotFound):
+WITH target AS MATERIALIZED (
+SELECT id, finished_at IS NOT NULL AS finished,
+(SELECT count(*) FROM {s}.process_inbox WHERE instance_id = ANY(`+mailboxesSQL+`) AND kind = 'signal' AND consumed_at IS NULL) >= $7 AS crowded
+FROM {s}.process_instance i WHERE business_key = $2 AND process = $1 ORDER BY generation DESC LIMIT 1
+), stored AS (
+INSERT INTO {s}.process_inbox (instance_id, kind, process, business_key, signal, message_id, actor, body, created_at)
+SELECT id, 'signal', $1, $2, $3, $4, nullif($5, ''), $6::text::jsonb, {now} FROM target WHERE NOT finished AND NOT crowded
+ON CONFLICT (business_key, process, signal, message_id) WHERE kind = 'signal' DO NOTHING
+RETURNING id
+)
+SELECT id, finished, crowded, EXISTS (SELECT FROM stored) AS stored, (finished OR crowded) AND EXISTS (
+SELECT FROM {s}.process_inbox WHERE kind = 'signal' AND business_key = $2 AND process = $1 AND signal = $3 AND message_id = $4) AS known
+FROM target`, s.Process, s.Key, s.Name, s.ID, s.Actor, string(s.Body), MaxUnconsumed)
+	if errors.Is(err, ErrNotFound) {
 		return "", instanceNotFound(s.Process, s.Key)
+	}
+	if err == nil && !row.Stored && !row.Finished {
+		var freed bool
+		if freed, err = tx.freeMessageID(s, row.ID); freed {
+			return tx.Signal(s)
+		}
+	}
+	switch {
 	case err != nil || row.Known:
 		return row.ID, err
 	case row.Finished:
@@ -53,6 +61,17 @@ func (tx *Tx) Signal(s Signal) (string, error) {
 	}
 	tx.news.Mail = true
 	return row.ID, nil
+}
+
+// freeMessageID takes a signal's id from an earlier copy that its instance ended
+// without using, and reports whether there was one. That copy stays visible.
+func (tx *Tx) freeMessageID(s Signal, target string) (bool, error) {
+	n, err := tx.Exec(`
+UPDATE {s}.process_inbox m SET message_id = NULL
+WHERE kind = 'signal' AND business_key = $2 AND process = $1 AND signal = $3 AND message_id = $4 AND consumed_at IS NULL AND instance_id <> $5
+  AND EXISTS (SELECT FROM {s}.process_instance WHERE id = m.instance_id AND finished_at IS NOT NULL AND successor_id IS NULL)`,
+		s.Process, s.Key, s.Name, s.ID, target)
+	return n > 0, err
 }
 
 // Cancel stores a request to cancel, and returns the instance's id. Its lock

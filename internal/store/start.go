@@ -36,8 +36,8 @@ type Origin struct {
 	Detail   string
 	Metadata json.RawMessage
 
-	parent        Parent
-	depth, streak int
+	parent      Parent
+	inheritance machine.Inheritance
 }
 
 // Started is the instance that answers a Start.
@@ -62,7 +62,7 @@ WITH skew AS (
 	SELECT CASE WHEN skew.millis = 0 THEN n.id
 			ELSE lpad(to_hex(('x' || left(n.id, 8) || substr(n.id, 10, 4))::bit(48)::bigint + skew.millis), 12, '0') || substr(n.id, 14) END::uuid,
 		{now}, {now}, $1, $2, $3::int + 1, n.key, n.priority,
-		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN n.item END, nullif($6, '')::jsonb, ` + stateFormat + `,
+		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN n.item END, nullif($6, '')::jsonb, $18::int,
 		CASE WHEN {at n.at} > {now} THEN 'WAITING' ELSE 'RUNNING' END, $7, greatest({at n.at}, {now}), n.state::json, n.payload::jsonb
 	FROM skew, unnest($10::text[], $11::text[], $12::int[], $13::int[], $14::bigint[], $15::text[], $16::text[]) AS n(id, key, priority, item, at, state, payload)
 	WHERE NOT EXISTS (SELECT FROM {s}.process_instance WHERE business_key = n.key AND process = $1 AND generation > $3 OFFSET 0)
@@ -135,8 +135,7 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]createdRow, erro
 			return nil, err
 		}
 		states := texts(batch, func(s Start) []byte {
-			state := machine.New(cmp.Or(origin.Node, g.Start), s.At)
-			state.Depth, state.Rested = origin.depth, -origin.streak
+			state := origin.inheritance.State(cmp.Or(origin.Node, g.Start), s.At)
 			data, _ := state.Encode() // numbers and strings always encode
 			return data
 		})
@@ -150,7 +149,7 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]createdRow, erro
 			ints(batch, func(s Start) machine.Time { return s.At }),
 			states,
 			texts(batch, func(s Start) json.RawMessage { return s.Payload }),
-			hostMillis,
+			hostMillis, origin.inheritance.LowestFormat(g),
 		}, func(rows *sql.Rows) error {
 			for rows.Next() {
 				var id string

@@ -44,11 +44,16 @@ func (tx *Tx) TryLockTask(id WorkID) (*task.Task, error) {
 }
 
 // SaveTask stores a locked task, and tells its instance what has happened to it.
-func (tx *Tx) SaveTask(t *task.Task) error {
+func (tx *Tx) SaveTask(t *task.Task) error { return tx.saveTask(t, 0) }
+
+// saveTask dates the news at, or now for zero.
+func (tx *Tx) saveTask(t *task.Task, at machine.Time) error {
 	if err := tx.writeTask(t); err != nil {
 		return err
 	}
-	return tx.post(letter{t.InstanceID, kindOffer, t.News()})
+	news := t.News()
+	news.At = at
+	return tx.post(letter{t.InstanceID, kindOffer, news})
 }
 
 func (tx *Tx) writeTask(t *task.Task) error {
@@ -103,10 +108,10 @@ func (tx *Tx) orderTask(w *Write, order machine.OfferOrder) error {
 	if order.Action == machine.Drop {
 		return tx.AbandonTask(t, w.Now)
 	}
-	if t.Advance(w.Now); order.Action == machine.CallBack && t.Verdict == nil {
+	if t.Advance(order.At); order.Action == machine.CallBack && t.Verdict == nil {
 		t.Close(machine.Verdict{Kind: machine.WorkCancelled}, w.Now)
 	}
-	return tx.SaveTask(t)
+	return tx.saveTask(t, order.At)
 }
 
 // AbandonTask closes a locked task whose instance is not listening.

@@ -21,7 +21,7 @@ import (
 const writeSQL = `
 WITH updated AS (
 	UPDATE {s}.process_instance i SET
-		version = i.version + 1, updated_at = {at w.now}, claimed_at = NULL, state_format = ` + stateFormat + `,
+		version = i.version + 1, updated_at = {at w.now}, claimed_at = NULL, state_format = coalesce(w.format, 1),
 		process_version = w.process_version, status = w.status, current_step = w.step, attempts = coalesce(w.attempts, 0),
 		last_error = w.last_error, reason = w.reason, undoable = w.undoable,
 		state = w.state, payload = coalesce(w.payload, i.payload),
@@ -71,9 +71,9 @@ const publishSQL = `published AS (
 )`
 
 // stateFormat is machine.Format as SQL.
-const stateFormat = "1"
+const stateFormat = "2"
 
-var _ = [1]struct{}{}[machine.Format-1] // fails to compile if the two differ
+var _ = [1]struct{}{}[machine.Format-2] // fails to compile if the two differ
 
 // Write stores what it can of writes, with their effects, and reports which it
 // stored. The others were locked or out of date: plan them again under the lock.
@@ -106,28 +106,33 @@ func OneStatement(writes ...*Write) bool {
 
 const lockToFinishSQL = `SELECT id FROM {s}.process_instance WHERE id = ANY($1::uuid[]) FOR UPDATE SKIP LOCKED`
 
+// lockToFinish returns those of the instances that no uncommitted cancel holds.
+func (tx *Tx) lockToFinish(ids []string) ([]string, error) {
+	return Column[string](tx, lockToFinishSQL, pq.Array(ids))
+}
+
 // excludeCancels leaves out the writes that would finish an instance while a
 // cancel is uncommitted. Cancel holds FOR KEY SHARE, which only this lock
 // conflicts with. So a cancel either sees the instance finished, or commits
-// before the next statement looks for mail.
+// before the next statement looks for mail. Locked.Plan has taken it already.
 func (tx *Tx) excludeCancels(writes []*Write) ([]*Write, error) {
 	var ids []string
 	for _, w := range writes {
-		if w.completes() {
+		if w.completes() && !w.locked {
 			ids = append(ids, w.Before.ID)
 		}
 	}
 	if len(ids) == 0 {
 		return writes, nil
 	}
-	locked, err := Column[string](tx, lockToFinishSQL, pq.Array(ids))
+	locked, err := tx.lockToFinish(ids)
 	if err != nil || len(locked) == len(ids) {
 		return writes, err
 	}
 	slices.Sort(locked)
 	return slices.DeleteFunc(slices.Clone(writes), func(w *Write) bool {
 		_, found := slices.BinarySearch(locked, w.Before.ID)
-		return w.completes() && !found
+		return w.completes() && !w.locked && !found
 	}), nil
 }
 
@@ -181,6 +186,7 @@ var writeColumns = table[*Write]{
 	boolColumn("undoable", (*Write).undoable),
 	optionalInt("due", "bigint", (*Write).due),
 	intColumn("process_version", "int", func(w *Write) int { return w.After.Number }),
+	optionalInt("format", "int", (*Write).newerFormat),
 	optionalInt("attempts", "int", func(w *Write) int { return w.Attempts }),
 	textColumn("status", "text", func(w *Write) machine.Status { return w.Status }),
 	textColumn("step", "text", func(w *Write) string { return w.Step }),
@@ -225,7 +231,15 @@ func (w *Write) changedPayload() []byte {
 	return nil
 }
 
-func (w *Write) undoable() bool { return w.Status == machine.StatusDone && len(w.After.State.Undo) > 0 }
+// newerFormat leaves out format 1, so that the column is mostly empty.
+func (w *Write) newerFormat() int {
+	if w.format == 1 {
+		return 0
+	}
+	return w.format
+}
+
+func (w *Write) undoable() bool { return w.Status.Final() && len(w.After.State.Undo) > 0 }
 
 func (tx *Tx) storeEffects(writes []*Write) error {
 	if err := tx.markConsumed(writes); err != nil {
@@ -235,6 +249,9 @@ func (tx *Tx) storeEffects(writes []*Write) error {
 		return err
 	}
 	for _, w := range writes {
+		if err := tx.closeMailbox(w); err != nil {
+			return err
+		}
 		for _, order := range w.Family {
 			if err := tx.carryOut(w, order); err != nil {
 				return err

@@ -8,7 +8,6 @@ import (
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -55,16 +54,6 @@ func (a *attempt) callHandler(ctx context.Context, in handler.Input) (handler.Ou
 	}
 	err := call(ctx)
 	return out, err
-}
-
-// view returns the payload that the attempt sees.
-func (a *attempt) view() ([]byte, error) {
-	done := a.Token.Undoing
-	if done == nil {
-		return a.instance.Payload, nil
-	}
-	patch, err := lookUp(a, func(tx *store.Tx) (payload.Patch, error) { return tx.UndoView(a.instance.ID, *done) })
-	return patch.Apply(a.instance.Payload), err
 }
 
 // lookUp reads something that an attempt needs.

@@ -13,6 +13,7 @@ import (
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -92,6 +93,7 @@ func (a *attempt) run() {
 	if err != nil {
 		result = a.classify(err)
 	}
+	result.Base = a.instance.Payload
 	r = report{Result: result, err: err}
 }
 
@@ -196,7 +198,13 @@ func (a *attempt) classify(err error) machine.Result {
 		a.crew.trouble(a.ctx, "prepare a step", err)
 		return machine.Result{Outcome: machine.Unrun, Delay: hiccupDelay}
 	}
-	if _, ok := errors.AsType[*handler.Parking](err); ok {
+	if errors.Is(err, handler.ErrUnstorable) {
+		r.Outcome = machine.Unstorable
+	} else if _, ok := errors.AsType[*payload.Conflict](err); ok {
+		r.Outcome = machine.Conflicted
+	} else if _, ok := errors.AsType[*handler.BadBody](err); ok {
+		r.Outcome = machine.Misfit
+	} else if _, ok := errors.AsType[*handler.Parking](err); ok {
 		r.Outcome = machine.Parked
 	} else if _, ok := errors.AsType[*handler.Unfit](err); ok {
 		r.Outcome = machine.Unfit

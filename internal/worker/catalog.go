@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -24,6 +25,8 @@ type catalog struct {
 	refreshSoon bell
 	// limited says that some served version has a limit.
 	limited atomic.Bool
+	// dropped is told of each unexported payload field that a step sets.
+	dropped atomic.Pointer[func(step, field string)]
 
 	mu        sync.RWMutex
 	own       map[string]registered
@@ -33,7 +36,7 @@ type catalog struct {
 
 type registered struct {
 	version *store.Version
-	funcs   code
+	*handler.Program
 }
 
 // Register stores a program's graph, and those of the children given with it,
@@ -56,11 +59,15 @@ func (w *Worker) Register(ctx context.Context, program *handler.Program) (*store
 	if err != nil {
 		return nil, fmt.Errorf("register process %q: %w", name, err)
 	}
+	if len(program.Unstored) > 0 {
+		w.Logger.WarnContext(ctx, `steptable: unexported payload fields are not stored, so each step finds them empty; export them, or tag them json:"-"`,
+			"process", name, "fields", program.Unstored)
+	}
 	c.mu.Lock()
 	if c.own == nil {
 		c.own = map[string]registered{}
 	}
-	c.own[name] = registered{version, program.Funcs}
+	c.own[name] = registered{version, program}
 	for id := range c.served {
 		if id.Process == name {
 			delete(c.served, id) // bound again, to the new code
@@ -76,6 +83,37 @@ func sameGraph(a, b *graph.Graph) bool {
 	_, first, errA := a.Encode()
 	_, second, errB := b.Encode()
 	return errA == nil && errB == nil && first == second
+}
+
+// ReportDropped has report called whenever a step sets a payload field that is not stored.
+func (w *Worker) ReportDropped(report func(step, field string)) { w.catalog.dropped.Store(&report) }
+
+// distinguishes returns whether a process's payload keeps apart keys that differ in case. A file's variables do.
+func (c *catalog) distinguishes(process string) func(a, b string) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if own := c.own[process]; own.Program != nil {
+		return own.Distinguishes
+	}
+	return func(string, string) bool { return true }
+}
+
+// codeFor returns the program's code under the names that g, some version of it, knows it by.
+func (r registered) codeFor(g *graph.Graph) code {
+	if r.Program == nil {
+		return nil
+	}
+	funcs := maps.Clone(r.Funcs)
+	for _, old := range g.Nodes {
+		if n := r.Graph.Node(old.ID); n != nil {
+			for was, is := range graph.Counterparts(old, n, func(id string) string { return id }) {
+				if date := old.Trigger(was).Date; !date.IsZero() {
+					funcs[date] = r.Funcs[n.Trigger(is).Date]
+				}
+			}
+		}
+	}
+	return funcs
 }
 
 // AddResolver adds a source of code for refs that no registered program has.
@@ -105,12 +143,12 @@ func (w *Worker) Missing(v *store.Version) []string {
 // bind returns a version's code, or else what is missing from it.
 func (c *catalog) bind(id store.VersionID, g *graph.Graph) (code, []string) {
 	c.mu.RLock()
-	bound, own, resolvers := c.served[id], c.own[id.Process].funcs, c.resolvers
+	bound, program, resolvers := c.served[id], c.own[id.Process], c.resolvers
 	c.mu.RUnlock()
 	if bound != nil {
 		return bound, nil
 	}
-	bound = code{}
+	bound, own := code{}, program.codeFor(g)
 	var missing []string
 	for _, ref := range g.Refs() {
 		f := own[ref]

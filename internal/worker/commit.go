@@ -9,6 +9,7 @@ import (
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -56,32 +57,59 @@ func (in intent) underLock(lease string, events []machine.Event) store.Decide {
 	}
 }
 
-// record stores an attempt's result, and with it the opening of the next.
+// record stores an attempt's result, and with it the opening of the next. Results
+// of other branches that are waiting go in the same write, up to a Tx step's.
 func (h *holder) record(r report) {
-	if errors.Is(r.err, handler.ErrCrash) {
-		h.lose(handler.ErrCrash)
-		return
-	}
-	delete(h.running, r.AttemptID)
-	in := h.intent()
-	in.dispatch = in.dispatch && !h.shouldYield()
-	if r.tx != nil {
-		err := h.commitStep(in, r)
-		if err == nil {
+	var results []machine.Event
+	for more := true; more; {
+		if errors.Is(r.err, handler.ErrCrash) {
+			h.lose(handler.ErrCrash)
 			return
 		}
-		// If the commit did happen after all, the attempt is closed and this is ignored.
-		r.Result = uncommitted(r.Result, err)
+		if r.tx != nil {
+			if len(results) > 0 {
+				h.commit(h.intentAfterResult(), results...)
+			}
+			delete(h.running, r.AttemptID)
+			results = h.recordStep(r)
+			break
+		}
+		delete(h.running, r.AttemptID)
+		results = append(results, r.Result)
+		select {
+		case r = <-h.reports:
+		default:
+			more = false
+		}
 	}
-	h.commit(in, r.Result)
+	if len(results) > 0 {
+		h.commit(h.intentAfterResult(), results...)
+	}
+}
+
+// recordStep commits a Tx step, or returns the result that says why it could not.
+func (h *holder) recordStep(r report) []machine.Event {
+	if err := h.commitStep(h.intentAfterResult(), r); err != nil {
+		// If the commit did happen after all, the attempt is closed and this is ignored.
+		return []machine.Event{uncommitted(r.Result, err)}
+	}
+	return nil
+}
+
+func (h *holder) intentAfterResult() intent {
+	in := h.intent()
+	in.dispatch = in.dispatch && !h.shouldYield()
+	return in
 }
 
 // uncommitted is what becomes of a success that could not be stored.
 func uncommitted(r machine.Result, err error) machine.Result {
 	failed := machine.Result{AttemptID: r.AttemptID, Duration: r.Duration, Jitter: r.Jitter}
-	switch {
+	switch _, conflict := errors.AsType[*payload.Conflict](err); {
+	case conflict:
+		failed.Outcome, failed.Error = machine.Conflicted, err.Error()
 	case store.Unstorable(err):
-		failed.Outcome, failed.Error = machine.Parked, handler.Unstorable(err).Error()
+		failed.Outcome, failed.Error = machine.Unstorable, handler.Unstorable(err).Error()
 	case store.Refused(err):
 		failed.Outcome, failed.Error = machine.Failed, fmt.Sprintf("commit: %v", err)
 	default:
@@ -106,6 +134,13 @@ func (h *holder) commit(in intent, events ...machine.Event) {
 			return
 		case errors.Is(err, errLeaseLost):
 			h.lose(errLeaseLost)
+		case store.Unstorable(err) && len(events) > 1:
+			for _, event := range events { // to find the one that is at fault
+				if h.holding() {
+					h.commit(in, event)
+				}
+			}
+			return
 		case store.Unstorable(err) && succeeded:
 			events = []machine.Event{uncommitted(result, err)}
 		case store.Unstorable(err) || store.Unreadable(err):
@@ -190,6 +225,8 @@ func read[T any](h *holder, f func(*store.Tx) (T, error)) (value T, ok bool) {
 		}
 		if errors.Is(err, store.ErrNotFound) {
 			h.lose(errLeaseLost)
+		} else if store.Unstorable(err) {
+			h.setAside(fmt.Errorf("PostgreSQL cannot give it back: %w", err))
 		}
 		h.crew.trouble(h.ctx, "read an instance", err)
 	}

@@ -52,6 +52,9 @@ type holder struct {
 	reports chan report
 	done    chan struct{}
 
+	// trail is what the last undo read of the log.
+	trail atomic.Pointer[machine.Trail]
+
 	// The rest belongs to run.
 	instance    *store.Instance
 	running     map[machine.AttemptID]*attempt
@@ -142,7 +145,7 @@ func (h *holder) launchOpenAttempts() bool {
 			h.running[o.AttemptID] = a
 			defer h.crew.runners.launch(a) // after any cancel below, which it then sees before it begins
 		}
-		if o.Cancelled {
+		if h.instance.State.Cancels(h.instance.Graph, o.Token) {
 			a.cancel(errStopped)
 		}
 		if mode(h.mode.Load()) >= interrupting {

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -24,14 +25,20 @@ func (a *attempt) perform() (machine.Result, error) {
 	if a.code == nil {
 		return machine.Result{}, hiccup{errors.New("this binary has no code for the instance's version")}
 	}
-	view, err := a.view()
-	if err != nil {
-		return machine.Result{}, err
+	if a.Token.Undoing != nil {
+		return a.performUndo()
 	}
+	return a.performOn(a.instance.Payload)
+}
+
+func (a *attempt) performOn(view json.RawMessage) (machine.Result, error) {
 	if err := a.ctx.Err(); err != nil {
 		return machine.Result{}, hiccup{err}
 	}
 	in := handler.Input{Payload: view, Now: a.crew.Store.Clock.Now().Std()}
+	if report := a.crew.catalog.dropped.Load(); report != nil {
+		in.Dropped = func(field string) { (*report)(a.node.ID, field) }
+	}
 	if a.Token.Phase == machine.Acting {
 		return a.act(in)
 	}
@@ -118,7 +125,7 @@ func (a *attempt) listItems(ctx context.Context, in handler.Input) (machine.Resu
 		if err := payload.CheckSize("a child's payload", item, a.crew.Store.MaxPayload); err != nil {
 			return machine.Result{}, handler.Unstorable(err)
 		}
-		total += len(item)
+		total += payload.Size(item)
 	}
 	if len(out.Items) > maxItems || total > maxItemsBytes {
 		return machine.Result{}, handler.Unstorable(fmt.Errorf("%d items of %d bytes in all are past the limits of %d and %d; split them into batches, each a child",

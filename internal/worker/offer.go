@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
@@ -16,7 +18,7 @@ import (
 // performForOffer runs the code on either side of a task or a piece of external work.
 func (a *attempt) performForOffer(ctx context.Context, in handler.Input) (machine.Result, error) {
 	if a.Token.Phase == machine.Accepting {
-		return a.applyResults(ctx, in)
+		return a.accept(ctx, in)
 	}
 	ref := a.node.Offer.Assign
 	if a.node.Kind == graph.External {
@@ -32,6 +34,48 @@ func (a *attempt) performForOffer(ctx context.Context, in handler.Input) (machin
 	return machine.Result{}, nil
 }
 
+// accept applies the answers. An outside worker's is a change to the payload
+// that it fetched, which others may have changed since.
+func (a *attempt) accept(ctx context.Context, in handler.Input) (machine.Result, error) {
+	o, current := a.Token.Offer, in.Payload
+	if o == nil || o.Seen == 0 {
+		return a.applyResults(ctx, in)
+	}
+	fetched, err := a.payloadAfter(o.Seen)
+	if err != nil {
+		return machine.Result{}, err
+	}
+	if fetched != nil {
+		in.Payload = fetched
+	}
+	r, err := a.applyResults(ctx, in)
+	if err != nil {
+		return r, err
+	}
+	resolve := payload.LaterWins
+	if o.Verdict != nil && o.Verdict.Kind != machine.WorkDone {
+		resolve = func(c payload.Clash) (string, error) { return c.Ours, nil } // a rejection is not asked for again
+	}
+	if r.Patch, err = r.Patch.Rebase(in.Payload, current, resolve); err != nil {
+		return machine.Result{Outcome: machine.Outdated, Error: err.Error()}, nil
+	}
+	return r, nil
+}
+
+// payloadAfter replays the log up to an entry, or returns nil if the payload has not changed since.
+func (a *attempt) payloadAfter(seq int) (json.RawMessage, error) {
+	id, last := a.instance.ID, a.instance.State.Seq
+	return lookUp(a, func(tx *store.Tx) (doc json.RawMessage, err error) {
+		changed := false
+		if err := tx.EachEntry(id, seq, last, func(e machine.Entry) { changed = changed || len(e.Change) > 0 }); err != nil || !changed {
+			return nil, err
+		}
+		doc = json.RawMessage("null")
+		err = tx.EachEntry(id, 0, seq, func(e machine.Entry) { doc = e.Change.Apply(doc) })
+		return doc, err
+	})
+}
+
 // applyResults writes each answer to the payload in turn. A rejection ends
 // that, but keeps the changes so far: they say who refused, and why.
 func (a *attempt) applyResults(ctx context.Context, in handler.Input) (machine.Result, error) {
@@ -39,7 +83,7 @@ func (a *attempt) applyResults(ctx context.Context, in handler.Input) (machine.R
 	if err != nil {
 		return machine.Result{}, err
 	}
-	apply := mergeResult
+	apply := a.mergeResult
 	// The variables that come with a worker's rejection are not the result that Apply expects.
 	if o := a.Token.Offer; !a.node.Offer.Apply.IsZero() && (o == nil || o.Verdict == nil || o.Verdict.Kind == machine.WorkDone) {
 		apply = a.code[a.node.Offer.Apply]
@@ -98,7 +142,7 @@ func workersAnswer(tx *store.Tx, id store.WorkID) ([]answer, error) {
 }
 
 // mergeResult makes each field of the result a field of the payload, replacing it whole.
-func mergeResult(_ context.Context, in handler.Input) (handler.Output, error) {
+func (a *attempt) mergeResult(_ context.Context, in handler.Input) (handler.Output, error) {
 	var result, fields map[string]json.RawMessage
 	if err := json.Unmarshal(in.Body, &result); err != nil || len(result) == 0 {
 		return handler.Output{}, err
@@ -106,16 +150,18 @@ func mergeResult(_ context.Context, in handler.Input) (handler.Output, error) {
 	if err := json.Unmarshal(in.Payload, &fields); err != nil {
 		return handler.Output{}, fmt.Errorf("the result has fields, but the payload is not an object that could hold them: %w", err)
 	}
-	replaced := map[string]json.RawMessage{}
-	for name := range result {
-		if old, ok := fields[name]; ok {
-			replaced[name] = old
+	replaced, written := map[string]json.RawMessage{}, map[string]json.RawMessage{}
+	for _, name := range slices.Sorted(maps.Keys(result)) {
+		for _, key := range payload.Spellings(fields, name, a.crew.catalog.distinguishes(a.instance.Process)) {
+			if written[key] = result[name]; fields[key] != nil {
+				replaced[key] = fields[key]
+			}
 		}
 	}
 	before, err := json.Marshal(replaced)
 	if err != nil {
 		return handler.Output{}, err
 	}
-	after, err := json.Marshal(result)
+	after, err := json.Marshal(written)
 	return handler.Output{Patch: payload.Diff(before, after)}, err
 }

@@ -73,7 +73,7 @@ func (w *Worker) Await(ctx context.Context, process, key string) (store.Record, 
 			return record, ctx.Err()
 		}
 		if write := watcher.last.Load(); write != nil && write.After.ID == record.ID {
-			if ending, ok := write.Ending(); ok {
+			if ending, ok := write.FinalRecord(); ok {
 				return ending, nil
 			}
 		}

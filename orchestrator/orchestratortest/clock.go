@@ -36,6 +36,16 @@ func (k *Kit) AdvanceTo(at time.Time) {
 	k.setClock(end)
 }
 
+// Outage moves the clock on by d while no worker runs. Use [Process.Handle] for
+// what happens meanwhile, and [Kit.Settle] to bring the workers back.
+func (k *Kit) Outage(d time.Duration) {
+	k.t.Helper()
+	if d < 0 {
+		k.t.Fatalf("orchestratortest: the clock cannot go back by %v", -d)
+	}
+	k.setClock(k.clock.Now().Add(d))
+}
+
 // Settle runs everything that is due, and whatever that makes due, without
 // moving the clock. The kit's other methods call it themselves.
 func (k *Kit) Settle() {
@@ -75,6 +85,7 @@ func (k *Kit) settle() ahead {
 			k.check(k.deliver())
 		case len(agenda.Due) > 0:
 			k.check(k.drive(agenda.Due))
+		case k.recheck(agenda.Held):
 		default:
 			fired, err := store.FireSchedules(ctx, s)
 			if k.check(err); fired.Started == 0 {
@@ -82,6 +93,16 @@ func (k *Kit) settle() ahead {
 			}
 		}
 	}
+}
+
+// recheck lets parents go on whose children have caught up, and reports whether any did.
+func (k *Kit) recheck(held []string) (moved bool) {
+	for _, id := range held {
+		w, err := store.Change(k.t.Context(), k.worker().Store, id, func(l *store.Locked) (*store.Write, error) { return l.Plan() })
+		k.check(err)
+		moved = moved || w.After.State.Recheck == 0 || len(w.Log) > 0
+	}
+	return moved
 }
 
 func (k *Kit) deliver() error {

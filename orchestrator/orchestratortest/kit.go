@@ -85,6 +85,9 @@ func (k *Kit) Deploy() {
 	engine, err := orchestrator.New(k.db, k.config)
 	k.check(err)
 	k.engines = append(k.engines, engine)
+	k.worker().ReportDropped(func(step, field string) {
+		k.t.Errorf(`orchestratortest: step %q sets %s, which is unexported and so is not stored; export it, or tag it json:"-"`, step, field)
+	})
 	k.setClock(k.clock.Now())
 }
 

@@ -1,0 +1,148 @@
+package payload
+
+import (
+	"encoding/json"
+	"reflect"
+)
+
+// Tracker finds what user code changes in a decoded payload.
+type Tracker[P any] struct {
+	value          *P
+	stored, before string
+	// again is a second encoding. It differs from before wherever the type's own
+	// encoder never writes the same twice, as one that encrypts does.
+	again string
+}
+
+// Track begins to watch value, which stored has just been decoded into.
+func Track[P any](stored json.RawMessage, value *P) (Tracker[P], error) {
+	before, err := json.Marshal(value)
+	again := before
+	if err == nil && typeOf[P]().custom {
+		again, err = json.Marshal(value)
+	}
+	return Tracker[P]{value: value, stored: view(stored), before: view(before), again: view(again)}, err
+}
+
+// Changes returns the patch after which the stored payload decodes to the value
+// as it is now. It leaves alone whatever the code did not change.
+func (t Tracker[P]) Changes() (Patch, error) {
+	encoded, err := Encode(t.value)
+	if err != nil {
+		return nil, err
+	}
+	after := view(encoded)
+	if t.before != t.again {
+		after = mostAlternatives[P](after, func(take func() bool) string { return steady(after, t.before, t.again, take, 0) })
+	}
+	next := graft(t.stored, t.before, after, 0)
+	if typeOf[P]().custom && after != t.before && !equal(next, after) {
+		// The type's own decoder may derive one field from another, or prefer a key that it never writes.
+		grafted := next
+		next = mostAlternatives[P](after, func(take func() bool) string { return retain(after, grafted, take, 0) })
+	}
+	return diff(nil, "", t.stored, next, 0), nil
+}
+
+// maxTrials bounds the documents that mostAlternatives decodes.
+const maxTrials = 256
+
+// mostAlternatives returns doc with as many alternatives as can be taken without
+// changing what it decodes to. render asks take about each, always in one order.
+func mostAlternatives[P any](doc string, render func(take func() bool) string) string {
+	var taken []bool
+	all := render(func() bool { taken = append(taken, false); return true })
+	want, ok := decodeNormal[P](doc)
+	if !ok {
+		return all // nothing can be learnt from a type that cannot read what it writes
+	}
+	best, trials := doc, 0
+	var try func(from, to int)
+	try = func(from, to int) {
+		if trials++; from == to || trials > maxTrials {
+			return
+		}
+		n := -1
+		candidate := render(func() bool { n++; return taken[n] || from <= n && n < to })
+		if got, ok := decodeNormal[P](candidate); ok && reflect.DeepEqual(got, want) {
+			best = candidate
+			for i := from; i < to; i++ {
+				taken[i] = true
+			}
+		} else if middle := (from + to) / 2; middle > from {
+			try(from, middle)
+			try(middle, to)
+		}
+	}
+	if len(taken) == 0 {
+		return all
+	}
+	try(0, len(taken))
+	return best
+}
+
+// decodeNormal makes raw JSON inside two values comparable.
+func decodeNormal[P any](doc string) (*P, bool) {
+	value := new(P)
+	return value, json.Unmarshal([]byte(normal(doc, 0)), value) == nil
+}
+
+// steady offers before's text for each part of after that the encoder does not write the same twice.
+func steady(after, before, again string, take func() bool, depth int) string {
+	switch {
+	case before == again || before == "":
+		return after
+	case depth > maxDepth:
+	case isObject(after) && isObject(before) && isObject(again):
+		is, was, second := parseObject(after), parseObject(before), parseObject(again)
+		for i, m := range is.members {
+			is.members[i].value = steady(m.value, was.get(m.key, i), second.get(m.key, i), take, depth+1)
+		}
+		return is.String()
+	case isList(after) && isList(before) && isList(again):
+		is, was, second := elements(after), elements(before), elements(again)
+		for i, j := range align(was, is) {
+			if j != added && j < len(second) {
+				is[i] = steady(is[i], was[j], second[j], take, depth+1)
+			}
+		}
+		return listOf(is)
+	}
+	if take() {
+		return before
+	}
+	return after
+}
+
+// retain offers grafted's text for each part in which it differs from after.
+func retain(after, grafted string, take func() bool, depth int) string {
+	switch {
+	case after == grafted:
+		return grafted
+	case depth > maxDepth:
+	case isObject(after) && isObject(grafted):
+		is, kept := parseObject(after), parseObject(grafted)
+		var missing []node
+		for i, m := range is.members {
+			if kept.find(m.key, i) < 0 && !take() {
+				missing = append(missing, m)
+			}
+		}
+		for i, m := range kept.members {
+			kept.members[i].value = retain(is.get(m.key, i), m.value, take, depth+1)
+		}
+		kept.members = append(kept.members, missing...)
+		return kept.String()
+	case isList(after) && isList(grafted):
+		if is, kept := elements(after), elements(grafted); len(is) == len(kept) {
+			for i := range kept {
+				kept[i] = retain(is[i], kept[i], take, depth+1)
+			}
+			return listOf(kept)
+		}
+	}
+	if equal(after, grafted) || take() {
+		return grafted
+	}
+	return after
+}
