@@ -164,7 +164,6 @@ func TestPathsThroughBranchesAndScopes(t *testing.T) {
 	type flow = []steps.Step[order]
 	w, after, fail := branchWork, branchAfter, steps.Fail[order]
 	count := steps.Call("count", func(_ context.Context, o *order) error { o.N++; return nil }).Undo(nothing[order])
-	refusal := steps.Call("y", faultReject)
 	wait := steps.Wait("race", steps.On(branchGo, nil, w("went")), steps.On(branchStop, nil, w("stopped")),
 		steps.Until(func(o *order) time.Time { return o.At }, w("dated"))).Timeout(5*time.Hour, w("late"))
 	for name, c := range map[string]struct {
@@ -190,14 +189,9 @@ func TestPathsThroughBranchesAndScopes(t *testing.T) {
 			path: []string{"1h: timer", "a", "no (fail): REJECTED", "a: COMPENSATED", "2h: timer", "b", "3h: timer", "c", "after"},
 		},
 		"two of three do not survive two": {
-			flow:   flow{steps.Parallel("quorum", after(1, w("a")), after(2, fail("x")), after(3, refusal)).Need(2)},
-			status: orchestrator.StatusCompensated,
-			path:   []string{"1h: timer", "a", "2h: timer", "x (fail): REJECTED", "3h: timer", "y: REJECTED", "a: COMPENSATED"},
-		},
-		"two of three do not wait for a branch that can only reject": {
 			flow:   flow{steps.Parallel("quorum", after(1, w("a")), after(2, fail("x")), after(3, fail("y"))).Need(2)},
 			status: orchestrator.StatusCompensated,
-			path:   []string{"1h: timer", "a", "2h: timer", "x (fail): REJECTED", "3h: STOPPED", "a: COMPENSATED"},
+			path:   []string{"1h: timer", "a", "2h: timer", "x (fail): REJECTED", "3h: timer", "y (fail): REJECTED", "a: COMPENSATED"},
 		},
 		"a signal wins a race":  {flow: flow{wait}, date: time.Hour, signals: []steps.Signal[int]{branchStop}, path: []string{"race: stop", "stopped"}},
 		"a date wins a race":    {flow: flow{wait}, date: time.Hour, path: []string{"race: date", "dated"}},

@@ -2,49 +2,61 @@ package graph
 
 import "slices"
 
-// CanFinish reports whether a token that enters id can ever come to the end of
-// its scope, rather than loop for ever, reject or end the instance.
-func (g *Graph) CanFinish(id string) bool { return g.finishing()[id] }
+// outlook says, by id, what can become of a token that enters a node.
+type outlook struct {
+	// finishing holds the nodes from which it can come to the end of their scope.
+	finishing map[string]bool
+	// escaping holds those from which it can reject, or end the instance.
+	escaping map[string]bool
+}
+
+// CanFinish reports whether a token that enters id can come to the end of its scope.
+func (g *Graph) CanFinish(id string) bool { return g.outlook().finishing[id] }
 
 // CanFinishFrom is CanFinish for a token that is in n already. completes says
 // whether the node's own work still can.
 func (g *Graph) CanFinishFrom(n *Node, completes bool) bool {
-	return n.leadsTo(g.finishing(), completes)
+	return n.leadsTo(g.outlook().finishing, completes)
 }
+
+// CanEscape reports whether a token that enters id can come to a node that rejects, or ends the instance.
+func (g *Graph) CanEscape(id string) bool { return g.outlook().escaping[id] }
 
 func (n *Node) leadsTo(finishing map[string]bool, completes bool) bool {
 	return completes && (len(n.Next) == 0 || slices.ContainsFunc(n.Next, func(e Edge) bool { return finishing[e.To] })) ||
 		slices.ContainsFunc(n.Triggers, func(t Trigger) bool { return !t.Beside && finishing[t.Next] })
 }
 
-// findFinishing works backwards, which is mostly the order in which the answer spreads.
-func (g *Graph) findFinishing() map[string]bool {
-	finishing := map[string]bool{}
-	for known := -1; known < len(finishing); {
-		known = len(finishing)
+// findOutlook works backwards, which is mostly the order in which the answers spread.
+func (g *Graph) findOutlook() outlook {
+	o := outlook{map[string]bool{}, map[string]bool{}}
+	for known := -1; known < len(o.finishing)+len(o.escaping); {
+		known = len(o.finishing) + len(o.escaping)
 		for _, n := range slices.Backward(g.Nodes) {
-			if !finishing[n.ID] && n.leadsTo(finishing, n.canComplete(finishing)) {
-				finishing[n.ID] = true
+			if n.leadsTo(o.finishing, n.canComplete(o.finishing)) {
+				o.finishing[n.ID] = true
+			}
+			if n.escapes() || slices.ContainsFunc(append(n.Successors(), n.Entries...), func(id string) bool { return o.escaping[id] }) {
+				o.escaping[n.ID] = true
 			}
 		}
 	}
-	return finishing
+	return o
 }
 
+func (n *Node) escapes() bool { return n.Kind == Throw || n.Kind == Finish || n.Kind == HandOver }
+
 func (n *Node) canComplete(finishing map[string]bool) bool {
-	switch n.Kind {
-	case Wait, Throw, Finish, HandOver:
-		return false
-	case Scope:
-		able := 0
-		for _, entry := range n.Entries {
-			if finishing[entry] {
-				able++
-			}
-		}
-		return able == len(n.Entries) || n.Need > 0 && able >= n.Need
+	if n.Kind != Scope {
+		return n.Kind != Wait && !n.escapes()
 	}
-	return true
+	able := 0
+	for _, entry := range n.Entries {
+		if finishing[entry] {
+			able++
+		}
+	}
+	return able == len(n.Entries) || n.Need > 0 && able >= n.Need
 }
 
 // BeginsWithWork reports whether entering n at once runs a handler or hands out work.

@@ -25,8 +25,8 @@ type Effects struct {
 	Mailbox string
 
 	// These say that the result is void: apply the events again, after
-	// Unconsumed or ChildPositions.
-	NeedsBacklog, NeedsChildren bool
+	// Unconsumed or FamilyPositions.
+	NeedsBacklog, NeedsFamily bool
 }
 
 // ReachesOtherTables reports whether there is more to store than the instance and its log.

@@ -102,8 +102,8 @@ type machine struct {
 	effects Effects
 	cursor
 	// reached is the time of the latest event that has been applied.
-	reached  Time
-	children ChildPositions
+	reached Time
+	family  FamilyPositions
 
 	dispatch, claiming, stalled, postponed bool
 	// entered counts the nodes entered since the last event, and applied the events.

@@ -1,5 +1,7 @@
 package machine
 
+import "slices"
+
 // race returns t's parent if that needs only some of its branches.
 func (m *machine) race(t *Token) *Token {
 	if parent := m.Token(t.Parent); parent != nil && m.node(parent).Need > 0 {
@@ -28,7 +30,8 @@ func (m *machine) advanceRace(t *Token) bool {
 	switch {
 	case t.Won >= m.node(t).Need && m.encloses(t.Run):
 		m.passUndo(t.Run, t.Parent) // the winners' work stands
-		m.lose(t, &Stop{Then: ThenOnward, Undo: true, Reason: "enough other branches finished first"})
+		m.lose(t)
+		t.Stop = &Stop{Then: ThenOnward, Undo: true, Reason: "enough other branches finished first"}
 	case t.Rejection != nil && t.Won < m.node(t).Need && !m.canComplete(t, m.byParent()):
 		m.raise(t, t.Rejection.Code, t.Rejection.Reason)
 	default:
@@ -37,10 +40,9 @@ func (m *machine) advanceRace(t *Token) bool {
 	return true
 }
 
-// lose stops a losing branch, or all that is left of a race. Its work is undone
+// lose has the work of a losing branch, or of all that is left of a race, undone
 // whatever point of no return has been passed beside it.
-func (m *machine) lose(loser *Token, stop *Stop) {
-	loser.Stop = stop
+func (m *machine) lose(loser *Token) {
 	for i, done := range m.Undo {
 		for t := m.Token(done.Owner); t != nil && done.IfLost; t = m.Token(t.Parent) {
 			if t == loser {
@@ -58,11 +60,12 @@ func (m *machine) byParent() map[int][]*Token {
 	return inside
 }
 
-// canComplete reports whether enough of the tokens in a scope can still come to its end.
+// canComplete reports whether enough of the tokens in a scope can still come to
+// its end. A race also waits for a branch that can reject or end the instance.
 func (m *machine) canComplete(scope *Token, inside map[int][]*Token) bool {
 	able := 0
 	for _, t := range inside[scope.Run] {
-		if m.canFinish(t, inside) {
+		if m.canFinish(t, inside) || m.node(scope).Need > 0 && m.canEscape(t, inside) {
 			able++
 		}
 	}
@@ -70,6 +73,17 @@ func (m *machine) canComplete(scope *Token, inside map[int][]*Token) bool {
 		return scope.Won+able >= need
 	}
 	return able == len(inside[scope.Run])
+}
+
+func (m *machine) canEscape(t *Token, inside map[int][]*Token) bool {
+	switch {
+	case t.Stop != nil && t.Stop.Then == ThenLose:
+		return false
+	case t.Phase != Enclosing:
+		return m.graph.CanEscape(t.Node)
+	}
+	return slices.ContainsFunc(m.node(t).Successors(), m.graph.CanEscape) ||
+		slices.ContainsFunc(inside[t.Run], func(inner *Token) bool { return m.canEscape(inner, inside) })
 }
 
 func (m *machine) canFinish(t *Token, inside map[int][]*Token) bool {

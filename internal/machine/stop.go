@@ -85,9 +85,10 @@ func (m *machine) raise(t *Token, code, reason string) {
 		}
 		if race := m.race(t); race != nil {
 			n := m.node(race)
+			m.lose(t)
 			if race.Lost++; race.Lost <= len(n.Entries)-n.Need {
 				race.Rejection = &End{Status: StatusCompensated, Code: code, Reason: reason}
-				m.lose(t, &Stop{Then: ThenLose, Undo: true, Code: code, Reason: reason})
+				t.Stop = &Stop{Then: ThenLose, Undo: true, Code: code, Reason: reason}
 				return
 			}
 		}

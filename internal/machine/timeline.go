@@ -17,8 +17,11 @@ import (
 const (
 	// maxEventsAtOnce bounds one write of an instance that has much to catch up on.
 	maxEventsAtOnce = 1000
-	// childrenRecheck is how soon a parent looks again at children that are behind.
-	childrenRecheck = 100 * time.Millisecond
+	// familyRecheck is how soon an instance looks again at relatives that are behind.
+	familyRecheck = 100 * time.Millisecond
+	// promptEnough is how old an event must be for a child to ask whether its
+	// ancestors have yet to come to something earlier. Asking costs a query.
+	promptEnough = time.Second
 )
 
 // cursor is the moment at which the machine is acting.
@@ -182,8 +185,8 @@ func (m *machine) applyNextEvent() bool {
 		return true
 	case m.claiming || slices.ContainsFunc(m.Tokens, func(t *Token) bool { return m.keepsWaiting(t, e.at, m.now, m.stalled) }):
 		return false
-	case m.childrenAreBehind(e):
-		m.Recheck = m.now.Add(childrenRecheck)
+	case m.childrenAreBehind(e) || m.ancestorsAreBehind(e):
+		m.Recheck = m.now.Add(familyRecheck)
 		return false
 	case m.applied == maxEventsAtOnce:
 		m.Recheck = m.now
@@ -215,15 +218,18 @@ func (m *machine) enterAll(at Time) {
 	}
 }
 
-// ChildPositions tells the machine how far the children of each run, and their
+// FamilyPositions tells the machine how far the children of each run, and their
 // own, have come: see Behind. It goes before the other events.
-type ChildPositions map[int]Time
+type FamilyPositions map[int]Time
+
+// Ancestors is the key of FamilyPositions that is no run.
+const Ancestors = -1
 
 // Note records that one of a run's children has only come as far as at, unless that is zero.
-func (p ChildPositions) Note(run int, at Time) { p[run] = earlier(p[run], at) }
+func (p FamilyPositions) Note(run int, at Time) { p[run] = earlier(p[run], at) }
 
-func (p ChildPositions) apply(m *machine) error {
-	m.children = p
+func (p FamilyPositions) apply(m *machine) error {
+	m.family = p
 	return nil
 }
 
@@ -237,12 +243,25 @@ func (m *machine) childrenAreBehind(e event) bool {
 		if e.news != nil && e.news.Child != nil && (e.news.Child.Run == t.Run || !m.inRace(t)) {
 			continue
 		}
-		m.effects.NeedsChildren = m.effects.NeedsChildren || m.children == nil
-		if position := m.children[t.Run]; position != 0 && position < e.at {
+		// Those that this very write starts have no rows yet.
+		starting := slices.ContainsFunc(m.effects.Family, func(o FamilyOrder) bool {
+			return o.Action == StartChildren && o.Run == t.Run && o.Inheritance.clock < e.at
+		})
+		if starting || m.isBehind(t.Run, e.at) {
 			return true
 		}
 	}
 	return false
+}
+
+// ancestorsAreBehind reports whether this child may yet be stopped by something that came before e.
+func (m *machine) ancestorsAreBehind(e event) bool {
+	return m.Depth > 0 && m.Stop == nil && e.at > m.reached && m.now.Sub(e.at) > promptEnough && m.isBehind(Ancestors, e.at)
+}
+
+func (m *machine) isBehind(relatives int, at Time) bool {
+	m.effects.NeedsFamily = m.effects.NeedsFamily || m.family == nil
+	return m.family[relatives] != 0 && m.family[relatives] < at
 }
 
 // Stalled says that the holder's lease has run out, so that its open attempts

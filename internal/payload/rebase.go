@@ -31,7 +31,13 @@ func (c Clash) Sum() string {
 	base, _ := number(c.Base)
 	theirs, _ := number(c.Theirs)
 	ours, _ := number(c.Ours)
-	sum := decimal(ours.Add(ours.Sub(ours, base), theirs))
+	ours.Add(ours.Sub(ours, base), theirs)
+	digits, _ := ours.FloatPrec()
+	for _, written := range []string{c.Theirs, c.Ours} { // an amount keeps its trailing zeros
+		_, fraction, _ := strings.Cut(strings.Trim(written, `"`), ".")
+		digits = max(digits, len(fraction))
+	}
+	sum := ours.FloatString(digits)
 	if strings.HasPrefix(c.Theirs, `"`) || strings.HasPrefix(c.Ours, `"`) {
 		return `"` + sum + `"`
 	}

@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"cmp"
 	"encoding/json"
 	"reflect"
 )
@@ -33,13 +34,13 @@ func (t Tracker[P]) Changes() (Patch, error) {
 	}
 	after := view(encoded)
 	if t.before != t.again {
-		after = mostAlternatives[P](after, func(take func() bool) string { return steady(after, t.before, t.again, take, 0) })
+		after = mostAlternatives[P](after, after, func(take func() bool) string { return steady(after, t.before, t.again, take, 0) })
 	}
 	next := graft(t.stored, t.before, after, 0)
 	if typeOf[P]().custom && after != t.before && !equal(next, after) {
 		// The type's own decoder may derive one field from another, or prefer a key that it never writes.
 		grafted := next
-		next = mostAlternatives[P](after, func(take func() bool) string { return retain(after, grafted, take, 0) })
+		next = mostAlternatives[P](after, grafted, func(take func() bool) string { return retain(after, grafted, take, 0) })
 	}
 	return diff(nil, "", t.stored, next, 0), nil
 }
@@ -49,12 +50,19 @@ const maxTrials = 256
 
 // mostAlternatives returns doc with as many alternatives as can be taken without
 // changing what it decodes to. render asks take about each, always in one order.
-func mostAlternatives[P any](doc string, render func(take func() bool) string) string {
+// If the type gives no way to compare, the answer is fallback.
+func mostAlternatives[P any](doc, fallback string, render func(take func() bool) string) string {
 	var taken []bool
-	all := render(func() bool { taken = append(taken, false); return true })
-	want, ok := decodeNormal[P](doc)
-	if !ok {
-		return all // nothing can be learnt from a type that cannot read what it writes
+	if all := render(func() bool { taken = append(taken, false); return true }); len(taken) == 0 {
+		return all
+	}
+	want, _ := decodeNormal[P](doc)
+	same := func(candidate string) bool {
+		got, ok := decodeNormal[P](candidate)
+		return ok && (reflect.DeepEqual(got, want) || encodeAlike(got, want))
+	}
+	if !same(doc) {
+		return fallback
 	}
 	best, trials := doc, 0
 	var try func(from, to int)
@@ -64,7 +72,7 @@ func mostAlternatives[P any](doc string, render func(take func() bool) string) s
 		}
 		n := -1
 		candidate := render(func() bool { n++; return taken[n] || from <= n && n < to })
-		if got, ok := decodeNormal[P](candidate); ok && reflect.DeepEqual(got, want) {
+		if same(candidate) {
 			best = candidate
 			for i := from; i < to; i++ {
 				taken[i] = true
@@ -74,11 +82,15 @@ func mostAlternatives[P any](doc string, render func(take func() bool) string) s
 			try(middle, to)
 		}
 	}
-	if len(taken) == 0 {
-		return all
-	}
 	try(0, len(taken))
 	return best
+}
+
+// encodeAlike compares values that hold something never equal, such as a function.
+func encodeAlike[P any](a, b *P) bool {
+	first, errA := json.Marshal(a)
+	second, errB := json.Marshal(b)
+	return errA == nil && errB == nil && equal(view(first), view(second))
 }
 
 // decodeNormal makes raw JSON inside two values comparable.
@@ -122,14 +134,23 @@ func retain(after, grafted string, take func() bool, depth int) string {
 	case depth > maxDepth:
 	case isObject(after) && isObject(grafted):
 		is, kept := parseObject(after), parseObject(grafted)
+		// A key that only grafted has may be another spelling of one of after's.
+		spelt, others := map[string]string{}, map[string]bool{}
+		for i, m := range kept.members {
+			if is.find(m.key, i) < 0 {
+				others[fold(m.key)] = true
+			}
+		}
 		var missing []node
 		for i, m := range is.members {
-			if kept.find(m.key, i) < 0 && !take() {
+			if others[fold(m.key)] {
+				spelt[fold(m.key)] = m.value
+			} else if kept.find(m.key, i) < 0 && !take() {
 				missing = append(missing, m)
 			}
 		}
 		for i, m := range kept.members {
-			kept.members[i].value = retain(is.get(m.key, i), m.value, take, depth+1)
+			kept.members[i].value = retain(cmp.Or(is.get(m.key, i), spelt[fold(m.key)]), m.value, take, depth+1)
 		}
 		kept.members = append(kept.members, missing...)
 		return kept.String()

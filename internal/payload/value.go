@@ -96,15 +96,11 @@ func normal(s string, depth int) string {
 		return string(text.AppendJSON(nil, s[1:len(s)-1]))
 	case strings.ContainsAny(s, "eE"):
 		if n, ok := number(s); ok {
-			return decimal(n)
+			digits, _ := n.FloatPrec()
+			return n.FloatString(digits)
 		}
 	}
 	return s
-}
-
-func decimal(n *big.Rat) string {
-	digits, _ := n.FloatPrec()
-	return n.FloatString(digits)
 }
 
 // child returns the JSON Pointer of a member.

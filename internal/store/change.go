@@ -60,8 +60,8 @@ func (l *Locked) Plan(events ...machine.Event) (*Write, error) {
 			err = l.LoadPayload()
 		case errors.Is(err, errBacklogNeeded):
 			more, err = l.unconsumed()
-		case errors.Is(err, errChildrenNeeded):
-			more, err = l.childPositions()
+		case errors.Is(err, errFamilyNeeded):
+			more, err = l.familyPositions()
 		case err != nil:
 		case w.completes() && !mayFinish:
 			var free []string

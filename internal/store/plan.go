@@ -13,9 +13,9 @@ import (
 
 // These say that a plan needs more than it was given. Locked.Plan reads what is missing.
 var (
-	errPayloadNeeded  = errors.New("the payload has not been read")
-	errBacklogNeeded  = errors.New("the backlog of signals has not been read")
-	errChildrenNeeded = errors.New("the children have not been read")
+	errPayloadNeeded = errors.New("the payload has not been read")
+	errBacklogNeeded = errors.New("the backlog of signals has not been read")
+	errFamilyNeeded  = errors.New("the parents and children have not been read")
 )
 
 // Write is a change to one instance that the machine has decided on.
@@ -53,8 +53,8 @@ func (s *Store) Plan(i *Instance, events ...machine.Event) (*Write, error) {
 		return nil, err
 	case effects.NeedsBacklog:
 		return nil, errBacklogNeeded
-	case effects.NeedsChildren:
-		return nil, errChildrenNeeded
+	case effects.NeedsFamily:
+		return nil, errFamilyNeeded
 	}
 	after := *i
 	after.State = state

@@ -1,0 +1,514 @@
+package property
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// asked is the ledger's line for an instance that parks, and that a person then retries.
+const asked = "a person is asked"
+
+// model plays a definition by the manual's rules, with prompt workers and steps
+// that take no time. It shares nothing with the engine.
+type model struct {
+	now    time.Duration
+	root   *instance
+	frames []*frame
+
+	ledger []string
+	ending string
+	// times are all at which something happened.
+	times []time.Duration
+	done  map[string]int
+	// unordered says that the rules allow several ledgers.
+	unordered bool
+	// marks holds when things happened that make a late worker's ending differ.
+	marks map[mark][]time.Duration
+}
+
+type mark int
+
+const (
+	stepRan mark = iota
+	timerBegan
+	personNeeded
+	childBegan
+	childStopped
+	twoChildrenLive
+)
+
+type instance struct {
+	body    []*node
+	top     *frame
+	isChild bool
+	flag    bool
+	second  bool // it has handed over
+	passes  map[string]int
+	mail    []string
+	undo    []*entry
+	final   bool // it has passed a point of no return
+	ended   func(status string)
+}
+
+// frame is a step or a scope that has been entered.
+type frame struct {
+	*node
+	in     *instance
+	parent *frame
+	live   bool
+
+	due      time.Duration
+	onTimer  func()
+	onSignal func()
+	onAnswer func()
+	// onReject reports whether it takes the rejection.
+	onReject func() bool
+	// race is set for a branch of one.
+	race *frame
+	// doubt is the ledger's name for an effect whose reply was lost.
+	doubt string
+
+	child    *instance
+	finished []*instance
+	final    bool
+}
+
+// entry is work that can be undone.
+type entry struct {
+	in                       *frame
+	effect                   string
+	children                 []*instance
+	unknown, barrier, ifLost bool
+}
+
+func (f *frame) within(outer *frame) bool { return f != nil && (f == outer || f.parent.within(outer)) }
+
+func (m *model) mark(what mark) { m.marks[what] = append(m.marks[what], m.now) }
+
+func (m *model) write(line string) {
+	m.ledger = append(m.ledger, line)
+	m.mark(stepRan)
+}
+
+func (m *model) ask() {
+	m.write(asked)
+	m.mark(personNeeded)
+}
+
+func play(body []*node, inputs []input) *model {
+	m := &model{done: map[string]int{}, marks: map[mark][]time.Duration{}}
+	m.root = &instance{body: body, ended: func(status string) { m.ending = status }}
+	m.start(m.root)
+	for i := range inputs {
+		for m.fireTimerBefore(inputs[i].at) {
+			m.times = append(m.times, m.now)
+		}
+		if m.ending != "" {
+			break
+		}
+		m.now = inputs[i].at
+		m.times = append(m.times, m.now)
+		m.take(&inputs[i])
+	}
+	return m
+}
+
+func (m *model) find(wanted func(*frame) bool) (found []*frame) {
+	for _, f := range m.frames {
+		if f.live && wanted(f) {
+			found = append(found, f)
+		}
+	}
+	return found
+}
+
+func (m *model) fireTimerBefore(limit time.Duration) bool {
+	timers := m.find(func(f *frame) bool { return f.onTimer != nil && f.due < limit })
+	if len(timers) == 0 {
+		return false
+	}
+	slices.SortFunc(timers, func(a, b *frame) int { return cmp.Compare(a.due, b.due) })
+	m.unordered = m.unordered || len(timers) > 1 && timers[0].due == timers[1].due
+	m.now = timers[0].due
+	timers[0].onTimer()
+	return true
+}
+
+func (m *model) take(in *input) {
+	switch in.act {
+	case signalRoot:
+		m.signal(m.root, in.signal)
+	case signalChild:
+		if parents := m.find(func(f *frame) bool { return f.in == m.root && f.child != nil }); len(parents) == 1 {
+			in.target = parents[0].name
+			m.signal(parents[0].child, in.signal)
+		}
+	case answer:
+		if tasks := m.find(func(f *frame) bool { return f.onAnswer != nil }); len(tasks) > 0 {
+			in.target = tasks[0].name
+			tasks[0].onAnswer()
+		}
+	case edit:
+		m.root.flag = !m.root.flag
+	case cancel:
+		m.stop(m.root.top)
+		m.root.ended("CANCELLED")
+	}
+}
+
+func (m *model) signal(in *instance, name string) {
+	listeners := m.find(func(f *frame) bool { return f.in == in && f.onSignal != nil && f.signal == name })
+	if len(listeners) == 0 {
+		in.mail = append(in.mail, name)
+		return
+	}
+	// The innermost listener takes it. Between branches the manual does not say.
+	last := listeners[len(listeners)-1]
+	m.unordered = m.unordered || slices.ContainsFunc(listeners, func(f *frame) bool { return !last.within(f) })
+	last.onSignal()
+}
+
+func (m *model) enter(n *node, parent *frame) *frame {
+	f := &frame{node: n, in: parent.in, parent: parent, live: true}
+	m.frames = append(m.frames, f)
+	return f
+}
+
+func (m *model) start(in *instance) {
+	in.passes, in.top = map[string]int{}, &frame{node: &node{}, in: in, live: true}
+	m.frames = append(m.frames, in.top)
+	m.run(in.body, in.top, func() {
+		in.top.live = false
+		in.ended("DONE")
+	})
+}
+
+func (m *model) run(nodes []*node, parent *frame, next func()) {
+	if len(nodes) == 0 {
+		next()
+		return
+	}
+	f := m.enter(nodes[0], parent)
+	onward := func() {
+		f.live = false
+		m.run(nodes[1:], parent, next)
+	}
+	instead := func() {
+		m.stop(f)
+		m.run(f.handler, parent, onward)
+	}
+	switch in := f.in; f.word {
+	case call, tx:
+		m.work(f, onward)
+	case task:
+		m.mark(stepRan)
+		m.mark(personNeeded)
+		m.setTimer(f, instead)
+		f.onAnswer = func() {
+			m.write("do " + f.name)
+			m.complete(f, f.name)
+			onward()
+		}
+	case sleep:
+		m.setTimer(f, onward)
+	case wait:
+		m.setTimer(f, instead)
+		m.listen(f, onward)
+	case endless:
+	case cond:
+		if in.flag {
+			onward()
+		} else {
+			m.run(f.body, f, onward)
+		}
+	case loop:
+		m.pass(f, onward)
+	case scope:
+		if m.setTimer(f, instead); f.catches {
+			f.onReject = func() bool { instead(); return true }
+		}
+		if f.signal == "" || !m.listen(f, instead) {
+			m.run(f.body, f, onward)
+		}
+	case parallel:
+		m.fork(f, onward)
+	case each:
+		m.spawn(f, 0, onward)
+	case fail:
+		m.reject(f)
+	case end:
+		m.halt(in.top, false)
+		in.ended("DONE")
+	case handOver:
+		if in.second {
+			onward()
+			return
+		}
+		m.halt(in.top, false)
+		in.final = in.final || slices.ContainsFunc(in.undo, (*entry).isWork)
+		in.undo, in.second = nil, true
+		m.start(in)
+	}
+}
+
+func (m *model) setTimer(f *frame, fire func()) {
+	if f.after > 0 {
+		f.due, f.onTimer = m.now+f.after, fire
+		m.mark(timerBegan)
+	}
+}
+
+// listen reports whether a stored signal fired at once.
+func (m *model) listen(f *frame, fire func()) bool {
+	if f.onSignal = fire; f.fresh {
+		m.mark(timerBegan) // what counts as new depends on when it began
+		return false
+	}
+	at := slices.Index(f.in.mail, f.signal)
+	if at >= 0 {
+		f.in.mail = slices.Delete(f.in.mail, at, at+1)
+		fire()
+	}
+	return at >= 0
+}
+
+func (m *model) effect(f *frame) string {
+	m.done[f.name]++
+	effect := fmt.Sprintf("%s#%d", f.name, m.done[f.name])
+	m.write("do " + effect)
+	return effect
+}
+
+func (m *model) work(f *frame, onward func()) {
+	finish := func() {
+		if f.doubt == "" {
+			f.doubt = m.effect(f)
+		}
+		m.complete(f, f.doubt)
+		onward()
+	}
+	switch m.mark(stepRan); f.fate {
+	case rejects:
+		m.reject(f)
+	case loses:
+		if m.setTimer(f, func() { m.mark(stepRan); finish() }); f.word == call {
+			f.doubt = m.effect(f)
+		}
+	default:
+		finish()
+	}
+}
+
+func (m *model) complete(f *frame, effect string) {
+	if f.doubt = ""; f.undo {
+		f.in.undo = append(f.in.undo, &entry{in: f, effect: effect})
+	}
+	if !f.noReturn {
+		return
+	}
+	f.in.final = true
+	// Everything so far is final, but a branch that goes on to lose its race is still undone.
+	f.in.undo = slices.DeleteFunc(f.in.undo, func(e *entry) bool {
+		rival, racing := false, false
+		for branch := e.in; branch != nil && !f.within(branch); branch = branch.parent {
+			if branch.race != nil && branch.live {
+				rival, racing = rival || f.within(branch.race), true
+			}
+		}
+		e.ifLost = e.ifLost || !rival
+		return !racing
+	})
+}
+
+func (m *model) pass(f *frame, onward func()) {
+	m.run(f.body, f, func() {
+		m.mark(stepRan)
+		if f.in.passes[f.name]++; f.in.passes[f.name]%2 == 1 {
+			m.pass(f, onward)
+		} else {
+			onward()
+		}
+	})
+}
+
+func (m *model) fork(f *frame, onward func()) {
+	need, won := cmp.Or(f.count, len(f.branches)), 0
+	var branches []*frame
+	for _, body := range f.branches {
+		branches = append(branches, m.enter(&node{body: body}, f))
+	}
+	for _, b := range slices.Backward(branches) {
+		if f.count > 0 {
+			b.race = f
+			b.onReject = func() bool {
+				m.lose(b)
+				able := won
+				for _, other := range branches {
+					if other != b && other.live && other.body[len(other.body)-1].word != endless {
+						able++
+					}
+				}
+				if able >= need {
+					m.stop(b)
+				}
+				return able >= need
+			}
+		}
+		m.run(b.body, b, func() {
+			b.live = false
+			if won++; won < need {
+				return
+			}
+			losers := slices.DeleteFunc(slices.Clone(branches), func(b *frame) bool { return !b.live })
+			m.lose(losers...)
+			m.stop(losers...)
+			onward()
+		})
+	}
+}
+
+func (m *model) lose(branches ...*frame) {
+	for _, b := range branches {
+		for _, e := range b.in.undo {
+			e.ifLost = e.ifLost && !e.in.within(b)
+		}
+	}
+}
+
+func (m *model) spawn(f *frame, item int, onward func()) {
+	if item == f.count {
+		m.recordChildren(f)
+		onward()
+		return
+	}
+	child := &instance{body: f.body, isChild: true}
+	f.child, child.ended = child, func(status string) {
+		if m.childEnded(f); status == "DONE" || f.tolerates {
+			m.spawn(f, item+1, onward)
+		} else {
+			m.reject(f)
+		}
+	}
+	if m.mark(childBegan); len(m.find(func(other *frame) bool { return other.child != nil && !other.child.encloses(f, m) })) > 1 {
+		m.mark(twoChildrenLive)
+	}
+	m.start(child)
+}
+
+// encloses reports whether f belongs to in, or to one of its descendants.
+func (in *instance) encloses(f *frame, m *model) bool {
+	return f.in == in || len(m.find(func(p *frame) bool { return p.in == in && p.child != nil && p.child.encloses(f, m) })) > 0
+}
+
+func (m *model) childEnded(f *frame) {
+	if slices.ContainsFunc(f.child.undo, (*entry).isWork) {
+		f.finished = append(f.finished, f.child)
+	}
+	f.final, f.child = f.final || f.child.final, nil
+}
+
+func (m *model) recordChildren(f *frame) {
+	var entries []*entry
+	if len(f.finished) > 0 {
+		entries = append(entries, &entry{in: f, children: f.finished})
+	}
+	if f.final && !f.copes {
+		entries = append(entries, &entry{in: f, barrier: true})
+	}
+	if f.count == 1 {
+		slices.Reverse(entries)
+	}
+	f.in.undo, f.in.final = append(f.in.undo, entries...), f.in.final || f.final
+	f.finished, f.final = nil, false
+}
+
+func (m *model) reject(from *frame) {
+	for f := from.parent; f != nil; f = f.parent {
+		if f.onReject != nil && f.onReject() {
+			return
+		}
+	}
+	m.stop(from.in.top)
+	from.in.undo = nil
+	from.in.ended("COMPENSATED")
+}
+
+// stop ends what runs in the frames, and undoes their work.
+func (m *model) stop(frames ...*frame) {
+	if len(frames) == 0 {
+		return
+	}
+	inside := func(f *frame) bool { return slices.ContainsFunc(frames, f.within) }
+	in := frames[0].in
+	m.haltAll(inside, true)
+	isMine := func(e *entry) bool { return inside(e.in) && !e.ifLost }
+	for slices.ContainsFunc(in.undo, func(e *entry) bool { return isMine(e) && e.isWork() }) {
+		var last *entry
+		for _, e := range in.undo {
+			if isMine(e) && (last == nil || e.unknown || !last.unknown) {
+				last = e
+			}
+		}
+		in.undo = slices.DeleteFunc(in.undo, func(e *entry) bool { return e == last })
+		switch {
+		case last.barrier:
+			m.ask()
+		case last.effect != "":
+			m.write("undo " + last.effect)
+		}
+		for _, child := range slices.Backward(last.children) {
+			m.stop(child.top)
+		}
+	}
+}
+
+func (e *entry) isWork() bool { return !e.barrier && !e.ifLost }
+
+func (m *model) halt(top *frame, undoing bool) {
+	m.haltAll(func(f *frame) bool { return f.within(top) }, undoing)
+}
+
+func (m *model) haltAll(inside func(*frame) bool, undoing bool) {
+	frames, unfinished := m.find(inside), 0
+	for _, f := range frames {
+		lines, entries := len(m.ledger), len(f.in.undo)
+		switch {
+		case f.doubt != "" && f.undo:
+			f.in.undo = append(f.in.undo, &entry{in: f, effect: f.doubt, unknown: true})
+		case f.doubt != "" && f.noReturn && undoing:
+			m.ask()
+			m.complete(f, f.doubt)
+		case f.child != nil && undoing:
+			m.mark(childStopped)
+			m.stop(f.child.top)
+			f.child.undo = nil
+			m.childEnded(f)
+		case f.child != nil:
+			m.mark(childStopped)
+			m.halt(f.child.top, false)
+			m.childEnded(f)
+		}
+		if m.recordChildren(f); len(m.ledger) != lines || len(f.in.undo) != entries {
+			unfinished++
+		}
+	}
+	for _, f := range frames {
+		f.live = false
+	}
+	m.unordered = m.unordered || unfinished > 1
+}
+
+// marked reports whether something happened from one time up to another.
+func (m *model) marked(what mark, from, to time.Duration) bool {
+	return slices.ContainsFunc(m.marks[what], func(at time.Duration) bool { return from < at && at <= to })
+}
+
+// dependsOnWorkers reports whether the manual lets the ending differ if nothing
+// runs between the two times: chiefly, when a timer counts from a step that ran late.
+func (m *model) dependsOnWorkers(from, to time.Duration, paused bool) bool {
+	first := slices.IndexFunc(m.marks[stepRan], func(at time.Duration) bool { return from < at && at <= to })
+	return first >= 0 && (m.marked(timerBegan, m.marks[stepRan][first]-1, to) || m.marked(personNeeded, from, to)) ||
+		m.marked(twoChildrenLive, -1, to) || paused && m.marked(childStopped, from, to)
+}
