@@ -108,7 +108,7 @@ func (m *machine) openDueJobs() {
 		turns.opened(t)
 		switch {
 		case !t.takesTime():
-		case t.At < m.now && (behind || m.Depth > 0): // a child cannot see what its parent has waiting
+		case t.At < m.now && (behind || m.hasMailAfter(t.At) || m.Depth > 0): // a child cannot see what its parent has waiting
 			t.Opened = m.now
 		case t.At <= t.Since && len(m.Tokens) == 1 && len(t.Timers) == 0:
 			t.At = 0 // nothing could overtake it

@@ -87,6 +87,11 @@ func (m *machine) hold(s Signal) {
 	}
 }
 
+// hasMailAfter reports whether a signal came after this time. Something later may listen for it.
+func (s *State) hasMailAfter(at Time) bool {
+	return s.Backlog != nil && s.Backlog.Latest > at || slices.ContainsFunc(s.Mail, func(signal Signal) bool { return signal.At > at })
+}
+
 // signalFor returns the signal that would fire one of t's triggers, or nil.
 func (s *State) signalFor(t *Token, trigger *graph.Trigger) *Signal {
 	for i := range s.Mail {

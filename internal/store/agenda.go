@@ -12,7 +12,7 @@ type Agenda struct {
 	// Due is in the order that a poller would claim it.
 	Due  []Record
 	Mail bool
-	// Held are the instances that wait for their children to catch up.
+	// Held are the instances that wait for their relatives to catch up.
 	Held []string
 	// Next is the first later time at which something is due, or zero.
 	Next machine.Time

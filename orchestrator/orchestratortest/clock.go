@@ -27,13 +27,13 @@ func (k *Kit) Advance(d time.Duration) {
 func (k *Kit) AdvanceTo(at time.Time) {
 	k.t.Helper()
 	end := machine.TimeOf(at)
-	if end < k.clock.Now() {
+	if end < k.clock.Now() && k.interrupter == nil {
 		k.t.Fatalf("orchestratortest: the clock is at %v and cannot go back to %v", k.Now(), at)
 	}
 	for next := k.settle().first(); next != 0 && next <= end; next = k.settle().first() {
 		k.setClock(next)
 	}
-	k.setClock(end)
+	k.setClock(max(end, k.clock.Now()))
 }
 
 // Outage moves the clock on by d while no worker runs. Use [Process.Handle] for
@@ -85,7 +85,7 @@ func (k *Kit) settle() ahead {
 			k.check(k.deliver())
 		case len(agenda.Due) > 0:
 			k.check(k.drive(agenda.Due))
-		case k.recheck(agenda.Held):
+		case k.recheck(agenda.Held) || k.interruptWaits():
 		default:
 			fired, err := store.FireSchedules(ctx, s)
 			if k.check(err); fired.Started == 0 {
@@ -95,7 +95,7 @@ func (k *Kit) settle() ahead {
 	}
 }
 
-// recheck lets parents go on whose children have caught up, and reports whether any did.
+// recheck lets instances go on whose relatives have caught up, and reports whether any did.
 func (k *Kit) recheck(held []string) (moved bool) {
 	for _, id := range held {
 		w, err := store.Change(k.t.Context(), k.worker().Store, id, func(l *store.Locked) (*store.Write, error) { return l.Plan() })
@@ -103,6 +103,15 @@ func (k *Kit) recheck(held []string) (moved bool) {
 		moved = moved || w.After.State.Recheck == 0 || len(w.Log) > 0
 	}
 	return moved
+}
+
+func (k *Kit) interruptWaits() bool {
+	if k.interrupter == nil {
+		return false
+	}
+	interrupted, err := k.interrupter.atWaits(k.t.Context())
+	k.check(err)
+	return interrupted
 }
 
 func (k *Kit) deliver() error {

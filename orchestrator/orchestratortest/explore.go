@@ -1,6 +1,7 @@
 package orchestratortest
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"slices"
@@ -30,6 +31,10 @@ type Ending[P any] struct {
 	Rejected string
 	// Crashed is the step or undo that the worker died before or after, or "".
 	Crashed string
+	// Interrupted is the step at which the saga was cancelled or a deadline passed, or "".
+	Interrupted string
+	// Deadline is that deadline, such as "fulfil: deadline", or "" for a cancel.
+	Deadline string
 	// Path is the instance's [Process.Path].
 	Path []string
 }
@@ -39,16 +44,26 @@ type Ending[P any] struct {
 // after it, and a rejection at it. Each undo and each further step that a
 // rejection leads to gets the two crashes as well.
 //
+// It then cancels the saga at each of those steps and at each wait, and lets
+// each deadline or timeout around them pass there.
+//
 // Each run is a subtest with a kit of its own. setUp is called for each, and
-// should make fresh fakes.
+// should make fresh fakes. The pool must allow four connections.
 func Explore[P any](t *testing.T, db *sql.DB, config Config, setUp func(t *testing.T, k *Kit) Saga[P]) {
 	t.Helper()
+	if size := db.Stats().MaxOpenConnections; size > 0 && size < 4 {
+		t.Fatalf("orchestratortest: the *sql.DB allows %d connections and Explore needs 4; raise SetMaxOpenConns", size)
+	}
 	var known []site
+	var interruptions []interruption
 	// try returns the sites that no earlier run had reached.
 	try := func(plan trial) (found []site) {
 		t.Run(plan.name(), func(t *testing.T) {
 			k := New(t, db, config)
 			runTrial(k, setUp(t, k), plan)
+			if plan == (trial{}) {
+				interruptions = k.interrupter.possible
+			}
 			found = slices.DeleteFunc(k.faults.sites(), func(s site) bool { return slices.Contains(known, s) })
 		})
 		known = append(known, found...)
@@ -71,12 +86,16 @@ func Explore[P any](t *testing.T, db *sql.DB, config Config, setUp func(t *testi
 			crashAround(further, at)
 		}
 	}
+	for _, at := range interruptions {
+		try(trial{interrupted: at})
+	}
 }
 
 // trial is the faults of one run. A zero site is none.
 type trial struct {
 	rejected, crashed site
 	after             bool
+	interrupted       interruption
 }
 
 func (plan trial) name() string {
@@ -85,6 +104,10 @@ func (plan trial) name() string {
 		crash = "crash after " + plan.crashed.step
 	}
 	switch none := (site{}); {
+	case plan.interrupted.deadline != "":
+		return fmt.Sprintf("pass %s at %s", plan.interrupted.deadline, plan.interrupted.step)
+	case plan.interrupted.step != "":
+		return "cancel at " + plan.interrupted.step
 	case plan.rejected == none && plan.crashed == none:
 		return "no fault"
 	case plan.rejected == none:
@@ -100,7 +123,6 @@ func runTrial[P any](k *Kit, saga Saga[P], plan trial) {
 	if saga.Check == nil {
 		k.t.Fatal("orchestratortest: Saga.Check is nil; give the invariant that every ending must meet")
 	}
-	k.exploring = true
 	if plan.rejected != (site{}) {
 		k.addFault(fault{site: plan.rejected, times: 1, err: steps.Reject("injected")})
 	}
@@ -108,9 +130,13 @@ func runTrial[P any](k *Kit, saga Saga[P], plan trial) {
 		k.addFault(fault{site: plan.crashed, times: 1, err: handler.ErrCrash, after: plan.after})
 	}
 	p := Register(k, saga.Definition)
+	k.interrupter = &interrupter{kit: k, planned: plan.interrupted, cancel: func(ctx context.Context) error { return p.handle.Cancel(ctx, key, "injected") }}
 	p.Start(key, saga.Payload)
 	if saga.Play != nil {
 		saga.Play(p, key)
 	}
-	saga.Check(Ending[P]{Result: p.Finish(key), Rejected: plan.rejected.step, Crashed: plan.crashed.step, Path: p.Path(key)})
+	saga.Check(Ending[P]{
+		Result: p.Finish(key), Rejected: plan.rejected.step, Crashed: plan.crashed.step,
+		Interrupted: plan.interrupted.step, Deadline: plan.interrupted.deadline, Path: p.Path(key),
+	})
 }

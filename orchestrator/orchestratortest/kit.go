@@ -24,6 +24,7 @@ import (
 	"github.com/steptable/steptable/internal/worker"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps"
 )
 
 // Config is a kit's settings. The zero value is ready for use.
@@ -45,8 +46,8 @@ type Kit struct {
 	engines []*orchestrator.Engine
 	clock   store.Clock
 	faults  faults
-	// exploring says that an injected rejection may end an instance at any point.
-	exploring bool
+	// interrupter is set by Explore, whose faults may end an instance or move the clock at any point.
+	interrupter *interrupter
 }
 
 // New installs the tables in a fresh schema of db, which it drops when the test
@@ -58,7 +59,7 @@ func New(t testing.TB, db *sql.DB, config Config) *Kit {
 	}
 	k := &Kit{t: t, db: db, config: config.Engine}
 	k.config.Schema = "steptable_test_" + strings.ToLower(rand.Text()[:16])
-	k.config.Middleware = append(slices.Clip(k.config.Middleware), k.faults.inject)
+	k.config.Middleware = append(slices.Clip(k.config.Middleware), k.interrupt, k.faults.inject)
 	if k.config.Logger == nil {
 		k.config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
 	}
@@ -67,6 +68,16 @@ func New(t testing.TB, db *sql.DB, config Config) *Kit {
 	t.Cleanup(k.close)
 	k.check(migrations.Up(t.Context(), db, migrations.Config{Schema: k.config.Schema}))
 	return k
+}
+
+// interrupt is the middleware through which Explore acts while a step runs.
+func (k *Kit) interrupt(ctx context.Context, next func(context.Context) error) error {
+	if info := steps.From(ctx); k.interrupter != nil && info.ForwardKey == "" {
+		if _, err := k.interrupter.at(context.WithoutCancel(ctx), info.InstanceID, info.Step); err != nil {
+			return steps.Park(err)
+		}
+	}
+	return next(ctx)
 }
 
 func (k *Kit) close() {

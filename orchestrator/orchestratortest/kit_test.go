@@ -123,10 +123,10 @@ func TestExploreTriesEveryStepAndUndo(t *testing.T) {
 	orchestratortest.Explore(t, openDB(t), orchestratortest.Config{}, func(t *testing.T, _ *orchestratortest.Kit) orchestratortest.Saga[Order] {
 		bank := Bank{}
 		return orchestratortest.Saga[Order]{
-			Definition: Checkout(bank),
+			Definition: Checkout(bank).Deadline(1000 * time.Hour),
 			Play:       func(p *orchestratortest.Process[Order], key string) { p.Signal(key, PickedUp.With("", struct{}{})) },
 			Check: func(e orchestratortest.Ending[Order]) {
-				if lost := slices.Contains(e.Path, e.Crashed+": LOST"); lost != (e.Crashed != "") || (len(bank) == 1) != (e.Rejected == "") {
+				if lost := slices.Contains(e.Path, e.Crashed+": LOST"); lost != (e.Crashed != "") || (len(bank) == 1) != (e.Rejected+e.Interrupted == "") {
 					t.Errorf("path %q with charges %v", e.Path, bank)
 				}
 				_, name, _ := strings.Cut(t.Name(), "/")
@@ -139,6 +139,9 @@ func TestExploreTriesEveryStepAndUndo(t *testing.T) {
 		"crash_before_charge DONE", "crash_after_charge DONE", "reject_charge COMPENSATED",
 		"crash_before_send_receipt DONE", "crash_after_send_receipt DONE", "reject_send_receipt COMPENSATED",
 		"reject_send_receipt_and_crash_before_charge_(undo) COMPENSATED", "reject_send_receipt_and_crash_after_charge_(undo) COMPENSATED",
+		"cancel_at_charge CANCELLED", "pass_(process):_deadline_at_charge COMPENSATED",
+		"cancel_at_pickup CANCELLED", "pass_(process):_deadline_at_pickup COMPENSATED", "pass_pickup:_timeout_at_pickup COMPENSATED",
+		"cancel_at_send_receipt CANCELLED", "pass_(process):_deadline_at_send_receipt COMPENSATED",
 	}; !slices.Equal(got, want) {
 		t.Errorf("ran:\n%s", strings.Join(got, "\n"))
 	}

@@ -64,7 +64,7 @@ func (p *Process[P]) Retry(businessKey string) orchestrator.Result[P] {
 
 func (p *Process[P]) after(key string, err error) orchestrator.Result[P] {
 	p.kit.t.Helper()
-	if !p.kit.exploring || !errors.Is(err, orchestrator.ErrFinished) {
+	if p.kit.interrupter == nil || !errors.Is(err, orchestrator.ErrFinished) {
 		p.kit.check(err)
 	}
 	p.kit.settle()
