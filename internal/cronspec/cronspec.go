@@ -19,6 +19,19 @@ type Spec struct {
 	every  time.Duration
 	fields *cron.SpecSchedule
 	zone   *time.Location
+	// earlier, if set, gives the slots up to since.
+	earlier *Spec
+	since   time.Time
+}
+
+// After returns the series that follows earlier up to and including until, and s
+// from then on. To join several, begin with the last.
+func (s Spec) After(earlier Spec, until time.Time) Spec {
+	if s.earlier != nil {
+		earlier, until = s.earlier.After(earlier, until), s.since
+	}
+	s.earlier, s.since = &earlier, until
+	return s
 }
 
 // Parse reads five fields, a word such as @daily, or "@every 90s". The zone is
@@ -70,6 +83,12 @@ func (s *Spec) parse(expression string) error {
 // each time of day: a skipped time runs at the jump, and a repeated one runs the
 // first time. One that matches every hour follows elapsed time instead.
 func (s Spec) Next(t time.Time) time.Time {
+	if s.earlier != nil && t.Before(s.since) {
+		if slot := s.earlier.Next(t); !slot.After(s.since) {
+			return slot
+		}
+		t = s.since
+	}
 	if period := int64(s.every / time.Second); period > 0 {
 		return time.Unix((t.Unix()/period+1)*period, 0).UTC()
 	}

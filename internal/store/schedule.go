@@ -44,11 +44,13 @@ type Schedule struct {
 	LastInstanceID string       `db:"last_instance_id"`
 	Skipped        int
 	Note           string
+	// Former is a list of formerSettings, or empty.
+	Former []byte
 }
 
 const selectSchedules = `
 	SELECT process, name, cron, time_zone, missed, overlap, coalesce(node, '') AS node, payload, next_run_at, last_run_at,
-		coalesce(last_instance_id::text, '') AS last_instance_id, skipped, coalesce(note, '') AS note
+		coalesce(last_instance_id::text, '') AS last_instance_id, skipped, coalesce(note, '') AS note, former
 	FROM {s}.process_schedule `
 
 func (s *Schedule) check() (cronspec.Spec, error) {
@@ -72,6 +74,7 @@ func (s *Schedule) check() (cronspec.Spec, error) {
 
 // SetSchedule creates or changes a schedule. Its next slot stays unless the
 // expression or zone changes, so setting it at every start-up skips nothing.
+// Slots that are due stay due, and the settings that made them are kept until they have run.
 func (tx *Tx) SetSchedule(s Schedule) error {
 	spec, err := s.check()
 	if err != nil {
@@ -89,8 +92,14 @@ func (tx *Tx) SetSchedule(s Schedule) error {
 		VALUES ($1, $2, $3, $4, $5, $6, nullif($7, ''), $8::text::jsonb, {at $9})
 		ON CONFLICT (process, name) DO UPDATE SET cron = excluded.cron, time_zone = excluded.time_zone, missed = excluded.missed,
 			overlap = excluded.overlap, node = excluded.node, payload = excluded.payload,
-			next_run_at = CASE WHEN (old.cron, old.time_zone) = (excluded.cron, excluded.time_zone) THEN old.next_run_at ELSE excluded.next_run_at END`,
-		s.Process, s.Name, s.Cron, s.TimeZone, s.Missed, s.Overlap, s.Node, cmp.Or(string(s.Payload), "{}"), machine.TimeOf(spec.Next(now.Std())))
+			next_run_at = CASE WHEN old.next_run_at <= {at $10} OR (old.cron, old.time_zone) = (excluded.cron, excluded.time_zone)
+				THEN old.next_run_at ELSE excluded.next_run_at END,
+			former = CASE
+				WHEN old.next_run_at > {at $10} THEN NULL
+				WHEN (old.cron, old.time_zone, old.missed, old.overlap) = (excluded.cron, excluded.time_zone, excluded.missed, excluded.overlap) THEN old.former
+				ELSE coalesce(old.former, '[]') || jsonb_build_object(
+					'cron', old.cron, 'time_zone', old.time_zone, 'missed', old.missed, 'overlap', old.overlap, 'until', {at $10}) END`,
+		s.Process, s.Name, s.Cron, s.TimeZone, s.Missed, s.Overlap, s.Node, cmp.Or(string(s.Payload), "{}"), machine.TimeOf(spec.Next(now.Std())), now)
 	return err
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/steptable/steptable/internal/cronspec"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -82,81 +81,102 @@ func (tx *Tx) fire(slot scheduleSlot) (Fired, error) {
 	if s.NextRunAt.After(now) {
 		return Fired{Next: machine.TimeOf(s.NextRunAt)}, nil
 	}
-	spec, err := s.check()
+	rules, err := s.rules(now)
 	if err != nil {
 		return Fired{}, err
 	}
-	busy, err := tx.stillRunning(s)
-	if err != nil {
-		return Fired{}, err
-	}
-	if busy && s.Overlap == OverlapWait {
-		return Fired{}, tx.noteSchedule(slot, "waiting for the last run to end")
-	}
-	slots := s.dueSlots(spec, now)
-	last := slots[len(slots)-1]
-	switch s.Note = ""; {
-	case busy:
-		s.Skipped, s.Note, slots = s.Skipped+1, fmt.Sprintf("skipped %s, because the last run had not ended", last.Format(time.RFC3339)), nil
-	case s.Missed == MissedSkip && now.Sub(last) > missedAfter:
-		s.Skipped, s.Note, slots = s.Skipped+1, fmt.Sprintf("skipped %s, because it was over a minute late", last.Format(time.RFC3339)), nil
-	default:
-		if s.LastInstanceID, err = tx.startSlots(s, slots); err != nil {
+	busy := false
+	if rules.overlap != OverlapAllow {
+		if busy, err = tx.stillRunning(s); err != nil {
 			return Fired{}, err
 		}
-		s.LastRunAt.Time, s.LastRunAt.Valid = last, true
 	}
-	fired := Fired{Started: len(slots), Next: machine.TimeOf(spec.Next(last))}
+	if busy && rules.overlap == OverlapWait {
+		return Fired{}, tx.noteSchedule(slot, "waiting for the last run to end")
+	}
+	slots := rules.due(s.NextRunAt)
+	last := slots[len(slots)-1]
+	next := rules.slots.Next(last)
+	fired := Fired{Next: machine.TimeOf(next)}
+	s.Note = ""
+	switch {
+	case busy:
+		s.skip(last, "the last run had not ended")
+	case rules.missed == MissedSkip && now.Sub(last) > missedAfter:
+		s.skip(last, "it was over a minute late")
+	default:
+		if fired.Started, err = tx.startSlots(&s, slots); err != nil {
+			return Fired{}, err
+		}
+	}
 	_, err = tx.Exec(`
 		UPDATE {s}.process_schedule SET next_run_at = {at $3}, last_run_at = {at nullif($4::bigint, 0)}, last_instance_id = nullif($5, '')::uuid,
-			skipped = $6, note = nullif($7, '') WHERE process = $1 AND name = $2`,
-		s.Process, s.Name, fired.Next, timeOf(s.LastRunAt), s.LastInstanceID, s.Skipped, s.Note)
+			skipped = $6, note = nullif($7, ''), former = CASE WHEN $8 THEN NULL ELSE former END WHERE process = $1 AND name = $2`,
+		s.Process, s.Name, fired.Next, timeOf(s.LastRunAt), s.LastInstanceID, s.Skipped, s.Note, next.After(rules.changedAt))
 	return fired, err
 }
 
-// dueSlots returns at least one slot.
-func (s *Schedule) dueSlots(spec cronspec.Spec, now time.Time) []time.Time {
-	if s.Missed != MissedAll {
-		return []time.Time{spec.Latest(s.NextRunAt, now)}
-	}
-	var slots []time.Time
-	for at := s.NextRunAt.UTC(); !at.After(now) && len(slots) < slotsAtOnce; at = spec.Next(at) {
-		if slots = append(slots, at); s.Overlap == OverlapWait {
-			break
-		}
-	}
-	return slots
+func (s *Schedule) skip(slot time.Time, why string) {
+	s.Skipped++
+	s.Note = fmt.Sprintf("skipped %s, because %s", slot.Format(time.RFC3339), why)
 }
 
-// stillRunning reports whether the schedule minds overlap and its last instance, or what that handed over to, is live.
+// key is the business key of a slot's run.
+func (s *Schedule) key(slot time.Time) string { return s.Name + "@" + slot.UTC().Format(time.RFC3339) }
+
+// stillRunning reports whether the schedule's last run is live.
+//
+// It goes by the key, which a hand-over keeps, since retention deletes a run's
+// earlier generations. A schedule of another process may use the same key, so
+// only the processes that the run has reached count. Where a successor has been
+// deleted, its process has a later generation of the key.
 func (tx *Tx) stillRunning(s Schedule) (bool, error) {
-	if s.Overlap == OverlapAllow || s.LastInstanceID == "" {
+	if !s.LastRunAt.Valid {
 		return false, nil
 	}
 	return Value[bool](tx, `
-		WITH RECURSIVE chain AS (
-			SELECT successor_id, finished_at FROM {s}.process_instance WHERE id = $1
-			UNION SELECT i.successor_id, i.finished_at FROM chain JOIN {s}.process_instance i ON i.id = chain.successor_id
+		WITH RECURSIVE keyed AS MATERIALIZED (
+			SELECT process, generation, finished_at, successor_id IS NOT NULL AS handed_over,
+				(SELECT process FROM {s}.process_instance WHERE id = i.successor_id) AS handed_to
+			FROM {s}.process_instance i WHERE business_key = $3
+		), hand_over AS MATERIALIZED (
+			SELECT DISTINCT process, handed_to FROM keyed WHERE handed_over
+		), continued AS MATERIALIZED (
+			SELECT process FROM keyed GROUP BY process
+			HAVING max(generation) > 1 AND NOT EXISTS (SELECT FROM {s}.process_schedule o WHERE o.process = keyed.process AND o.name = $2)
+		), reached(process) AS (
+			SELECT $1::text
+			UNION
+			SELECT coalesce(h.handed_to, c.process) FROM reached r JOIN hand_over h ON h.process = r.process LEFT JOIN continued c ON h.handed_to IS NULL
 		)
-		SELECT EXISTS (SELECT FROM chain WHERE finished_at IS NULL)`, s.LastInstanceID)
+		SELECT EXISTS (SELECT FROM keyed WHERE finished_at IS NULL AND process IN (SELECT process FROM reached))`,
+		s.Process, s.Name, s.key(s.LastRunAt.Time))
 }
 
-// startSlots returns the id of the last slot's instance.
-func (tx *Tx) startSlots(s Schedule, slots []time.Time) (string, error) {
+// startSlots notes the last slot's run in s, and returns how many instances it created.
+func (tx *Tx) startSlots(s *Schedule, slots []time.Time) (created int, _ error) {
 	version, err := tx.Current(s.Process)
 	if err != nil {
-		return "", err
+		return 0, err
 	}
 	if s.Node != "" && version.Graph.Node(s.Node) == nil {
-		return "", fmt.Errorf("the current version has no timer start %q; deploy one that has, or remove the schedule", s.Node)
+		return 0, fmt.Errorf("the current version has no timer start %q; deploy one that has, or remove the schedule", s.Node)
 	}
 	starts := make([]Start, len(slots))
 	for i, slot := range slots {
-		starts[i] = Start{ID: NewID(), Key: s.Name + "@" + slot.Format(time.RFC3339), Payload: s.Payload}
+		starts[i] = Start{ID: NewID(), Key: s.key(slot), Payload: s.Payload}
 	}
 	started, err := tx.Start(Origin{Version: version, Node: s.Node, Detail: fmt.Sprintf("by schedule %q", s.Name)}, starts...)
 	if err != nil {
-		return "", err
+		return 0, err
 	}
-	return started[len(started)-1].ID, nil
+	for i, run := range started {
+		if run.Created {
+			created++
+		} else {
+			s.skip(slots[i], fmt.Sprintf("an instance with the key %q had already been started", starts[i].Key))
+		}
+		s.LastInstanceID, s.LastRunAt.Time, s.LastRunAt.Valid = run.ID, slots[i], true
+	}
+	return created, nil
 }
