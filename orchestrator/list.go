@@ -85,11 +85,17 @@ func (e *Engine) List(ctx context.Context, filter Filter, after string, limit in
 		page.Next = base64.RawURLEncoding.EncodeToString([]byte(found.Next.ID + found.Next.Place))
 		return page, err
 	})
+	if after == "" && beyondEncoding(err) {
+		return Page{Instances: []Instance{}}, nil
+	}
 	if after != "" && store.Unstorable(err) {
 		return Page{}, errBadCursor
 	}
 	return page, err
 }
+
+// beyondEncoding reports whether a filter has a character that the database cannot store, so that nothing matches it.
+func beyondEncoding(err error) bool { return store.SQLState(err) == "22P05" }
 
 var errBadCursor = text.Invalid("the cursor is not the Next of a page of this filter; start again from the first page")
 
@@ -118,10 +124,14 @@ func (e *Engine) Count(ctx context.Context, filter Filter) (Count, error) {
 	if err != nil {
 		return Count{}, err
 	}
-	return store.Read(ctx, e.store, func(tx *store.Tx) (count Count, err error) {
+	count, err := store.Read(ctx, e.store, func(tx *store.Tx) (count Count, err error) {
 		count.N, count.AtLeast, err = tx.Count(f, maxCount)
 		return count, err
 	})
+	if beyondEncoding(err) {
+		return Count{}, nil
+	}
+	return count, err
 }
 
 var allStatuses = []Status{StatusPaused, StatusFailed, StatusCompensating, StatusRunning, StatusWaiting, StatusDone, StatusCompensated, StatusCancelled}

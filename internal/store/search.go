@@ -18,7 +18,8 @@ const (
 	// countWindow is how many live rows a count reads.
 	countWindow  = 100_000
 	searchBudget = 250 * time.Millisecond
-	// idSkew is how far the clock that made an id may be from the database's.
+	// idSkew is how far the clock that made an id may be from the database's. A start
+	// corrects it to within a minute, but a replica of the first release does not.
 	idSkew = 10 * time.Minute
 	lastID = "ffffffff-ffff-ffff-ffff-ffffffffffff"
 )
@@ -73,6 +74,11 @@ func (f *Filter) args() []any {
 	}
 }
 
+// highestTextSQL sorts, byte by byte, after any key in the database's encoding.
+const highestTextSQL = `repeat(convert_from(decode(
+	CASE WHEN getdatabaseencoding() = 'UTF8' THEN 'f48fbfbf' WHEN starts_with(getdatabaseencoding(), 'EUC') THEN 'fefe' ELSE 'ff' END,
+	'hex'), getdatabaseencoding()), 256)`
+
 // Each walk yields up to $15 rows, with their place, that follow the cursor ($13, $14) in one index.
 const (
 	walkKeySQL = `
@@ -82,7 +88,7 @@ const (
 
 	walkPrefixSQL = `
 		SELECT *, lower(business_key) AS place FROM {s}.process_instance
-		WHERE lower(business_key) ~>=~ coalesce(nullif($14::text, ''), lower($2)) AND lower(business_key) ~<~ (lower($2) || U&'\+10FFFF')
+		WHERE lower(business_key) ~>=~ coalesce(nullif($14::text, ''), lower($2)) AND lower(business_key) ~<~ (SELECT lower($2) || ` + highestTextSQL + `)
 		  AND (lower(business_key) <> $14 OR id < $13::uuid)
 		ORDER BY lower(business_key) USING ~<~, id DESC LIMIT $15`
 
