@@ -12,7 +12,9 @@ import (
 
 const (
 	archiveBatch = 100
-	historyPage  = 1000
+	// archiveBytes ends a batch early. One instance is never split.
+	archiveBytes = 32 << 20
+	partPage     = 1000
 )
 
 // Archived is an instance that is about to be deleted.
@@ -28,6 +30,11 @@ type Archived struct {
 	// process_step_log in order, as JSON objects keyed by column.
 	Instance json.RawMessage   `json:"instance"`
 	History  []json.RawMessage `json:"history"`
+	// Signals, Tasks and OutsideWork are likewise its rows of process_inbox,
+	// process_task and process_external_task. A task's state has its answers and comments.
+	Signals     []json.RawMessage `json:"signals,omitempty"`
+	Tasks       []json.RawMessage `json:"tasks,omitempty"`
+	OutsideWork []json.RawMessage `json:"outside_work,omitempty"`
 }
 
 // archive calls the hook with no transaction open.
@@ -36,38 +43,70 @@ func (w *sweep) archive(ctx context.Context, doomed forest) error {
 		return nil
 	}
 	for some := range slices.Chunk(slices.Concat(doomed...), archiveBatch) {
-		instances, err := w.copies(ctx, some)
+		sizes, err := batch(ctx, w, func(tx *store.Tx) ([]int64, error) { return tx.CopySizes(idsOf(some)) })
 		if err != nil {
 			return err
 		}
-		if len(instances) == 0 {
-			continue
-		}
-		if err := w.config.Archive(ctx, instances); err != nil {
-			return fmt.Errorf("the archive hook failed, so nothing more is deleted: %w", err)
+		from, total := 0, int64(0)
+		for i, size := range sizes {
+			total += size
+			if i < len(sizes)-1 && total+sizes[i+1] <= archiveBytes {
+				continue
+			}
+			if err := w.archiveBatch(ctx, some[from:i+1]); err != nil {
+				return err
+			}
+			from, total = i+1, 0
 		}
 	}
 	return nil
 }
 
-// copies reads the history first and the rows last, so an instance that
-// another sweeper has deleted meanwhile is left out instead of cut short.
-func (w *sweep) copies(ctx context.Context, doomed []store.Doomed) ([]Archived, error) {
+func (w *sweep) archiveBatch(ctx context.Context, doomed []store.Doomed) error {
+	instances, err := w.copies(ctx, doomed)
+	if err != nil || len(instances) == 0 {
+		return err
+	}
+	if err := w.config.Archive(ctx, instances); err != nil {
+		return fmt.Errorf("the archive hook failed, so nothing more is deleted: %w", err)
+	}
+	return nil
+}
+
+func idsOf(doomed []store.Doomed) []string {
 	ids := make([]string, len(doomed))
 	for i, d := range doomed {
 		ids[i] = d.ID
 	}
-	histories := map[string][]json.RawMessage{}
-	for last, more := (store.LogCopy{}), true; more; {
+	return ids
+}
+
+// partCopies returns the rows of one part, by instance.
+func (w *sweep) partCopies(ctx context.Context, part store.Part, ids []string) (map[string][]json.RawMessage, error) {
+	rows := map[string][]json.RawMessage{}
+	for last, more := (store.PartCopy{}), true; more; {
 		after := last
-		page, err := batch(ctx, w, func(tx *store.Tx) ([]store.LogCopy, error) { return tx.LogCopies(ids, after, historyPage) })
+		page, err := batch(ctx, w, func(tx *store.Tx) ([]store.PartCopy, error) { return tx.PartCopies(part, ids, after, partPage) })
 		if err != nil {
 			return nil, err
 		}
 		for _, last = range page {
-			histories[last.InstanceID] = append(histories[last.InstanceID], last.Row)
+			rows[last.InstanceID] = append(rows[last.InstanceID], last.Row)
 		}
-		more = len(page) == historyPage
+		more = len(page) == partPage
+	}
+	return rows, nil
+}
+
+// copies reads the parts first and the instances last, so an instance that
+// another sweeper has deleted meanwhile is left out instead of cut short.
+func (w *sweep) copies(ctx context.Context, doomed []store.Doomed) ([]Archived, error) {
+	ids, parts := idsOf(doomed), map[store.Part]map[string][]json.RawMessage{}
+	for _, part := range []store.Part{store.PartHistory, store.PartSignals, store.PartTasks, store.PartOutsideWork} {
+		var err error
+		if parts[part], err = w.partCopies(ctx, part, ids); err != nil {
+			return nil, err
+		}
 	}
 	rows, err := batch(ctx, w, func(tx *store.Tx) ([]store.Copy, error) { return tx.Copies(ids) })
 	if err != nil {
@@ -79,7 +118,9 @@ func (w *sweep) copies(ctx context.Context, doomed []store.Doomed) ([]Archived, 
 			c := rows[at]
 			instances = append(instances, Archived{
 				ID: c.ID, Revision: c.Revision, RootID: d.Root, Process: c.Process, BusinessKey: c.Key,
-				FinishedAt: c.FinishedAt.Time.UTC(), Instance: c.Row, History: histories[c.ID],
+				FinishedAt: c.FinishedAt.Time.UTC(), Instance: c.Row,
+				History: parts[store.PartHistory][c.ID], Signals: parts[store.PartSignals][c.ID],
+				Tasks: parts[store.PartTasks][c.ID], OutsideWork: parts[store.PartOutsideWork][c.ID],
 			})
 		}
 	}

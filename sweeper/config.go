@@ -43,8 +43,8 @@ type Config struct {
 	// caller may take to repeat a start or a signal.
 	Retention time.Duration
 	// Archive, if set, is given expired instances, up to 100 at a time. No part
-	// of a tree is deleted until Archive has returned nil for all of it. It may be
-	// given the same ID and Revision again; keep the first copy.
+	// of a tree is deleted until Archive has returned nil for all of it. After an
+	// interruption it may be given the same copy of an ID and Revision again.
 	Archive func(ctx context.Context, instances []Archived) error
 
 	// BatchSize is how many instances one transaction touches. The default is 500.

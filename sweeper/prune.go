@@ -113,7 +113,7 @@ func (w *sweep) fell(ctx context.Context, doomed forest) error {
 	for _, level := range slices.Backward(doomed) {
 		for some := range slices.Chunk(level, w.config.BatchSize) {
 			for more := true; more; {
-				pruned, err := batch(ctx, w, func(tx *store.Tx) (store.Pruned, error) { return tx.Prune(some) })
+				pruned, err := batch(ctx, w, func(tx *store.Tx) (store.Pruned, error) { return tx.Prune(some, w.config.Archive != nil) })
 				if err != nil {
 					return err
 				}

@@ -15,7 +15,12 @@ const (
 	longestNap = 30 * time.Second
 	// retryAfter follows an outage, or a slot that another replica is busy with.
 	retryAfter = 2 * time.Second
+	// abandonedAfter is how long a pruning may be due, with no replica running it, before
+	// one without a retention concludes that none has one. SteptableSweeperLate waits longer.
+	abandonedAfter = 15 * time.Minute
 )
+
+func turnOf(job Job) string { return "sweeper " + string(job) }
 
 // Run sweeps on the schedules until ctx ends, and then returns nil. It waits out
 // an outage of the database, and returns an error only if the tables are missing.
@@ -61,7 +66,7 @@ func (s *Sweeper) sweepIfDue(ctx context.Context, j job) (time.Duration, error) 
 	if wait := slot.Sub(s.now()); err != nil || wait > 0 {
 		return wait, err
 	}
-	ours, err := store.WithTurn(ctx, s.store, "sweeper "+string(j.name), s.lease, func(ctx context.Context) error {
+	ours, err := store.WithTurn(ctx, s.store, turnOf(j.name), s.lease, func(ctx context.Context) error {
 		// Another replica may have run the slot since we looked.
 		if still, err := s.nextSlot(ctx, j); err != nil || !still.Equal(slot) {
 			return err
@@ -75,6 +80,11 @@ func (s *Sweeper) sweepIfDue(ctx context.Context, j job) (time.Duration, error) 
 		return store.Do(ctx, s.store, func(tx *store.Tx) error {
 			if err := tx.AdvanceSweep(string(j.name), slot, j.slots.Next(report.FinishedAt)); err != nil {
 				return err
+			}
+			if s.config.Retention == 0 {
+				if err := tx.ForgetSweep(string(Prune), turnOf(Prune), report.FinishedAt.Add(-abandonedAfter)); err != nil {
+					return err
+				}
 			}
 			return report.record(tx)
 		})

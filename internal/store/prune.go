@@ -89,7 +89,10 @@ type Pruned struct {
 
 // Prune deletes instances with their history and mail. It passes over those that
 // are locked, have changed, or still have children or unsent events.
-func (tx *Tx) Prune(doomed []Doomed) (Pruned, error) {
+//
+// A long history goes in several calls. With whole, each instance goes in one, so
+// that an interruption leaves no part of it to be archived as if it were all.
+func (tx *Tx) Prune(doomed []Doomed, whole bool) (Pruned, error) {
 	ids, err := Column[string](tx, `
 		SELECT locked.id FROM unnest($1::uuid[], $2::bigint[], $3::uuid[], $4::bigint[]) AS d(id, revision, root, root_revision),
 		LATERAL (
@@ -103,45 +106,37 @@ func (tx *Tx) Prune(doomed []Doomed) (Pruned, error) {
 	if err != nil || len(ids) == 0 {
 		return Pruned{}, err
 	}
+	var pruned Pruned
+	if whole {
+		n, err := tx.fitting(ids)
+		if err != nil {
+			return Pruned{}, err
+		}
+		ids, pruned.More = ids[:n], n < len(ids)
+	}
 	for _, statement := range []string{
 		`DELETE FROM {s}.process_inbox WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_inbox WHERE kind = 'signal' AND instance_id = ANY($1::uuid[]) LIMIT $2))`,
 		`DELETE FROM {s}.process_inbox WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_inbox WHERE delivered_at IS NULL AND instance_id = ANY($1::uuid[]) LIMIT $2))`,
 		`DELETE FROM {s}.process_step_log WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_step_log WHERE instance_id = ANY($1::uuid[]) LIMIT $2))`,
 	} {
-		if n, err := tx.Exec(statement, pq.Array(ids), pruneRows); err != nil || n == pruneRows {
-			return Pruned{More: true}, err
+		for full := true; full; {
+			n, err := tx.Exec(statement, pq.Array(ids), pruneRows)
+			full = n == pruneRows
+			if err != nil || full && !whole {
+				return Pruned{More: true}, err
+			}
 		}
 	}
 	n, err := tx.Exec(`DELETE FROM {s}.process_instance WHERE id = ANY($1::uuid[])`, pq.Array(ids))
-	return Pruned{Instances: int(n)}, err
+	pruned.Instances = int(n)
+	return pruned, err
 }
 
-// Copy is a row for the archive, with all its documented columns as one JSON object.
-type Copy struct {
-	Record
-	Row []byte
-}
-
-// Copies returns those of the instances that exist.
-func (tx *Tx) Copies(ids []string) ([]Copy, error) {
-	return Select[Copy](tx, `SELECT `+recordColumns+`, to_jsonb(i) - 'state' AS row FROM {s}.process_instance i WHERE id = ANY($1::uuid[])`, pq.Array(ids))
-}
-
-// LogCopy is a log row for the archive.
-type LogCopy struct {
-	InstanceID string `db:"instance_id"`
-	Seq        int
-	Row        []byte
-}
-
-// LogCopies pages through the history of instances, given in any order.
-func (tx *Tx) LogCopies(ids []string, after LogCopy, limit int) ([]LogCopy, error) {
-	if after.InstanceID == "" {
-		after.InstanceID = FirstID
-	}
-	return Select[LogCopy](tx, `
-		SELECT l.instance_id, l.seq, to_jsonb(l) AS row
-		FROM (SELECT id FROM unnest($1::uuid[]) AS id WHERE id >= $2 ORDER BY id) i, LATERAL (
-			SELECT * FROM {s}.process_step_log WHERE instance_id = i.id AND seq > CASE WHEN i.id = $2 THEN $3 ELSE 0 END ORDER BY seq LIMIT $4
-		) l ORDER BY i.id, l.seq LIMIT $4`, pq.Array(ids), after.InstanceID, after.Seq, limit)
+// fitting returns how many of the instances, at least one, have pruneRows log entries or fewer together.
+func (tx *Tx) fitting(ids []string) (int, error) {
+	return Value[int](tx, `
+		SELECT greatest(count(*), 1) FROM (
+			SELECT sum(coalesce((SELECT max(seq) FROM {s}.process_step_log WHERE instance_id = d.id), 0)) OVER (ORDER BY n) AS entries
+			FROM unnest($1::uuid[]) WITH ORDINALITY AS d(id, n)
+		) running WHERE entries <= $2`, pq.Array(ids), pruneRows)
 }

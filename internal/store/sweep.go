@@ -30,6 +30,19 @@ func (tx *Tx) AdvanceSweep(job string, slot, next time.Time) error {
 	return err
 }
 
+// ForgetSweep removes a job, with its reports, if its slot was due before the
+// given time and nobody holds the named turn to run it.
+func (tx *Tx) ForgetSweep(job, turn string, dueBefore time.Time) error {
+	_, err := tx.Exec(`
+		WITH forgotten AS (
+			DELETE FROM {s}.process_sweep_job WHERE job = $1 AND next_run_at < {at $3}
+			  AND NOT EXISTS (SELECT FROM {s}.process_turn WHERE name = $2 AND expires_at > {now})
+			RETURNING job
+		)
+		DELETE FROM {s}.process_sweep WHERE job = (SELECT job FROM forgotten)`, job, turn, machine.TimeOf(dueBefore))
+	return err
+}
+
 // Sweep is the record of one run of a job.
 type Sweep struct {
 	Job               string

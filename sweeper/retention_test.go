@@ -1,0 +1,71 @@
+package sweeper_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps"
+	"github.com/steptable/steptable/sweeper"
+)
+
+func TestAScheduleFollowsARunWhoseEarlierGenerationsArePruned(t *testing.T) {
+	t.Parallel()
+	loop := steps.Define("loop",
+		steps.If("again", func(o *order) bool { return o.N < 3 },
+			steps.HandOver("next", steps.Named[order]("loop"), func(o *order) order { return order{o.N + 1} })),
+		awaitSignal())
+	for name, definition := range map[string]steps.Definition[order]{
+		"in its own process": loop,
+		"in another process": steps.Define("p", steps.HandOver("on", loop, same)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, sweeper.Config{Retention: 2 * day})
+			fireNextWeek := func() int {
+				r.pass(7 * day)
+				must(r.Sweeper().Sweep(t.Context()))
+				return must(store.FireSchedules(t.Context(), r.store)).Started
+			}
+			ok(t, r.register(definition).SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "s", Cron: "@weekly", Overlap: orchestrator.OverlapSkip}))
+			fireNextWeek()
+			r.work(`SELECT count(*) = 1 FROM {s}.process_instance WHERE current_step = 'wait' AND status = 'WAITING'`)
+
+			if started := fireNextWeek(); started != 0 || r.count(`process_instance WHERE process = 'loop'`) != 1 {
+				t.Fatalf("it started %d beside the live run, and %d instances are left", started, r.count("process_instance"))
+			}
+
+			ok(t, orchestrator.Open[order](r.Engine, "loop").Signal(t.Context(), "s@2030-01-06T00:00:00Z", goOn.With("1", struct{}{})))
+			r.work(allEnded)
+			if started := fireNextWeek(); started != 1 {
+				t.Errorf("it started %d after the run had ended", started)
+			}
+		})
+	}
+}
+
+func TestAPruningThatNobodyRunsIsForgotten(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, sweeper.Config{Retention: day})
+	stop := background(t, r.Sweeper().Run)
+	r.await(`SELECT count(*) = 2 FROM {s}.process_sweep_job`)
+	stop()
+	planned := func(after time.Duration) bool {
+		r.pass(after)
+		defer background(t, r.replica(sweeper.Config{}).Sweeper().Run)()
+		r.await(`SELECT next_run_at > {now} FROM {s}.process_sweep_job WHERE job = 'patrol'`)
+		return r.count(`process_sweep_job WHERE job = 'prune'`) == 1
+	}
+
+	if !planned(time.Hour) {
+		t.Error("a pruning that had just come due was forgotten")
+	}
+	r.exec(`INSERT INTO {s}.process_turn VALUES ('sweeper prune', gen_random_uuid(), {now} + interval '90 minutes')`)
+	if !planned(time.Hour) {
+		t.Error("a running pruning was forgotten")
+	}
+	if planned(time.Hour) {
+		t.Error("the pruning is still planned")
+	}
+}
