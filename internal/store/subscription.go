@@ -36,23 +36,30 @@ type Event struct {
 	ParentID     string `db:"parent_id"`
 }
 
+// eventPageBytes ends a page of events early, with the entry that passes it.
+const eventPageBytes = 32 << 20
+
+var eventsSQL = `
+	WITH queued AS MATERIALIZED (
+		SELECT ctid, instance_id, seq FROM {s}.process_event WHERE subscriber = $1 AND instance_id > $2 AND instance_id <= $3
+		ORDER BY instance_id, seq LIMIT $4
+	), dropped AS (
+		DELETE FROM {s}.process_event WHERE ctid = ANY(ARRAY(
+			SELECT ctid FROM queued q WHERE NOT EXISTS (SELECT FROM {s}.process_step_log WHERE instance_id = q.instance_id AND seq = q.seq OFFSET 0)))
+	), entry AS (
+		SELECT l.*, sum(size) OVER (ORDER BY q.instance_id, q.seq) - size AS bytes_before
+		FROM queued q, LATERAL (
+			SELECT *, ` + readSize("change") + ` AS size FROM {s}.process_step_log WHERE instance_id = q.instance_id AND seq = q.seq OFFSET 0) l
+	)
+	SELECT ` + logColumns + `, i.process, i.business_key AS key, coalesce(i.parent_id::text, '') AS parent_id
+	FROM entry l, LATERAL (SELECT process, business_key, parent_id FROM {s}.process_instance WHERE id = l.instance_id OFFSET 0) i
+	WHERE l.bytes_before < $5::bigint ORDER BY l.instance_id, l.seq`
+
 // Events returns the queued entries of the instances after one id and up to
 // another. An instance's entries commit in order, under its lock, so its lowest
 // is always its next. Those of an instance that was deleted by hand are dropped.
 func (tx *Tx) Events(name, after, upTo string, limit int) ([]Event, error) {
-	return Select[Event](tx, `
-		WITH queued AS MATERIALIZED (
-			SELECT ctid, instance_id, seq FROM {s}.process_event WHERE subscriber = $1 AND instance_id > $2 AND instance_id <= $3
-			ORDER BY instance_id, seq LIMIT $4
-		), dropped AS (
-			DELETE FROM {s}.process_event WHERE ctid = ANY(ARRAY(
-				SELECT ctid FROM queued q WHERE NOT EXISTS (SELECT FROM {s}.process_step_log WHERE instance_id = q.instance_id AND seq = q.seq OFFSET 0)))
-		)
-		SELECT `+logColumns+`, i.process, i.business_key AS key, coalesce(i.parent_id::text, '') AS parent_id
-		FROM queued q,
-			LATERAL (SELECT * FROM {s}.process_step_log WHERE instance_id = q.instance_id AND seq = q.seq OFFSET 0) l,
-			LATERAL (SELECT process, business_key, parent_id FROM {s}.process_instance WHERE id = q.instance_id OFFSET 0) i
-		ORDER BY q.instance_id, q.seq`, name, after, upTo, limit)
+	return Select[Event](tx, eventsSQL, name, after, upTo, limit, eventPageBytes)
 }
 
 // Acknowledge takes handled events out of a subscriber's queue.

@@ -1,0 +1,35 @@
+package orchestrator_test
+
+import (
+	"crypto/rand"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps"
+)
+
+func TestAPageOfEventsIsBoundedInBytes(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, orchestrator.Config{})
+	must(r.Subscribe(t.Context(), "s"))
+	p := define(r, steps.Call("a", nothing[order]))
+	const instances = 50
+	for i := range instances {
+		must(p.Start(t.Context(), strconv.Itoa(i), order{Note: strings.Repeat(rand.Text(), 38_000)}))
+	}
+
+	seen := 0
+	for after := store.FirstID; seen < instances; {
+		page := must(store.InTx(t.Context(), sealed.Open(r.Engine).Store, func(tx *store.Tx) ([]store.Event, error) {
+			return tx.Events("s", after, must(tx.LastQueued("s")), 200)
+		}))
+		if len(page) == 0 || len(page) > 35 {
+			t.Fatalf("a page has %d events of a megabyte, after %d", len(page), seen)
+		}
+		seen, after = seen+len(page), page[len(page)-1].InstanceID
+	}
+}
