@@ -81,6 +81,7 @@ type Repair struct {
 // Repair changes one instance on an operator's word, and returns it as it then
 // is; for [ActionRunAgain], the new instance. It needs no handlers. It returns
 // [ErrChanged], [ErrFinished] or [ErrRefused] if the repair does not apply.
+// A signal whose MessageID was sent before succeeds, even after a change or the end.
 //
 // A running step that is skipped, moved or stopped has its context cancelled
 // and its result recorded, and only then does the instance go on.
@@ -95,6 +96,12 @@ func (e *Engine) Repair(ctx context.Context, id string, repair Repair) (Instance
 	record, err := store.InTx(ctx, e.store, func(tx *store.Tx) (store.Record, error) {
 		w, err := tx.Change(id, func(l *store.Locked) (*store.Write, error) {
 			if repair.Revision != AnyRevision && repair.Revision != l.Revision {
+				// A repeated request names the revision that its first try moved on from.
+				if repair.MessageID != "" {
+					if known, err := l.KnowsSignal(repair.Signal, repair.MessageID); err != nil || known {
+						return nil, err
+					}
+				}
 				return nil, fmt.Errorf("%w: it is at revision %d, not %d; look again", ErrChanged, l.Revision, repair.Revision)
 			}
 			return decide(l)

@@ -145,7 +145,13 @@ func revised(before, whole, patch json.RawMessage) (json.RawMessage, error) {
 }
 
 // SendSignal stores a signal that the instance's version listens for, and delivers it.
+// A duplicate for an instance that has ended is accepted, and plans nothing.
 func (l *Locked) SendSignal(by machine.By, name, id string, body json.RawMessage) (*Write, error) {
+	if l.Status.Final() {
+		if known, err := l.KnowsSignal(name, id); err != nil || known {
+			return nil, err
+		}
+	}
 	if err := l.checkLive(); err != nil {
 		return nil, err
 	}
