@@ -13,6 +13,8 @@ import (
 type activity struct {
 	started, finished, outcomes, parkedUndos, branches *prometheus.CounterVec
 	duration                                           *prometheus.HistogramVec
+	// lastParkedUndo shows a new one where a restart has brought the counter back to its old value.
+	lastParkedUndo *prometheus.GaugeVec
 }
 
 func newActivity(buckets []float64) *activity {
@@ -28,6 +30,9 @@ func newActivity(buckets []float64) *activity {
 		outcomes:    counter("steptable_step_outcomes_total", "History entries about a step, such as OK, RETRY and FAILED.", "process", "step", "outcome"),
 		parkedUndos: counter("steptable_undos_parked_total", "Undos that parked, by the step whose effect still stands.", "process", "step"),
 		branches:    counter("steptable_branches_total", "Ways taken out of a condition.", "process", "step", "branch"),
+		lastParkedUndo: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "steptable_undo_last_parked_timestamp_seconds", Help: "When an undo last parked on this replica.",
+		}, []string{"process", "step"}),
 		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "steptable_step_duration_seconds", Help: "How long one attempt of a handler took.",
 			Buckets: slices.Compact(slices.Sorted(slices.Values(buckets))), // any other order would panic in the middle of a commit
@@ -36,7 +41,7 @@ func newActivity(buckets []float64) *activity {
 }
 
 func (a *activity) parts() []prometheus.Collector {
-	return []prometheus.Collector{a.started, a.finished, a.outcomes, a.parkedUndos, a.branches, a.duration}
+	return []prometheus.Collector{a.started, a.finished, a.outcomes, a.parkedUndos, a.lastParkedUndo, a.branches, a.duration}
 }
 
 func (a *activity) hear(news *store.News) {
@@ -57,6 +62,7 @@ func (a *activity) hear(news *store.News) {
 			if entry.Outcome == machine.LogFailed {
 				if n := w.After.Graph.Node(entry.Step); n != nil && n.UndoOf != "" {
 					a.parkedUndos.WithLabelValues(process, n.UndoOf).Inc()
+					a.lastParkedUndo.WithLabelValues(process, n.UndoOf).Set(float64(w.Now.Std().UnixMilli()) / 1000)
 				}
 			}
 			if entry.Attempt > 0 && entry.Duration > 0 {

@@ -10,8 +10,16 @@ groups:
         annotations:
           summary: "{{ $value }} instances of {{ $labels.process }} are parked until a person acts"
 
+      # A series begins with its first parked undo, which increase() would miss. So each is
+      # compared with its last sample from over 15 minutes ago, whatever scrapes have failed.
       - alert: SteptableUndoFailed
-        expr: sum by (process, step) (steptable_undos_parked_total > 0 unless steptable_undos_parked_total == steptable_undos_parked_total offset 15m) > 0
+        expr: >
+          count by (process, step) (
+            (last_over_time(steptable_undos_parked_total[15m]) > 0
+              unless last_over_time(steptable_undos_parked_total[15m]) == last_over_time(steptable_undos_parked_total[1d] offset 15m))
+            or (last_over_time(steptable_undo_last_parked_timestamp_seconds[15m])
+              unless last_over_time(steptable_undo_last_parked_timestamp_seconds[15m]) == last_over_time(steptable_undo_last_parked_timestamp_seconds[1d] offset 15m))
+          ) > 0
         labels: {severity: critical}
         annotations:
           summary: "The undo of {{ $labels.step }} in {{ $labels.process }} has parked, so that step's effect still stands"

@@ -22,7 +22,8 @@ func TestAParkedUndoIsCountedUnderTheStepItTakesBack(t *testing.T) {
 	must(0, p.Cancel(ctx, "k", "no"))
 	must(p.Drive(ctx, "k"))
 
-	if got := scrape(t, collector); got["undos_parked_total p charge"] != 1 || got["step_outcomes_total FAILED p charge"] != 1 {
+	if got := scrape(t, collector); got["undos_parked_total p charge"] != 1 || got["step_outcomes_total FAILED p charge"] != 1 ||
+		got["undo_last_parked_timestamp_seconds p charge"] == 0 {
 		t.Error(got)
 	}
 }
