@@ -12,6 +12,13 @@ import (
 // placeholder stands for a hidden value.
 const placeholder = "[redacted]"
 
+// What is nested deeper, or has a longer path, is hidden without asking the hook.
+// Each field's path repeats its parent's, so the work would grow with the square of the size.
+const (
+	maxRedactedDepth = 64
+	maxRedactedPath  = 2048
+)
+
 // Field is a part of a payload, a signal's body or a task's result that is about to be shown.
 type Field struct {
 	Actor   Actor
@@ -32,15 +39,25 @@ type Field struct {
 type redactor struct {
 	hook func(Field) bool
 	Field
+	depth int
 }
 
 func (r *request) redactor(process string) redactor {
-	return redactor{r.console.config.Redact, Field{Actor: r.actor, Process: process}}
+	return redactor{hook: r.console.config.Redact, Field: Field{Actor: r.actor, Process: process}}
 }
 
-func (d redactor) hidden() bool { return d.hook != nil && d.hook(d.Field) }
+func (d redactor) hidden() bool {
+	return d.hook != nil && (d.depth > maxRedactedDepth || len(d.Path) > maxRedactedPath || d.hook(d.Field))
+}
+
+// item stands at any item of a list.
+func (d redactor) item() redactor {
+	d.depth++
+	return d
+}
 
 func (d redactor) into(key string) redactor {
+	d.depth++
 	if _, err := strconv.Atoi(strings.TrimSpace(key)); err == nil {
 		return d
 	}
@@ -73,7 +90,7 @@ func (d redactor) mask(value any) any {
 	case []any:
 		masked := make([]any, len(v))
 		for i, item := range v {
-			masked[i] = d.mask(item)
+			masked[i] = d.item().mask(item)
 		}
 		return masked
 	}
@@ -93,6 +110,9 @@ func (d redactor) document(data json.RawMessage) json.RawMessage {
 }
 
 func (d redactor) entry(e *inspect.Entry) {
+	if d.hook == nil {
+		return
+	}
 	for i, change := range e.Changes {
 		at, depth := d.down(pointerKeys(change.Path))
 		// The keys inside a hidden field are hidden too.

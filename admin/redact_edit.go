@@ -70,13 +70,13 @@ func (d redactor) restoreList(stored, edited []any) (any, error) {
 	}
 	changed := 0
 	for i := range edited {
-		if !reflect.DeepEqual(d.mask(stored[i]), edited[i]) {
+		if !reflect.DeepEqual(d.item().mask(stored[i]), edited[i]) {
 			if changed++; changed > 1 {
 				return nil, refusal
 			}
 		}
 		var err error
-		if edited[i], err = d.restore(stored[i], edited[i]); err != nil {
+		if edited[i], err = d.item().restore(stored[i], edited[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -96,6 +96,9 @@ func (d redactor) checkNew(value any) error {
 
 // checkPatch refuses a merge patch that names a hidden field, or replaces a stored value that holds one.
 func (d redactor) checkPatch(stored, patch any) error {
+	if d.hidden() {
+		return d.errHidden()
+	}
 	fields, merges := patch.(map[string]any)
 	was, wasObject := stored.(map[string]any)
 	if (!merges || !wasObject) && d.conceals(stored) {

@@ -47,7 +47,7 @@ func (f *formField) ID() string { return "f-" + url.QueryEscape(f.path) }
 
 // formOf returns a group or, for a result that controls cannot express, a box for JSON.
 func formOf(schema json.RawMessage) *formField {
-	form := fieldOf(gjson.ParseBytes(schema), "", "")
+	form := fieldOf(gjson.ParseBytes(schema), "", "", 0)
 	if form.Kind != "group" {
 		return &formField{Kind: "json", Label: "Result", Help: `A JSON object, such as {"approved": true}. It may be left empty.`}
 	}
@@ -55,9 +55,13 @@ func formOf(schema json.RawMessage) *formField {
 	return form
 }
 
-func fieldOf(schema gjson.Result, path, key string) *formField {
+// maxFormDepth is where nested fields give way to a box for JSON. Each level reads all that is inside it.
+const maxFormDepth = 16
+
+func fieldOf(schema gjson.Result, path, key string, depth int) *formField {
 	f := &formField{Kind: "json", path: path, key: key, Label: cmp.Or(schema.Get("title").Str, labelOf(key)), Help: schema.Get("description").Str}
 	switch kind, format := schema.Get("type").Str, schema.Get("format").Str; {
+	case depth > maxFormDepth:
 	case slices.ContainsFunc([]string{"$ref", "allOf", "anyOf", "oneOf"}, func(word string) bool { return schema.Get(word).Exists() }):
 	case schema.Get("enum").IsArray():
 		f.Kind = "choice"
@@ -68,7 +72,7 @@ func fieldOf(schema gjson.Result, path, key string) *formField {
 		f.Kind = "group"
 		required := schema.Get("required").Array()
 		schema.Get("properties").ForEach(func(name, property gjson.Result) bool {
-			inner := fieldOf(property, strings.TrimPrefix(path+"/"+name.Str, "/"), name.Str)
+			inner := fieldOf(property, strings.TrimPrefix(path+"/"+name.Str, "/"), name.Str, depth+1)
 			inner.Required = slices.ContainsFunc(required, func(r gjson.Result) bool { return r.Str == name.Str })
 			f.Fields = append(f.Fields, inner)
 			return true
@@ -82,7 +86,7 @@ func fieldOf(schema gjson.Result, path, key string) *formField {
 	case kind == "string":
 		f.Kind = "text"
 	case kind == "array":
-		if item := fieldOf(schema.Get("items"), path, key); slices.Contains([]string{"text", "integer", "number", "date"}, item.Kind) {
+		if item := fieldOf(schema.Get("items"), path, key, depth+1); slices.Contains([]string{"text", "integer", "number", "date"}, item.Kind) {
 			f.Kind, f.item = "lines", item
 		}
 	}
@@ -122,10 +126,12 @@ func (f *formField) prefill(value gjson.Result) {
 		}
 	case !value.Exists(), value.Type == gjson.False && f.Kind == "boolean", strings.Contains(value.Raw, placeholder):
 	case f.Kind == "lines":
+		var lines strings.Builder
 		for _, line := range value.Array() {
 			f.item.prefill(line)
-			f.Value += f.item.Value + "\n"
+			lines.WriteString(f.item.Value + "\n")
 		}
+		f.Value += lines.String()
 	case f.Kind == "json":
 		f.Value = indented(json.RawMessage(value.Raw))
 	case f.Kind == "choice":

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/width"
+
+	"github.com/steptable/steptable/internal/text"
 )
 
 // steers reports whether a terminal would obey r instead of showing it.
@@ -51,11 +53,10 @@ func writeJSON[T any](w io.Writer, value T) error {
 	var encoded, out bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	for _, r := range encoded.String() {
+	for _, r := range string(text.IndentJSON(encoded.Bytes())) + "\n" {
 		if r != '\n' && steers(r) {
 			fmt.Fprintf(&out, `\u%04x`, r)
 		} else {
