@@ -2,6 +2,7 @@ package orchestrator_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
@@ -22,16 +23,16 @@ func TestConsecutiveTxStepsShareAConnectionAndNothingElse(t *testing.T) {
 	r.exec(faultEffectsTable)
 	const settings = `SELECT concat_ws(' ', current_setting('enable_seqscan'), current_setting('plan_cache_mode'), current_setting('jit'),
 		current_setting('lock_timeout'), current_setting('work_mem'))`
-	var first atomic.Pointer[sqlx.Tx]
+	var first atomic.Pointer[sql.Tx]
 	var shared atomic.Bool
 	p := define(r,
 		steps.Tx("a", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
-			first.Store(tx)
+			first.Store(tx.Tx)
 			_, err := tx.ExecContext(ctx, `SET LOCAL work_mem = '77MB'`)
 			return errors.Join(err, faultEffect(r.schema)(ctx, tx, o))
 		}).Timeout(time.Minute),
 		steps.Tx("b", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
-			shared.Store(first.Load() == tx)
+			shared.Store(first.Load() == tx.Tx)
 			info := steps.From(ctx)
 			return errors.Join(
 				tx.GetContext(ctx, &o.Note, settings+` || ' ' || current_setting('statement_timeout')`),

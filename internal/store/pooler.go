@@ -73,15 +73,7 @@ var pidFields = map[string][]string{
 
 // announcedPID is 0 for a driver, or a version of one, that is not known.
 func announcedPID(v reflect.Value) int64 {
-	if v = reflect.Indirect(v); !v.IsValid() {
-		return 0
-	}
-	for _, name := range pidFields[v.Type().PkgPath()] {
-		if v = reflect.Indirect(v); v.Kind() != reflect.Struct {
-			return 0
-		}
-		v = v.FieldByName(name)
-	}
+	v = field(v, pidFields[packageOf(v)]...)
 	switch {
 	case v.CanInt():
 		return v.Int()

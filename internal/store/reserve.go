@@ -2,12 +2,18 @@ package store
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
+// expiryCheck is how often kept connections are checked against the host's lifetime.
+const expiryCheck = 500 * time.Millisecond
+
 // Reserve keeps a few of the pool's connections for the engine, so that
-// handlers that use up the pool cannot starve leases and commits.
+// handlers that use up the pool cannot starve leases and commits. Where other
+// reserves already keep half the pool, it borrows a connection for each use instead.
 type Reserve struct {
 	store *Store
 	// free has a token for each connection that is idle or yet to be opened.
@@ -18,8 +24,12 @@ type Reserve struct {
 
 	mu sync.Mutex
 	// idle is taken from its end: the server process that ran last is the quickest to run again.
-	idle   []*session
-	closed bool
+	idle []*session
+	// kept also has those that are in use, and may have some that have since been lost.
+	kept []*session
+	// successor takes the place of outgoing as soon as that is idle.
+	outgoing, successor *session
+	closed              bool
 }
 
 // Reserve returns a reserve of n connections, which open when first needed.
@@ -84,16 +94,104 @@ func (r *Reserve) takeIf(ctx context.Context, reuse func() bool) (*session, erro
 		r.give(nil)
 		return nil, err
 	}
-	conn.tunable = r.lasting
+	if r.store.keep() {
+		r.mu.Lock()
+		r.adopt(conn)
+		r.mu.Unlock()
+	}
 	return conn, nil
+}
+
+// adopt marks a connection as kept. The caller holds the lock.
+func (r *Reserve) adopt(conn *session) {
+	var known bool
+	if conn.openedAt, known = valueOf[time.Time](field(conn.poolEntry(), "createdAt")); !known {
+		conn.openedAt = time.Now()
+	}
+	conn.tunable = r.lasting
+	conn.kept.Store(true)
+	r.kept = append(slices.DeleteFunc(r.kept, func(c *session) bool { return !c.kept.Load() }), conn)
 }
 
 func (r *Reserve) give(conn *session) {
 	r.mu.Lock()
-	if conn != nil && !r.closed {
-		r.idle, conn = append(r.idle, conn), nil
+	if conn != nil && conn.kept.Load() && !r.closed {
+		r.idle = append(r.idle, conn)
+		conn = r.swapOutgoing()
 	}
 	r.free <- struct{}{}
 	r.mu.Unlock()
 	r.store.give(conn)
+}
+
+// ReplaceExpired replaces the connections that outlive the host's limit, until ctx ends.
+func (r *Reserve) ReplaceExpired(ctx context.Context) {
+	for Pause(ctx, expiryCheck) {
+		r.dropSuccessor()
+		r.mu.Lock()
+		kept := slices.Clone(r.kept)
+		r.mu.Unlock()
+		for _, conn := range kept {
+			if conn.kept.Load() && r.store.expired(conn) && !r.replace(ctx, conn) {
+				break
+			}
+		}
+	}
+	r.dropSuccessor()
+}
+
+// replace takes the new connection before it lets go of the old, or handlers that
+// wait for the pool would get the place. It reports whether the old one is gone.
+func (r *Reserve) replace(ctx context.Context, old *session) bool {
+	ctx, cancel := context.WithTimeout(ctx, r.store.Patience)
+	defer cancel()
+	successor, err := r.store.take(ctx)
+	if err != nil {
+		if ctx.Err() == nil {
+			r.expel(old) // the lifetime holds even when no new connection can be opened
+		}
+		return false
+	}
+	r.mu.Lock()
+	r.outgoing, r.successor = old, successor
+	replaced := r.swapOutgoing()
+	r.mu.Unlock()
+	r.store.give(replaced)
+	return replaced != nil
+}
+
+// expel lets go of a connection now if it is idle, and otherwise when it is given back.
+func (r *Reserve) expel(conn *session) {
+	r.mu.Lock()
+	r.store.unkeep(conn)
+	i := slices.Index(r.idle, conn)
+	if i >= 0 {
+		r.idle = slices.Delete(r.idle, i, i+1)
+	}
+	r.mu.Unlock()
+	if i >= 0 {
+		conn.release()
+	}
+}
+
+// swapOutgoing returns the connection that it replaced, or nil. The caller holds the lock.
+func (r *Reserve) swapOutgoing() *session {
+	old := r.outgoing
+	i := slices.Index(r.idle, old)
+	if i < 0 {
+		return nil
+	}
+	old.kept.Store(false) // the successor inherits its place in the count
+	r.adopt(r.successor)
+	r.idle[i], r.outgoing, r.successor = r.successor, nil, nil
+	return old
+}
+
+// dropSuccessor gives back a successor whose predecessor was lost, or is still busy.
+func (r *Reserve) dropSuccessor() {
+	r.mu.Lock()
+	unused := r.successor
+	r.outgoing, r.successor = nil, nil
+	r.mu.Unlock()
+	r.store.give(unused)
 }

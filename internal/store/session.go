@@ -3,9 +3,9 @@ package store
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -15,6 +15,9 @@ const (
 	statementTimeout = 30 * time.Second
 	lockTimeout      = 2 * time.Second
 )
+
+// keepReadOnlySQL takes back the READ WRITE with which lib/pq begins a transaction, if the host's default is read-only.
+const keepReadOnlySQL = `SELECT set_config('transaction_read_only', 'on', true) WHERE current_setting('default_transaction_read_only')::bool`
 
 // settings are the first statement of each kind of transaction, or of a tuned session.
 type settings struct {
@@ -31,7 +34,7 @@ func newSettings(patience time.Duration) settings {
 	// faster than their statistics, so the planner is left no other choice.
 	const byKey = "; SET LOCAL enable_seqscan = off; SET LOCAL plan_cache_mode = force_generic_plan"
 	write := read + byKey + "; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
-	session := strings.ReplaceAll(write, " LOCAL", "") + "; SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE"
+	session := strings.ReplaceAll(write, " LOCAL", "") + "; SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED"
 	return settings{read: read, write: write, session: session, brief: timeouts + byKey}
 }
 
@@ -39,15 +42,21 @@ func (s settings) of(kind txKind) string {
 	if kind == reading {
 		return s.read
 	}
-	return s.write
+	return s.write + "; " + keepReadOnlySQL
 }
 
 // session is a connection that the engine has taken from the host's pool.
 //
 // One that is direct, and that a worker keeps, is tuned: it has the engine's
-// settings for good, prepares its statements, and never goes back to the pool.
+// settings for good, prepares its statements, and is closed in the end.
 type session struct {
 	*sqlx.Conn
+	store *Store
+	// driverConn is only for finding the socket.
+	driverConn any
+	// kept says that it stays in a Reserve between uses. openedAt is set if it does.
+	kept     atomic.Bool
+	openedAt time.Time
 	// tunable is set until the first use of a connection that a worker keeps.
 	tunable bool
 	// statements, by their SQL, is nil unless it is tuned.
@@ -87,17 +96,9 @@ func (c *session) release() {
 	if c.tuned() {
 		c.discard()
 	} else {
+		c.store.unkeep(c)
 		_ = c.Close()
 	}
-}
-
-// discard closes the connection instead of returning it to the pool.
-func (c *session) discard() {
-	_ = c.Raw(func(conn any) error {
-		// Or database/sql would first close each statement, and wait for a silent network.
-		_ = conn.(driver.Conn).Close()
-		return driver.ErrBadConn
-	})
 }
 
 // sessionTx ends a transaction that a tuned session began by itself. A sql.Tx

@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -30,14 +32,24 @@ const (
 	statementGrace     = 250 * time.Millisecond
 )
 
+// refuseReadOnlySQL fails if the host's default is read-only, which lib/pq
+// overrides. The step could not be stored, so its handler must not run.
+const refuseReadOnlySQL = `SELECT current_setting('the database is read-only') WHERE current_setting('default_transaction_read_only')::bool`
+
+var errReadOnly = errors.New("the database is read-only (default_transaction_read_only is on)")
+
+// checkDeferredSQL runs the host's deferred constraints and triggers while the
+// handler's role, settings and timeout are in force, as its own commit would.
+const checkDeferredSQL = `SET CONSTRAINTS ALL IMMEDIATE`
+
 // chainSQL commits and begins again. In a spoilt transaction COMMIT would roll
 // back and call that a success, so something that fails there goes first.
 const chainSQL = `SET LOCAL jit = off; COMMIT AND CHAIN`
 
 // StepTx is the transaction of a Tx step.
 type StepTx struct {
-	// Tx is lent to the handler.
-	Tx      *sqlx.Tx
+	// Tx is lent to the handler, until TakeBack. The engine uses own.
+	Tx, own *sqlx.Tx
 	store   *Store
 	conn    *session
 	takenAt time.Time
@@ -45,39 +57,49 @@ type StepTx struct {
 	// unbounded says that the host has no statement_timeout of its own.
 	unbounded bool
 	// brief says that only settings.brief is in force.
-	brief bool
+	brief   bool
+	timeout time.Duration
+	// settled is set by whichever comes first: the connection's release, or giving up on it.
+	settled  atomic.Bool
+	released chan struct{}
 }
 
 // BeginStep opens a step's transaction. The server ends it if the handler
 // leaves it idle, or is stuck in a statement, for longer than its timeout.
 func (s *Store) BeginStep(ctx context.Context, timeout time.Duration) (*StepTx, error) {
 	s.prepareSteps(ctx)
+	ctx, cancel := context.WithTimeoutCause(ctx, s.Patience, errStalled)
+	defer cancel()
 	conn, err := s.take(ctx)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(whyEnded(ctx), err)
 	}
-	step := &StepTx{store: s, conn: conn, takenAt: time.Now()}
-	ctx, cancel := context.WithTimeout(ctx, s.Patience)
-	defer cancel()
-	err, finished := await(ctx, func() error { return step.begin(timeout) }, step.rollback)
+	step := &StepTx{store: s, conn: conn, takenAt: time.Now(), timeout: timeout, released: make(chan struct{})}
+	err, finished := await(ctx, step.begin, step.rollback)
 	if !finished {
-		return nil, ctx.Err()
+		time.AfterFunc(lockTimeout, step.giveUp)
+		return nil, whyEnded(ctx)
 	}
 	if err != nil {
 		step.Rollback()
 		return nil, err
 	}
+	step.lend()
 	return step, nil
 }
 
-func (t *StepTx) begin(timeout time.Duration) (err error) {
+func (t *StepTx) begin() (err error) {
 	if t.direct, err = t.store.direct(context.Background(), t.conn.Conn); err != nil {
 		return err
 	}
-	if t.Tx, err = t.conn.BeginTxx(context.Background(), &sql.TxOptions{Isolation: sql.LevelReadCommitted}); err != nil {
+	if t.own, err = t.conn.BeginTxx(context.Background(), &sql.TxOptions{Isolation: sql.LevelReadCommitted}); err != nil {
 		return err
 	}
-	result, err := t.Tx.Exec(t.arm(timeout) + "; " + fmt.Sprintf(boundStatementsSQL, statementBound(timeout)))
+	result, err := t.own.Exec(refuseReadOnlySQL + "; " + t.arm() + "; " + fmt.Sprintf(boundStatementsSQL, statementBound(t.timeout)))
+	if SQLState(err) == "42704" {
+		_ = t.own.Rollback() // so that the connection, which would stay read-only, counts as lost
+		return errReadOnly
+	}
 	if err != nil {
 		return err
 	}
@@ -86,9 +108,9 @@ func (t *StepTx) begin(timeout time.Duration) (err error) {
 	return err
 }
 
-func (t *StepTx) arm(timeout time.Duration) string {
-	idle := min(timeout, 24*time.Hour) + t.store.Patience
-	return fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d; %s", idle.Milliseconds(), armSQL)
+func (t *StepTx) arm() string {
+	idle := min(t.timeout, 24*time.Hour) + t.store.Patience
+	return fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d; %s; %s", idle.Milliseconds(), armSQL, saveSettingsSQL)
 }
 
 func statementBound(timeout time.Duration) int64 {
@@ -100,16 +122,19 @@ func (t *StepTx) Age() time.Duration { return time.Since(t.takenAt) }
 
 // TakeBack ends the handler's use of the transaction.
 func (t *StepTx) TakeBack() error {
+	t.revoke()
 	settings := t.store.settings.write
 	if t.brief = t.direct; t.brief {
 		settings = t.store.settings.brief
 	}
-	_, err := t.Tx.ExecContext(context.Background(), disarmSQL+"; "+settings)
+	_, err := t.own.ExecContext(context.Background(), disarmSQL+"; "+checkDeferredSQL+"; "+restoreSettings(statementBound(t.timeout))+"; "+settings)
 	switch {
 	case errors.Is(err, sql.ErrTxDone) || SQLState(err) == "34000":
 		return ErrTxEnded
 	case SQLState(err) == "25P02":
 		return fmt.Errorf("a statement in the step's transaction failed and the handler did not return its error: %w", err)
+	case SQLState(err) != "":
+		return fmt.Errorf("commit: %w", err)
 	case err != nil:
 		return fmt.Errorf("the step's connection was lost, or the handler did not close the rows of a query: %w", err)
 	}
@@ -137,6 +162,7 @@ func (t *StepTx) Commit(ctx context.Context, write func(*Tx) (*Write, error), ne
 		}
 	})
 	if !finished {
+		time.AfterFunc(lockTimeout, t.giveUp)
 		return Committed{}, fmt.Errorf("%w: %w", errCommitUnknown, ctx.Err())
 	}
 	return result.value, result.err
@@ -144,7 +170,7 @@ func (t *StepTx) Commit(ctx context.Context, write func(*Tx) (*Write, error), ne
 
 func (t *StepTx) commit(ctx context.Context, write func(*Tx) (*Write, error), next func(*Write) time.Duration) (result outcome[Committed]) {
 	tx := &Tx{store: t.store, ctx: context.WithoutCancel(ctx), q: unprepared{t}, prepare: t.prepare}
-	var ending driver.Tx = t.Tx
+	var ending driver.Tx = t.own
 	result.value.Write, result.err = guarded(tx, func(tx *Tx) (*Write, error) {
 		w, err := write(tx)
 		if err != nil {
@@ -155,8 +181,13 @@ func (t *StepTx) commit(ctx context.Context, write func(*Tx) (*Write, error), ne
 		}
 		return w, nil
 	})
+	written := result.err == nil && tx.failure == nil
 	result.lost, result.err = tx.finish(ctx, ending, result.err)
+	if written && SQLState(result.err) != "" && !errors.Is(result.err, errCommitUnknown) {
+		result.err = refusedCommit{result.err}
+	}
 	if _, chained := ending.(chain); chained && result.err == nil {
+		t.lend()
 		result.value.Next = t
 	} else {
 		t.release(result.lost)
@@ -170,15 +201,16 @@ type chain struct {
 	timeout time.Duration
 }
 
-func (c chain) Rollback() error { return c.step.Tx.Rollback() }
+func (c chain) Rollback() error { return c.step.own.Rollback() }
 
 // Commit may fail after committing, like any commit.
 func (c chain) Commit() error {
-	statements := chainSQL + "; " + c.step.arm(c.timeout)
+	c.step.timeout = c.timeout
+	statements := chainSQL + "; " + c.step.arm()
 	if c.step.unbounded {
 		statements += fmt.Sprintf("; SET LOCAL statement_timeout = %d", statementBound(c.timeout))
 	}
-	_, err := c.step.Tx.Exec(statements)
+	_, err := c.step.own.Exec(statements)
 	if err != nil {
 		_ = c.Rollback() // database/sql holds the connection until it has seen the transaction end
 	}
@@ -190,21 +222,46 @@ func (c chain) Commit() error {
 func (t *StepTx) Rollback() {
 	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
 	defer cancel()
-	await(ctx, func() struct{} { t.rollback(); return struct{}{} }, func() {})
+	if _, finished := await(ctx, func() struct{} { t.rollback(); return struct{}{} }, func() {}); !finished {
+		go t.giveUp()
+	}
 }
 
-func (t *StepTx) rollback() { t.release(t.Tx == nil || t.Tx.Rollback() != nil) }
+func (t *StepTx) rollback() { t.release(t.own == nil || t.own.Rollback() != nil) }
 
 func (t *StepTx) release(lost bool) {
-	if lost {
+	defer close(t.released)
+	if t.settled.Swap(true) || lost {
 		t.conn.discard()
 	} else {
 		t.store.give(t.conn)
 	}
 }
 
-// Refused reports whether the database itself turned a step's commit down, as
-// a deferred constraint does.
+// giveUp frees the place in the pool of a transaction that does not end, unless it has by now.
+func (t *StepTx) giveUp() {
+	if t.settled.Swap(true) {
+		return
+	}
+	t.conn.sever()
+	select {
+	case <-t.released:
+	case <-time.After(time.Second):
+		t.conn.evict()
+	}
+}
+
+// refusedCommit is the database's no to COMMIT itself.
+type refusedCommit struct{ error }
+
+func (r refusedCommit) Unwrap() error { return r.error }
+
+// Refused reports whether a step's result was turned down, so that the attempt
+// counts as failed. It was not if the engine's own write only found the instance
+// busy, or if the outcome is unknown.
 func Refused(err error) bool {
+	if _, ok := errors.AsType[refusedCommit](err); ok || errors.Is(err, ErrDamaged) {
+		return true
+	}
 	return SQLState(err) != "" && !errors.Is(err, ErrBusy) && !errors.Is(err, errCommitUnknown)
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"reflect"
 	"regexp"
 	"strings"
 	"sync"
@@ -41,6 +42,7 @@ type Store struct {
 	Clock Clock
 
 	db       *sqlx.DB
+	outer    *outerPool
 	settings settings
 	rendered sync.Map // statement template → SQL
 	versions sync.Map // VersionID → *Version
@@ -48,6 +50,7 @@ type Store struct {
 	// stepStatements are by their SQL; see prepareSteps.
 	stepStatements atomic.Pointer[map[string]*sql.Stmt]
 	preparing      atomic.Bool
+	mayPrepare     atomic.Bool
 	lender         atomic.Pointer[Reserve]
 
 	mu        sync.RWMutex
@@ -65,11 +68,9 @@ func New(db *sql.DB, options Options) (*Store, error) {
 	if err := text.CheckSchema(options.Schema); err != nil {
 		return nil, err
 	}
-	return &Store{Options: options, db: sqlx.NewDb(db, "postgres"), settings: newSettings(options.Patience)}, nil
+	outer := findOuterPool(field(reflect.ValueOf(db), "connector"), 4)
+	return &Store{Options: options, db: sqlx.NewDb(db, "postgres"), outer: outer, settings: newSettings(options.Patience)}, nil
 }
-
-// PoolSize is the host's limit on open connections, or 0 if it has none.
-func (s *Store) PoolSize() int { return s.db.Stats().MaxOpenConnections }
 
 var atPlaceholder = regexp.MustCompile(`\{at ([^}]+)\}`)
 

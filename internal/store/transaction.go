@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/steptable/steptable/internal/stack"
 )
@@ -31,10 +32,14 @@ func (s *Store) take(ctx context.Context) (*session, error) {
 	var conn *session
 	err, finished := await(ctx, func() error {
 		opened, err := s.db.Connx(ctx)
-		if err == nil {
-			conn = &session{Conn: opened}
+		if err != nil {
+			return err
 		}
-		return err
+		conn = &session{Conn: opened, store: s}
+		return opened.Raw(func(driverConn any) error {
+			conn.driverConn = driverConn
+			return nil
+		})
 	}, func() { s.give(conn) })
 	if !finished {
 		return nil, ctx.Err()
@@ -98,18 +103,21 @@ type outcome[T any] struct {
 }
 
 func transact[T any](ctx context.Context, source Source, kind txKind, f func(*Tx) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, giveUpAfter)
+	s := source.owner()
+	ctx, begun, cancel := s.bound(ctx)
 	defer cancel()
 	// After a restart of the database, every idle connection fails once.
-	for stale := source.owner().db.Stats().OpenConnections; ; stale-- {
+	for stale := s.mayBeStale(); ; stale-- {
 		conn, err := source.take(ctx)
 		if err != nil {
 			var none T
-			return none, err
+			return none, cmp.Or(whyEnded(ctx), err)
 		}
-		result, finished := await(ctx, func() outcome[T] { return runTx(ctx, source.owner(), conn, kind, f) }, conn.discard)
+		result, finished := await(ctx, func() outcome[T] { return runTx(ctx, conn, kind, begun, f) }, conn.discard)
 		switch {
 		case !finished:
+			s.unkeep(conn)
+			time.AfterFunc(lockTimeout, conn.sever) // harmless if it has been discarded by then
 			source.give(nil)
 		case result.lost:
 			conn.discard()
@@ -118,7 +126,7 @@ func transact[T any](ctx context.Context, source Source, kind txKind, f func(*Tx
 			source.give(conn)
 		}
 		if !finished || result.err != nil && ctx.Err() != nil {
-			return result.value, errors.Join(ctx.Err(), result.err)
+			return result.value, errors.Join(whyEnded(ctx), result.err)
 		}
 		if !result.stale || stale <= 0 {
 			return result.value, result.err
@@ -146,7 +154,8 @@ func await[T any](ctx context.Context, work func() T, abandoned func()) (result 
 	}
 }
 
-func runTx[T any](ctx context.Context, s *Store, conn *session, kind txKind, f func(*Tx) (T, error)) (result outcome[T]) {
+func runTx[T any](ctx context.Context, conn *session, kind txKind, begun func(), f func(*Tx) (T, error)) (result outcome[T]) {
+	s := conn.store
 	// A write runs to its end or its timeout. Watching a context would cost
 	// lib/pq a goroutine for each statement.
 	tx := &Tx{store: s, ctx: context.WithoutCancel(ctx), q: conn}
@@ -160,6 +169,7 @@ func runTx[T any](ctx context.Context, s *Store, conn *session, kind txKind, f f
 		tx.prepare = conn.prepare
 	}
 	if conn.tuned() && kind == oneStatement {
+		begun()
 		result.value, result.err = guarded(tx, f)
 		result.lost, result.err = tx.finishSingle(result.err)
 		return result
@@ -171,6 +181,7 @@ func runTx[T any](ctx context.Context, s *Store, conn *session, kind txKind, f f
 	if !conn.tuned() {
 		_, result.err = tx.q.ExecContext(tx.ctx, s.settings.of(kind))
 	}
+	begun()
 	if result.err == nil {
 		result.value, result.err = guarded(tx, f)
 	}
@@ -229,6 +240,9 @@ func doubtful(err error) error {
 	return err
 }
 
-// outlivesTransaction reports whether the connection would keep failing: its
-// primary has become a standby, or a migration has outdated what it prepared.
-func outlivesTransaction(err error) bool { return SQLState(err) == "25006" || SQLState(err) == "0A000" }
+// outlivesTransaction reports whether the connection would keep failing: it is
+// read-only, a migration has outdated what it prepared, or the host has deallocated that.
+func outlivesTransaction(err error) bool {
+	state := SQLState(err)
+	return state == "25006" || state == "0A000" || state == "26000"
+}

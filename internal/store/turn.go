@@ -14,9 +14,12 @@ var ErrTurnLost = errors.New("its lease ran out, and another replica may have ta
 // whether it did. The turn is a lease: it holds no connection, is renewed while
 // work runs, and if it runs out, work's context ends.
 func WithTurn(ctx context.Context, s *Store, name string, lease time.Duration, work func(context.Context) error) (bool, error) {
+	if ctx.Value(stallLimitKey{}) != nil {
+		lease = min(lease, s.Patience) // a turn that a stall keeps us from giving back must not outlast it for long
+	}
 	holder := NewID()
 	take := func(ctx context.Context) (bool, error) {
-		return InTx(ctx, s, func(tx *Tx) (bool, error) {
+		return InTx(EndPromptly(ctx), s, func(tx *Tx) (bool, error) {
 			n, err := tx.Exec(`
 				INSERT INTO {s}.process_turn AS t (name, holder, expires_at) VALUES ($1, $2, {now} + $3::bigint * interval '1 microsecond')
 				ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at
@@ -52,7 +55,11 @@ func WithTurn(ctx context.Context, s *Store, name string, lease time.Duration, w
 	renewal.Go(func() {
 		for Pause(held, lease/4) {
 			asked := time.Now()
-			if taken, err := take(held); err == nil && taken {
+			// Soon enough that a stalled connection can be replaced within the lease.
+			bounded, cancel := context.WithTimeout(held, max(lease/3, time.Second))
+			taken, err := take(bounded)
+			cancel()
+			if err == nil && taken {
 				expiry.Reset(lease - time.Since(asked))
 			} else if err == nil {
 				lose(ErrTurnLost)
