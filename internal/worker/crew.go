@@ -18,11 +18,10 @@ const abandonGrace = time.Second
 // calls of Drive when there is no Run.
 type crew struct {
 	*Worker
-	// work is for claims and commits. Renewals have a connection to themselves.
+	// work is for claims and commits. Renewals have a connection to themselves, except in the smallest pool.
 	work, renewals *store.Reserve
 	writes         chan *queuedWrite
-	// txSlots bounds the Tx steps, each of which takes a connection from the host's pool.
-	txSlots chan struct{}
+	txSlots        *txSlots
 	// crossings go to keepLimits.
 	crossings chan *crossing
 	runners   runners
@@ -41,16 +40,28 @@ type crew struct {
 
 // newCrew starts a crew with one user. Run's is lasting.
 func newCrew(w *Worker, connections int, lasting bool) *crew {
-	txSlots := 10
-	if size := w.Store.PoolSize(); size > 0 {
-		txSlots = max(1, (size-connections-1)*3/4)
+	size, kept := w.Store.PoolSize(), connections
+	work := w.Store.Reserve(connections, lasting)
+	renewals := work
+	// The smallest pool has one connection for the engine, one for Tx steps and one for the host.
+	if size != minPool {
+		renewals = w.Store.Reserve(1, lasting)
+		kept++
+	}
+	slots := 10
+	if size > 0 {
+		slots = max(1, (size-kept)*3/4)
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	c := &crew{
-		Worker: w, work: w.Store.Reserve(connections, lasting), renewals: w.Store.Reserve(1, lasting),
-		writes: make(chan *queuedWrite, maxBatchRows), txSlots: make(chan struct{}, cmp.Or(w.TxConcurrency, txSlots)),
+		Worker: w, work: work, renewals: renewals,
+		writes: make(chan *queuedWrite, maxBatchRows), txSlots: newTxSlots(cmp.Or(w.TxConcurrency, slots)),
 		users: 1, stop: stop, holders: map[string]*holder{}, vacant: newBell(), crossings: make(chan *crossing),
 		runners: runners{next: make(chan *attempt), stop: ctx.Done()},
+	}
+	c.services.Go(func() { work.ReplaceExpired(ctx) })
+	if renewals != work {
+		c.services.Go(func() { renewals.ReplaceExpired(ctx) })
 	}
 	c.services.Go(func() { c.renewLeases(ctx) })
 	c.services.Go(func() { c.keepLimits(ctx) })

@@ -15,6 +15,8 @@ const (
 	// A nearly full worker lets slots come free, so that it claims in batches. It
 	// waits ten times as long as its last claim took, within these bounds.
 	minClaimGap, maxClaimGap = 20 * time.Millisecond, 100 * time.Millisecond
+	// displaceGap is the least time between two rounds of makeRoom.
+	displaceGap = 100 * time.Millisecond
 	// maxAbandoned is the number of hung handlers at which a worker stops claiming.
 	maxAbandoned = 1000
 )
@@ -30,6 +32,8 @@ type poller struct {
 	unhealthy   bool
 	// topUpAt is the end of the gap after a claim that left more behind.
 	topUpAt time.Time
+	// displaceAt is when makeRoom may next act.
+	displaceAt time.Time
 
 	mu       sync.Mutex
 	versions []store.VersionID
@@ -72,6 +76,9 @@ func (p *poller) turn(ctx context.Context) error {
 		if due := p.lanes.earliest(); due > now {
 			idle = min(idle, due.Sub(now))
 		}
+	} else if idle > 0 && healthy && len(p.lanes) > 0 {
+		p.makeRoom()
+		idle = min(idle, displaceGap)
 	}
 	p.mu.Unlock()
 
@@ -83,6 +90,30 @@ func (p *poller) turn(ctx context.Context) error {
 	}
 	sleep(ctx, idle, p.wake)
 	return nil
+}
+
+// makeRoom frees slots whose instances only queue for a Tx slot, for due work
+// that has the better claim: that of a process which holds fewer, or of a higher
+// priority in the same process. It frees a few at a time, since a lane does not
+// say how many rows it has.
+func (p *poller) makeRoom() {
+	if time.Now().Before(p.displaceAt) {
+		return
+	}
+	p.displaceAt = time.Now().Add(displaceGap)
+	now, room := p.Store.Clock.Now(), max(1, p.Concurrency/16)
+	for lane, due := range p.lanes {
+		if due > now {
+			continue
+		}
+		for process, held := range p.held {
+			if process == lane.Process {
+				room -= p.crew.txSlots.displace(process, lane.Priority, room)
+			} else {
+				room -= p.crew.txSlots.displace(process, store.MaxPriority+1, min(room, (held-p.held[lane.Process])/2))
+			}
+		}
+	}
 }
 
 func (p *poller) checkHealth(ctx context.Context) bool {

@@ -22,16 +22,18 @@ func (a *attempt) beginTx() (*store.StepTx, error) {
 	if inherited != nil {
 		return inherited, nil
 	}
-	select {
-	case a.crew.txSlots <- struct{}{}:
-	case <-a.ctx.Done():
-		return nil, a.ctx.Err()
+	slots, process := a.crew.txSlots, a.instance.Process
+	// A step that a limit has admitted would lose its turn there.
+	displaceable := a.holder.poller != nil && len(a.node.Limits) == 0
+	if err := slots.acquire(a.ctx, process, a.instance.Priority, displaceable); err != nil {
+		return nil, err
 	}
 	tx, err := a.crew.Store.BeginStep(a.ctx, a.node.AttemptTimeout())
 	if err != nil {
-		<-a.crew.txSlots
+		slots.releaseUnused(process)
 		return nil, err
 	}
+	slots.assign(tx, process)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.tx = tx
@@ -40,7 +42,7 @@ func (a *attempt) beginTx() (*store.StepTx, error) {
 
 func (c *crew) rollBack(tx *store.StepTx) {
 	tx.Rollback()
-	<-c.txSlots
+	c.txSlots.release(tx)
 }
 
 // commitStep writes a Tx step's result in the step's own transaction.
@@ -70,10 +72,12 @@ func (h *holder) commitStep(in intent, r report) error {
 		return 0
 	})
 	if h.nextTx = committed.Next; h.nextTx == nil {
-		<-h.crew.txSlots
+		h.crew.txSlots.release(r.tx)
 	}
 	if err == nil {
 		h.adopt(committed.Write)
+	} else if !store.Refused(err) && !errors.Is(err, errSuperseded) && !errors.Is(err, errLeaseLost) {
+		h.crew.trouble(h.ctx, "commit a Tx step", err) // no attempt is used, so the history will not show it
 	}
 	return err
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/steptable/steptable/internal/text"
 )
 
-// minPool is one connection for leases, one for claims and commits, and one for everything else.
+// minPool is one connection for the engine, one for Tx steps, and one for the host.
 const minPool = 3
 
 // Middleware runs around each attempt of a step or undo.
@@ -82,8 +82,8 @@ func (w *Worker) Run(ctx context.Context) error {
 	// The heartbeat goes on through the drain, like the renewal of leases.
 	alive, retire := context.WithCancel(context.WithoutCancel(ctx))
 	var heart, duties sync.WaitGroup
-	heart.Go(func() { w.beat(alive, p) })
-	duties.Go(func() { w.deliverOnCall(ctx, p) })
+	heart.Go(func() { w.beat(store.BeginPromptly(alive), p) })
+	duties.Go(func() { w.deliverOnCall(store.BeginPromptly(ctx), p) })
 	if w.ListenDSN != "" {
 		duties.Go(func() { w.listen(ctx, p) })
 	}
@@ -93,6 +93,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	p.crew.shutDown(w.ShutdownTimeout)
 	retire()
 	heart.Wait()
+	w.Store.DropPrepared()
 	w.mu.Lock()
 	w.poller = nil
 	w.mu.Unlock()
@@ -102,14 +103,14 @@ func (w *Worker) Run(ctx context.Context) error {
 
 func (w *Worker) checkPool() error {
 	if size := w.Store.PoolSize(); size > 0 && size < minPool {
-		return text.Invalid("the *sql.DB allows %d connections and running steps needs at least %d; raise SetMaxOpenConns", size, minPool)
+		return text.Invalid("the *sql.DB allows %d connections and running steps needs at least %d; raise SetMaxOpenConns, or MaxConns of its pgxpool", size, minPool)
 	}
 	return nil
 }
 
 func (w *Worker) awaitSchema(ctx context.Context) error {
 	for retry := (backoff{}); ctx.Err() == nil; retry.wait(ctx) {
-		err := w.Store.CheckSchema(ctx)
+		err := w.Store.CheckSchema(store.EndPromptly(ctx))
 		if err == nil || errors.Is(err, store.ErrSchema) {
 			return err
 		}
@@ -128,6 +129,7 @@ func (w *Worker) beginRun() (*poller, error) {
 	if size := w.Store.PoolSize(); size > 0 && size < 10 {
 		connections = 1
 	}
+	w.Store.AllowPrepared()
 	w.crew = newCrew(w, connections, true)
 	if connections > 1 {
 		w.crew.work.Lend()
