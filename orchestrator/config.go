@@ -26,7 +26,7 @@ type Config struct {
 	Concurrency int
 	// TxConcurrency is how many Tx steps run at once, each on a connection from
 	// your pool. The default is three quarters of what the engine leaves of the
-	// pool, or 10 if the pool has no limit.
+	// pool, or 10 if the pool has no limit. Processes share them evenly.
 	TxConcurrency int
 	// Lease is how long a dead worker's instances wait for another. A live worker
 	// renews it, so steps may take longer. The default is 30 seconds.

@@ -27,7 +27,7 @@ type Engine struct {
 }
 
 // New returns an engine on your own pool, which may have been opened with
-// lib/pq or pgx. It does not touch the database, and never closes db.
+// lib/pq or pgx, or on a pgxpool. It does not touch the database, and never closes db.
 func New(db *sql.DB, config Config) (*Engine, error) {
 	if err := config.check(); err != nil {
 		return nil, err
@@ -68,17 +68,19 @@ func (e *Engine) Sweeper() *sweeper.Sweeper { return e.sweeper }
 // for that before you exit.
 //
 // It returns an error only if it cannot begin, and waits out any outage of the
-// database. It keeps four of the pool's connections to itself, or two if the
-// pool allows fewer than ten, so that handlers cannot starve it.
+// database. So that handlers cannot starve it, it keeps four of the pool's
+// connections to itself: two if the pool allows fewer than ten, and one if it
+// allows three. Engines that share a pool keep at most half of it between them.
+// Kept connections are replaced when the pool's lifetime for them ends.
 func (e *Engine) Run(ctx context.Context) error {
 	background, stop := context.WithCancel(ctx)
 	var duties sync.WaitGroup
 	defer duties.Wait()
 	defer stop()
-	duties.Go(func() { e.keepSchedules(background) })
+	duties.Go(func() { e.keepSchedules(store.EndPromptly(background)) })
 	if !e.config.DisableSweeper {
 		duties.Go(func() {
-			if err := e.sweeper.Run(background); err != nil {
+			if err := e.sweeper.Run(store.BeginPromptly(background)); err != nil {
 				e.worker.Logger.ErrorContext(ctx, "steptable: the sweeper cannot run", "error", err)
 			}
 		})

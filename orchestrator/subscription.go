@@ -88,8 +88,9 @@ type consumer struct {
 }
 
 type holdBack struct {
-	until time.Time
-	delay time.Duration
+	until    time.Time
+	delay    time.Duration
+	failures int
 }
 
 func (c *consumer) run(ctx context.Context) error {
@@ -108,10 +109,11 @@ func (c *consumer) run(ctx context.Context) error {
 // the next pass, so that a steady stream of them cannot starve the old.
 func (c *consumer) pass(ctx context.Context) (handled int, _ error) {
 	db, name := c.engine.store, c.name
-	end, err := store.InTx(ctx, db, func(tx *store.Tx) (string, error) { return tx.LastQueued(name) })
+	prompt := store.EndPromptly(ctx)
+	end, err := store.InTx(prompt, db, func(tx *store.Tx) (string, error) { return tx.LastQueued(name) })
 	for last := store.FirstID; err == nil && last != end; {
 		after := last
-		events, err := store.InTx(ctx, db, func(tx *store.Tx) ([]store.Event, error) { return tx.Events(name, after, end, eventPage) })
+		events, err := store.InTx(prompt, db, func(tx *store.Tx) ([]store.Event, error) { return tx.Events(name, after, end, eventPage) })
 		if err != nil || len(events) == 0 {
 			return handled, err
 		}
@@ -143,10 +145,10 @@ func (c *consumer) deliver(ctx context.Context, events []store.Event) (done []st
 		}
 		if blocked = id; hold.delay != 0 || len(c.heldBack) < maxHeldBack {
 			delay := min(max(2*hold.delay, w.PollInterval), time.Minute)
-			c.heldBack[id] = holdBack{time.Now().Add(delay), delay}
+			c.heldBack[id] = holdBack{time.Now().Add(delay), delay, hold.failures + 1}
 		}
 		if failures++; failures == 1 && ctx.Err() == nil {
-			w.Logger.WarnContext(ctx, "steptable: a subscriber failed and will get the event again", "subscriber", c.name, "instance_id", id, "seq", event.Seq, "error", err)
+			w.Logger.WarnContext(ctx, "steptable: a subscriber failed and will get the event again", "subscriber", c.name, "instance_id", id, "seq", event.Seq, "attempt", hold.failures+1, "error", err)
 		}
 	}
 	if failures > 1 && len(done) == 0 {
@@ -177,5 +179,5 @@ func (c *consumer) acknowledge(ctx context.Context, done []store.Event) error {
 		cancel()
 	})()
 	name := c.name
-	return store.Do(lasting, c.engine.store, func(tx *store.Tx) error { return tx.Acknowledge(name, done) })
+	return store.Do(store.EndPromptly(lasting), c.engine.store, func(tx *store.Tx) error { return tx.Acknowledge(name, done) })
 }
