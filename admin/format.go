@@ -76,7 +76,7 @@ func words(constant string) string { return strings.ReplaceAll(strings.ToLower(c
 type detail struct{ Text, Transition string }
 
 var (
-	transitionPattern = regexp.MustCompile(`(?s)^(.*) \[([A-Z]+)((?: at ".*")?) → ([A-Z]+)((?: at ".*")?)\]$`)
+	transitionPattern = regexp.MustCompile(`(?s)^(.*) \[([A-Z]+)((?: at ".*")?) (?:->|→) ([A-Z]+)((?: at ".*")?)\]$`)
 	endingPattern     = regexp.MustCompile(`^[A-Z]+`)
 )
 

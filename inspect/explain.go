@@ -137,7 +137,7 @@ func (s situation) explainLive(r *Report) {
 }
 
 // transitionSuffix is what a repair adds to its reason in the history.
-var transitionSuffix = regexp.MustCompile(` \[[A-Z]+( at ".*")? → PAUSED( at ".*")?\]$`)
+var transitionSuffix = regexp.MustCompile(` \[[A-Z]+( at ".*")? (?:->|→) PAUSED( at ".*")?\]$`)
 
 func (s situation) paused() string {
 	if s.pause.OccurredAt.IsZero() {

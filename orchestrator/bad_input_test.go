@@ -92,7 +92,7 @@ func TestMisbehavingHandlerParksOnlyItsOwnInstance(t *testing.T) {
 	}{
 		"NUL in an error":       {func(*document) error { return errors.New("a\x00b") }, "a\uFFFDb"},
 		"bad UTF-8 in an error": {func(*document) error { return errors.New("a\xffb") }, "a\uFFFDb"},
-		"huge error":            {func(*document) error { return errors.New(strings.Repeat("é", 5<<20)) }, "é…"},
+		"huge error":            {func(*document) error { return errors.New(strings.Repeat("é", 5<<20)) }, "é..."},
 		"nil pointer as error":  {func(*document) error { return (*os.PathError)(nil) }, "nil pointer"},
 		"panic":                 {func(*document) error { panic("oh\x00no") }, "panic: oh"},
 		"Goexit":                {func(*document) error { runtime.Goexit(); return nil }, "without returning"},

@@ -88,7 +88,7 @@ func TestRepairEditAndRetryAreLoggedAndGuardedByRevision(t *testing.T) {
 	if got, want := string(must(json.Marshal(log[0].Changes))), `[{"path":"/marks/b","old":2},{"path":"/note","value":"good","old":"bad"}]`; got != want {
 		t.Errorf("changes = %s, want %s", got, want)
 	}
-	if log[1].Actor != "ana" || log[1].Detail != `ticket 7 [FAILED at "charge" → RUNNING at "charge"]` {
+	if log[1].Actor != "ana" || log[1].Detail != `ticket 7 [FAILED at "charge" -> RUNNING at "charge"]` {
 		t.Errorf("entry = %+v", log[1])
 	}
 	r.repairFails(seen.ID, repair{Action: "terminate"}, orchestrator.ErrFinished, "DONE")

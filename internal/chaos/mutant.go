@@ -40,6 +40,7 @@ var mutants = []mutant{
 	}},
 	{name: "signal-dedup", caughtBy: []audit.Rule{audit.Signals}, edits: []edit{
 		{"migrations/sql/00001_engine.sql", "CREATE UNIQUE INDEX process_inbox_once", "CREATE INDEX process_inbox_once"},
+		{"internal/store/send.go", "ON CONFLICT (business_key, process, signal, message_id) WHERE kind = 'signal' DO NOTHING", ""},
 	}},
 	{name: "idempotency-key", caughtBy: []audit.Rule{audit.Money}, edits: []edit{
 		{"internal/worker/attempt.go", "machine.Keys(i.ID, a.Run,", "machine.Keys(i.ID, a.Run+1000*a.Token.Failures,"},

@@ -193,7 +193,7 @@ func enumerate(names []string) string {
 	const most = 10
 	slices.Sort(names)
 	if names = slices.Compact(names); len(names) > most {
-		names = append(names[:most], "…")
+		names = append(names[:most], "...")
 	}
 	return strings.Join(names, ", ")
 }

@@ -52,6 +52,8 @@ func (s *Store) explain(err error) error {
 		return s.schemaError(err)
 	case "55P03", "40P01", "40001": // lock timeout, deadlock, serialisation failure
 		return fmt.Errorf("%w: %w", ErrBusy, err)
+	case "23505": // unique violation
+		return s.explainSequence(err)
 	}
 	return err
 }

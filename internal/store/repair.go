@@ -47,7 +47,7 @@ func (l *Locked) checkLive() error {
 func (w *Write) noteTransition(before string) {
 	for at, entry := range slices.Backward(w.Log) {
 		if entry.IsCommand() {
-			w.Log[at].Detail = text.Clean(fmt.Sprintf("%s [%s → %s]", entry.Detail, before, position(w.Status, w.Step)))
+			w.Log[at].Detail = text.Clean(fmt.Sprintf("%s [%s -> %s]", entry.Detail, before, position(w.Status, w.Step)))
 			return
 		}
 	}

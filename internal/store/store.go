@@ -25,7 +25,7 @@ import (
 
 // schemaVersion is the oldest schema that this release can work with: the
 // number of the last migration that it needs.
-const schemaVersion = 2
+const schemaVersion = 3
 
 // Options configures a Store. Zero fields take defaults.
 type Options struct {

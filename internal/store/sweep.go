@@ -70,7 +70,7 @@ func (tx *Tx) RecordSweep(s Sweep) error {
 		)
 		INSERT INTO {s}.process_sweep (job, started_at, finished_at, error, report) VALUES ($1, {at $2}, {at $3}, nullif($4, ''), $5::text::jsonb)`,
 		s.Job, machine.TimeOf(s.Started), machine.TimeOf(s.Finished), s.Error, string(s.Report), string(repairs), keptSweeps-1)
-	return tx.store.explainSequence(err)
+	return err
 }
 
 // SweepReports returns the latest reports, newest first.

@@ -39,7 +39,7 @@ func (tx *Tx) Register(g *graph.Graph) (*Version, error) {
 		ON CONFLICT (process, fingerprint) DO UPDATE SET activation = excluded.activation, used_at = excluded.used_at
 		RETURNING version`, g.Process, fingerprint, string(data))
 	if err != nil {
-		return nil, tx.store.explainSequence(err)
+		return nil, err
 	}
 	return &Version{VersionID{g.Process, number}, g}, nil
 }
@@ -69,7 +69,7 @@ func (tx *Tx) Restore(v *Version) (*Version, error) {
 		ON CONFLICT (process, fingerprint) DO UPDATE SET used_at = excluded.used_at
 		RETURNING version`, v.Process, v.Number, fingerprint, string(data))
 	if err != nil {
-		return nil, tx.store.explainSequence(err)
+		return nil, err
 	}
 	return &Version{VersionID{v.Process, number}, v.Graph}, nil
 }

@@ -50,7 +50,7 @@ func CheckName(what, name string) error {
 
 // Clean makes any string storable: valid UTF-8, no NUL, at most MaxDetail bytes.
 func Clean(s string) string {
-	const ellipsis = "…"
+	const ellipsis = "..." // ASCII, which every database encoding has
 	s = strings.ToValidUTF8(Cut(s, 2*MaxDetail), "\uFFFD")
 	s = strings.ReplaceAll(s, "\x00", "\uFFFD")
 	if len(s) > MaxDetail {
