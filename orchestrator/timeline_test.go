@@ -2,6 +2,7 @@ package orchestrator_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -180,4 +181,31 @@ func TestReorderedDatesKeepTheirMeaning(t *testing.T) {
 	k.Advance(20 * time.Hour)
 	p.WantPath("not yet waiting", "1h: timer", "wait: date", "remind")
 	p.WantPath("migrated", "1h: timer", "wait: date 2", "remind")
+}
+
+func TestALateRetryDoesNotOvertakeWhatWouldHaveStoppedIt(t *testing.T) {
+	t.Parallel()
+	same := func(o *order) order { return *o }
+	giveUp := branchAfter(1, branchWork("tell"), steps.If("give up", func(*order) bool { return true }, steps.Fail[order]("late")))
+	for name, both := range map[string]func(retried steps.Step[order]) []steps.Step[order]{
+		"a branch": func(retried steps.Step[order]) []steps.Step[order] { return []steps.Step[order]{retried, giveUp} },
+		"a child": func(retried steps.Step[order]) []steps.Step[order] {
+			return []steps.Step[order]{retried, steps.Child("child", steps.Define("c", giveUp), same, nil)}
+		},
+		"its parent": func(retried steps.Step[order]) []steps.Step[order] {
+			return []steps.Step[order]{steps.Child("child", steps.Define("c", retried), same, nil), giveUp}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			calls := 0
+			charge := steps.Call("charge", func(context.Context, *order) error { calls++; return errors.New("no reply") })
+			k, p := branchKit(t, steps.Parallel("both", both(charge.Retry(steps.Interval{Every: 2 * time.Hour}))...))
+			p.Start("k", order{})
+			k.Outage(100 * time.Hour)
+			k.Settle()
+			p.WantStatus("k", orchestrator.StatusCompensated)
+			faultEqual(t, "calls", calls, 1)
+		})
+	}
 }

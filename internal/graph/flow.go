@@ -16,7 +16,7 @@ func (c *checker) checkReachable() {
 	for queue := c.starts(); len(queue) > 0; queue = queue[1:] {
 		if n := c.byID[queue[0]]; n != nil && !reached[n.ID] {
 			reached[n.ID] = true
-			queue = slices.Concat(queue, n.Successors(), n.Entries, []string{n.Undo})
+			queue = append(queue, slices.Concat(n.Successors(), n.Entries, []string{n.Undo})...)
 		}
 	}
 	for _, n := range c.Nodes {

@@ -17,7 +17,7 @@ const Format = 2
 
 // LowestFormat is the oldest format whose releases can carry on from s.
 func (s *State) LowestFormat(g *graph.Graph, now Time) int {
-	if g.Format > 1 || s.Irreversible || s.Backlog != nil || len(s.News) > 0 || len(s.Tokens) > MaxBranches ||
+	if g.Format > 1 || s.Irreversible || s.Recheck != 0 || s.Backlog != nil || len(s.News) > 0 || len(s.Tokens) > MaxBranches ||
 		s.End != nil && s.End.Status != StatusDone && len(s.Undo) > 0 ||
 		slices.ContainsFunc(s.Undo, func(done Done) bool { return done.Barrier || done.IfLost }) ||
 		slices.ContainsFunc(s.Tokens, func(t *Token) bool { return s.needsFormat2(g, t) }) ||

@@ -98,9 +98,9 @@ func (s *State) Runnable(t *Token) bool {
 }
 
 func (m *machine) openDueJobs() {
-	turns, behind := m.turns(m.now), m.hasUnappliedEvent(m.graph, m.now)
+	turns, behind := m.turns(m.now), m.Recheck != 0 || m.hasUnappliedEvent(m.graph, m.now)
 	for _, t := range m.Tokens {
-		if t.Due > m.now || !m.Runnable(t) || !turns.allow(t) {
+		if t.Due > m.now || t.Waits || !m.Runnable(t) || !turns.allow(t) {
 			continue
 		}
 		t.Open, t.Held, t.At, t.Due = true, false, cmp.Or(t.At, t.Due, m.now), 0

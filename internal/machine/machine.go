@@ -43,6 +43,7 @@ func Apply(g *graph.Graph, s State, now Time, events ...Event) (State, Effects, 
 		}
 	}
 	m.settle()
+	m.holdLateRetries()
 	m.trimMail()
 	if m.dispatch {
 		m.openDueJobs()

@@ -193,6 +193,8 @@ type Job struct {
 	Misfit bool `json:"misfit,omitempty"`
 	// Held says that a limit keeps the next attempt back.
 	Held bool `json:"held,omitempty"`
+	// Waits says that a retry is due, but something that came before it is not done.
+	Waits bool `json:"waits,omitempty"`
 	// Prodded is when the sweeper retried a step that had taken too long.
 	Prodded Time `json:"prodded,omitempty"`
 }

@@ -90,7 +90,7 @@ func (s *State) nextDue(g *graph.Graph, now Time) Time {
 	}
 	due, turns := s.eventDue(g, now), s.turns(now)
 	for _, t := range s.Tokens {
-		if s.Runnable(t) && turns.allow(t) {
+		if s.Runnable(t) && !t.Waits && turns.allow(t) {
 			due = earlier(due, max(t.Due, 1))
 		}
 		if t.Phase == Offered && t.Offer.awaitsAnswer() {

@@ -107,6 +107,8 @@ func (h *holder) run(lost bool) {
 	}
 	if lost {
 		h.commit(intent{keep: true}, machine.LeaseLost{})
+	} else if h.instance.State.OpenedLateRetry(h.crew.Store.Clock.Now()) {
+		h.commit(intent{keep: true}, machine.PutBack{})
 	}
 	for h.holding() {
 		if !h.launchOpenAttempts() {
