@@ -56,7 +56,7 @@ var outcomeLabels = map[orchestrator.Outcome]label{
 	"STARTED": {"started", "plain"}, "FINISHED": {"finished", "plain"},
 	"OK": {"done", "good"}, "PASSED": {"passed", "good"}, "BRANCH": {"chose", "good"}, "SIGNAL": {"got signal", "good"},
 	"RETRY": {"attempt failed", "warn"}, "LOST": {"worker lost", "warn"}, "REJECTED": {"rejected", "warn"}, "COMPENSATED": {"undone", "warn"},
-	"FAILED": {"parked", "bad"}, "WAITING": {"waiting", "calm"}, "OFFERED": {"offered", "calm"}, "NOT_YET": {"not yet", "calm"}, "TIMER": {"timer fired", "calm"},
+	"FAILED": {"parked", "bad"}, "WAITING": {"waiting", "calm"}, "OFFERED": {"offered", "calm"}, "NOT_YET": {"not yet", "calm"}, "SET_ASIDE": {"set aside", "bad"}, "TIMER": {"timer fired", "calm"},
 	"CANCEL": {"cancelled", "human"}, "TERMINATE": {"terminated", "human"}, "EDITED": {"payload edited", "human"},
 	"FIRED": {"timer brought forward", "human"}, "SIGNALLED": {"signal sent", "human"},
 }

@@ -66,7 +66,7 @@ type ScheduleStatus struct {
 	// LastRunAt is the slot of the last start, and LastInstanceID its instance.
 	LastRunAt      time.Time `json:"last_run_at,omitzero"`
 	LastInstanceID string    `json:"last_instance_id,omitempty"`
-	// Skipped counts the times that MissedSkip or OverlapSkip dropped a slot.
+	// Skipped counts the slots that MissedSkip or OverlapSkip dropped, or whose key was taken.
 	Skipped int `json:"skipped,omitempty"`
 	// Note says why the latest slot started nothing.
 	Note string `json:"note,omitempty"`
@@ -74,6 +74,7 @@ type ScheduleStatus struct {
 
 // SetSchedule stores a schedule, or changes the one of that name. Call it at
 // every start-up: the next slot stays as it is unless Cron or TimeZone changes.
+// No change drops a slot that is due.
 // Any running engine makes the starts, on the version registered or deployed last.
 func (p *Process[P]) SetSchedule(ctx context.Context, schedule Schedule[P]) error {
 	data, err := payload.Encode(&schedule.Payload)

@@ -47,8 +47,11 @@ func Call[P any](name string, do func(ctx context.Context, p *P) error) Action[P
 
 // Tx is a step that works in the engine's own database. Its transaction, at
 // READ COMMITTED, also records the step, so it takes effect exactly once. The
-// handler must neither commit nor roll back, and must not keep tx: once it has
-// returned, tx may stand for the transaction of the instance's next step.
+// handler must neither commit nor roll back. Once it has returned, tx gives
+// sql.ErrTxDone; do not keep tx.Tx or its statements either.
+//
+// It may change its role and search path: deferred triggers run under them, and
+// they are then put back. Use SET LOCAL for other settings.
 func Tx[P any](name string, do func(ctx context.Context, tx *sqlx.Tx, p *P) error) Action[P] {
 	return Action[P]{node: graph.Node{ID: name}, do: txWork(do)}
 }

@@ -2,5 +2,5 @@
 // definitions, inputs and payload types. They are seeded, and shrink a failure
 // to a small case. For a long run:
 //
-//	go test ./internal/property -timeout 2h -rapid.checks 2000 -rapid.seed 7
+//	go test ./internal/property -timeout 2h -rapid.checks 2000 -rapid.seed 7 -full-size
 package property

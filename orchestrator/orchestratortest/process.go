@@ -117,7 +117,7 @@ func (p *Process[P]) Path(businessKey string) []string {
 			path = append(path, entry.Step)
 		case machine.LogSignal, machine.LogTimer, machine.LogBranch:
 			path = append(path, entry.Step+": "+entry.Detail)
-		case machine.LogRetry, machine.LogFailed, machine.LogRejected, machine.LogCompensated, machine.LogLost, machine.LogStopped:
+		case machine.LogRetry, machine.LogFailed, machine.LogRejected, machine.LogCompensated, machine.LogLost, machine.LogStopped, machine.LogSetAside:
 			path = append(path, entry.Step+": "+string(entry.Outcome))
 		}
 	}
