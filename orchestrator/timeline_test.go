@@ -209,3 +209,25 @@ func TestALateRetryDoesNotOvertakeWhatWouldHaveStoppedIt(t *testing.T) {
 		})
 	}
 }
+
+func TestALaterTimerWaitsForChildrenToStopOrBeUndone(t *testing.T) {
+	t.Parallel()
+	same := func(o *order) order { return *o }
+	for name, inside := range map[string]steps.Step[order]{
+		"stop": steps.Child("child", steps.Define("c", branchWork("pack"), faultWait("wait")), same, nil),
+		"undo": steps.Seq(steps.Child("child", steps.Define("c", branchWork("pack")), same, nil), faultWait("wait")),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			k, p := branchKit(t, steps.Parallel("race",
+				steps.Scope("try", inside).Deadline(time.Hour, branchWork("plan B")),
+				steps.Seq(steps.Sleep[order]("patience", 2*time.Hour), steps.End[order]("gave up"))).First())
+			p.Start("k", order{})
+			k.Outage(100 * time.Hour)
+			k.Settle()
+			if path := p.Path("k"); !slices.Contains(path, "plan B") || p.Get("k").Reason != "" {
+				t.Errorf("the path is %q", path)
+			}
+		})
+	}
+}

@@ -186,6 +186,15 @@ func (m *machine) orderStop(t *Token) {
 		action = DismissChildren
 	}
 	m.order(FamilyOrder{Action: action, Run: t.Run})
+	m.awaitChildren(t)
+}
+
+// awaitChildren has stopping or undoing children take as long on the timeline as it
+// really does, like a step. The children themselves act at once, at the real time.
+func (m *machine) awaitChildren(t *Token) {
+	if m.now.Sub(m.clock) > promptEnough {
+		t.At, t.Opened = m.clock, m.now
+	}
 }
 
 // ChildNews is what a child tells its parent. It travels through the inbox as JSON.
@@ -216,7 +225,11 @@ func (news ChildNews) apply(m *machine) error {
 	if t == nil || t.Brood == nil {
 		return nil
 	}
-	if t.Brood.Parked += news.Parked; news.End != nil {
+	if t.Opened != 0 {
+		news.At = m.position(t, m.now, false)
+	}
+	t.Brood.Parked += news.Parked
+	if news.End != nil {
 		m.News = append(m.News, News{At: cmp.Or(news.At, m.now), Child: &news})
 	}
 	return nil
@@ -256,6 +269,7 @@ func (m *machine) recalled(t *Token, news ChildNews) {
 	switch {
 	case m.Stopping(t):
 	case news.None:
+		m.cursor = cursor{clock: cmp.Or(m.position(t, m.now, false), m.now), base: m.now}
 		m.complete(t, Entry{Duration: m.now.Sub(t.Since)})
 	case news.End != nil:
 		m.order(FamilyOrder{Action: UndoLastChild, Run: news.Run})

@@ -109,7 +109,7 @@ func (s *State) position(t *Token, now Time, stalled bool) Time {
 		return t.At
 	case t.Open && stalled:
 		return cmp.Or(t.At, t.Since)
-	case t.Open && t.Opened != 0:
+	case t.Opened != 0:
 		return t.At + max(now-t.Opened, 0)
 	case t.Open || !s.Runnable(t):
 		return 0
@@ -125,7 +125,7 @@ func (s *State) position(t *Token, now Time, stalled bool) Time {
 // tie it waits only for a job that takes no time.
 func (s *State) keepsWaiting(t *Token, at, now Time, stalled bool) bool {
 	position := s.position(t, now, stalled)
-	return position != 0 && (position < at || position == at && !t.takesTime())
+	return position != 0 && (position < at || position == at && !t.takesTime() && t.Opened == 0)
 }
 
 // Behind returns the earliest time at which the instance has something left to
@@ -165,7 +165,7 @@ func (s *State) eventDue(g *graph.Graph, now Time) Time {
 		if !s.keepsWaiting(t, e.at, now, false) {
 			continue
 		}
-		if !t.Open || t.Opened == 0 {
+		if t.Opened == 0 {
 			return 0
 		}
 		due = max(due, e.at+t.Opened-t.At)

@@ -67,6 +67,7 @@ func (m *machine) undoNext(owner int) bool {
 			m.parkAtBarrier(t)
 		} else {
 			m.order(FamilyOrder{Action: UndoLastChild, Run: done.Run})
+			m.awaitChildren(t)
 		}
 		return true
 	}

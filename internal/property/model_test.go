@@ -482,6 +482,7 @@ func (m *model) haltAll(inside func(*frame) bool, undoing bool) {
 			m.complete(f, f.doubt)
 		case f.child != nil && undoing:
 			m.mark(childStopped)
+			m.mark(stepRan)
 			m.stop(f.child.top)
 			f.child.undo = nil
 			m.childEnded(f)
