@@ -49,7 +49,7 @@ linters:
     depguard:
       rules:
         internal:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/chaos/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/dev/chaos/**", "!$test"]
           deny:
             - {pkg: github.com/steptable/steptable/admin, desc: &private "internal packages import no public one"}
             - {pkg: github.com/steptable/steptable/orchestrator, desc: *private}
@@ -106,6 +106,6 @@ linters:
             - {pkg: github.com/chromedp, desc: *tests}
             - {pkg: github.com/fergusstrange, desc: *tests}
             - {pkg: github.com/jackc, desc: *tests}
-            - {pkg: github.com/steptable/steptable/internal/devpg, desc: *tests}
-            - {pkg: github.com/steptable/steptable/internal/pgtest, desc: *tests}
-            - {pkg: github.com/steptable/steptable/internal/pgproxy, desc: *tests}
+            - {pkg: github.com/steptable/steptable/internal/dev/devpg, desc: *tests}
+            - {pkg: github.com/steptable/steptable/internal/dev/pgtest, desc: *tests}
+            - {pkg: github.com/steptable/steptable/internal/dev/pgproxy, desc: *tests}

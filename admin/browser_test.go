@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/admin"
-	"github.com/steptable/steptable/internal/browsertest"
+	"github.com/steptable/steptable/internal/dev/browsertest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/steptable/steptable/admin"
-	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 )
 

@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/steptable/steptable/internal/camunda"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/task/camunda"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -210,11 +210,11 @@ func (p *polls) join(wants []store.Want) (woken <-chan struct{}, leave func()) {
 	}
 }
 
-func (p *polls) hear(news *store.News) {
+func (p *polls) hear(news *store.CommitEvent) {
 	for _, w := range news.Writes {
-		for _, order := range w.Offers {
-			if n := w.After.Graph.Node(order.Node); n.Offer != nil && n.Offer.Topic != "" {
-				p.wake(n.Offer.Topic)
+		for _, order := range w.Work {
+			if n := w.After.Graph.Node(order.Node); n.Work != nil && n.Work.Topic != "" {
+				p.wake(n.Work.Topic)
 			}
 		}
 	}

@@ -17,10 +17,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/steptable/steptable/internal/camunda"
 	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/task/camunda"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/internal/worker"
 	"github.com/steptable/steptable/orchestrator"

@@ -7,10 +7,10 @@ import (
 	"maps"
 	"net/http"
 
-	"github.com/steptable/steptable/internal/camunda"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/task/camunda"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -193,7 +193,7 @@ func (r *report) lockFor(field string, value int64) error {
 	if err := cmp.Or(text.CheckName("workerId", r.WorkerID), err); err != nil {
 		return err
 	}
-	if r.work.Recalled {
+	if r.work.CancelRequested {
 		return r.refuse("has been called back by a cancel or a timeout; stop, and report how far you got before the lock runs out")
 	}
 	r.work.Lock(r.by, r.now.Add(d))

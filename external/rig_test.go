@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/external"
-	"github.com/steptable/steptable/internal/camunda"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/pgtest"
 	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/internal/task/camunda"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"

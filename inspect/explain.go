@@ -69,7 +69,7 @@ func (s situation) listEvents(r *Report) {
 		}
 		for _, timer := range t.Timers {
 			if trigger := n.Trigger(timer.Name); s.State.Listens(t, trigger) {
-				r.Timers = append(r.Timers, Timer{Run: t.Run, Step: n.ID, Title: n.Title(), Name: timer.Name, Due: timer.Due.Std(), Beside: trigger.Beside})
+				r.Timers = append(r.Timers, Timer{Run: t.Run, Step: n.ID, Title: n.Title(), Name: timer.Name, Due: timer.Due.Std(), Beside: trigger.NonInterrupting})
 			}
 		}
 		for i, trigger := range n.Triggers {

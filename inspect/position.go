@@ -53,7 +53,7 @@ func (s situation) standOf(t *machine.Token) stand {
 		text = s.offer(t, n, age)
 	case t.Phase == machine.Spawning:
 		text = s.brood(t, &st, age)
-	case t.Phase == machine.Recalling:
+	case t.Phase == machine.UndoingChildren:
 		text, st.urgency = fmt.Sprintf("Undoing the children of %s, one at a time", name), working
 		text += s.parkedChild(&st)
 	case t.Phase == machine.Joining:
@@ -90,14 +90,14 @@ func (s situation) ready(subject string, due machine.Time) string {
 
 // chores name the code that runs for a step besides its own handler.
 var chores = map[machine.Phase]string{
-	machine.Dating:     "Working out the date for %s",
-	machine.Choosing:   "The decision %s",
-	machine.Applying:   "Applying the signal at %s",
-	machine.Listing:    "Listing the items of %s",
-	machine.Checking:   "Checking whether %s is complete",
-	machine.Collecting: "Collecting the results of %s",
-	machine.Assigning:  "Working out who does %s",
-	machine.Accepting:  "Recording the result of %s",
+	machine.ResolvingDates: "Working out the date for %s",
+	machine.Choosing:       "The decision %s",
+	machine.Applying:       "Applying the signal at %s",
+	machine.Listing:        "Listing the items of %s",
+	machine.Checking:       "Checking whether %s is complete",
+	machine.Collecting:     "Collecting the results of %s",
+	machine.Assigning:      "Working out who does %s",
+	machine.Accepting:      "Recording the result of %s",
 }
 
 func (s situation) job(t *machine.Token, st *stand) string {
@@ -111,7 +111,7 @@ func (s situation) job(t *machine.Token, st *stand) string {
 	switch {
 	case t.Parked:
 		st.Parked, st.urgency, st.advice = true, stuck, "It stays parked until somebody acts. Once the cause is fixed, retry it."
-		if t.Unresolved || t.Disputed || t.Misfit || t.Phase == machine.Recalling {
+		if t.Unresolved || t.Disputed || t.Misfit || t.Phase == machine.UndoingChildren {
 			st.advice = "It stays parked until somebody decides." // the error gives the choices
 			return because(subject+" cannot go on", t.Error)
 		}
@@ -150,7 +150,7 @@ func limits(n *graph.Node) string {
 func (s situation) wait(t *machine.Token, n *graph.Node) (text, advice string) {
 	var signals []string
 	for _, trigger := range n.Triggers {
-		if trigger.On == graph.OnSignal && !trigger.Beside {
+		if trigger.On == graph.OnSignal && !trigger.NonInterrupting {
 			signals = append(signals, trigger.Signal)
 		}
 	}
@@ -169,7 +169,7 @@ func (s situation) wait(t *machine.Token, n *graph.Node) (text, advice string) {
 // endOf returns when the first timer that ends the step is due, or zero.
 func endOf(t *machine.Token, n *graph.Node) (due machine.Time) {
 	for _, timer := range t.Timers {
-		if !n.Trigger(timer.Name).Beside && (due == 0 || timer.Due < due) {
+		if !n.Trigger(timer.Name).NonInterrupting && (due == 0 || timer.Due < due) {
 			due = timer.Due
 		}
 	}
@@ -211,7 +211,7 @@ func (s situation) offer(t *machine.Token, n *graph.Node, age string) string {
 	if at := slices.IndexFunc(s.outside, func(w store.OutsideWork) bool { return w.Run == t.Run }); at >= 0 {
 		work = s.outside[at]
 	}
-	text := fmt.Sprintf("Waiting for an outside worker of topic %s to do %s for %s", quoted(n.Offer.Topic), what, age)
+	text := fmt.Sprintf("Waiting for an outside worker of topic %s to do %s for %s", quoted(n.Work.Topic), what, age)
 	if work.Holder != "" {
 		text += "; " + quoted(work.Holder) + " has it now"
 	}
@@ -223,15 +223,15 @@ func (s situation) offer(t *machine.Token, n *graph.Node, age string) string {
 
 func (s situation) brood(t *machine.Token, st *stand, age string) string {
 	text := fmt.Sprintf("Waiting for the child of %s for %s", quoted(st.Title), age)
-	if b := t.Brood; b.Total != 1 {
+	if b := t.Children; b.Total != 1 {
 		text = fmt.Sprintf("Waiting for the children of %s for %s: %s of %s have ended", quoted(st.Title), age, grouped(b.Ended), grouped(b.Total))
 	}
-	if t.Brood.Parked == 0 {
+	if t.Children.Parked == 0 {
 		return text
 	}
 	st.urgency, st.advice = stuck, childAdvice
-	if t.Brood.Total != 1 {
-		text += " and " + counted(t.Brood.Parked, "is", "are") + " parked"
+	if t.Children.Total != 1 {
+		text += " and " + counted(t.Children.Parked, "is", "are") + " parked"
 	}
 	return text + s.parkedChild(st)
 }
@@ -251,7 +251,7 @@ func (s situation) windingDown(t *machine.Token, name string) string {
 	switch {
 	case t.Open:
 		return name + " has been told to stop, and its attempt has yet to report"
-	case t.Brood != nil:
+	case t.Children != nil:
 		return "Waiting for the children of " + name + " to stop" + s.parkedChild(new(stand))
 	case t.Phase == machine.Offered:
 		return name + " has been called back, and the answer is awaited"

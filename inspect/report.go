@@ -244,7 +244,7 @@ func marksOf(i *store.Instance, passages []store.Passage) map[string]orchestrato
 	for _, t := range i.State.Tokens {
 		if t.Phase != machine.Enclosing {
 			mark := marks[t.Node]
-			mark.Current, mark.Failed, mark.Note = true, mark.Current && mark.Failed || t.Parked || t.Brood != nil && t.Brood.Parked > 0, ""
+			mark.Current, mark.Failed, mark.Note = true, mark.Current && mark.Failed || t.Parked || t.Children != nil && t.Children.Parked > 0, ""
 			// A reminder's timer does not mean that the step was left.
 			mark.Taken = mark.Taken && passed(passages, t.Node)
 			marks[t.Node] = mark

@@ -44,7 +44,7 @@ func (a *activity) parts() []prometheus.Collector {
 	return []prometheus.Collector{a.started, a.finished, a.outcomes, a.parkedUndos, a.lastParkedUndo, a.branches, a.duration}
 }
 
-func (a *activity) hear(news *store.News) {
+func (a *activity) hear(news *store.CommitEvent) {
 	for _, started := range news.Started {
 		a.started.WithLabelValues(started.Lane.Process).Inc()
 	}

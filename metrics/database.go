@@ -124,7 +124,7 @@ func read(tx *store.Tx) (r reading, _ error) {
 	if r.populations, err = tx.Populations(); err != nil {
 		return r, err
 	}
-	if r.shortfalls, err = tx.Shortfalls(); err != nil {
+	if r.shortfalls, err = tx.MissingHandlers(); err != nil {
 		return r, err
 	}
 	r.vitals, err = tx.Vitals()

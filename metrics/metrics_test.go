@@ -14,8 +14,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/pgtest"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/metrics"
 	"github.com/steptable/steptable/migrations"

@@ -6,7 +6,7 @@ import (
 	"log"
 	"strings"
 
-	"github.com/steptable/steptable/internal/devpg"
+	"github.com/steptable/steptable/internal/dev/devpg"
 	"github.com/steptable/steptable/migrations"
 )
 

@@ -33,7 +33,7 @@ func New(db *sql.DB, config Config) (*Engine, error) {
 		return nil, err
 	}
 	settings := config.forWorker()
-	s, err := store.New(db, store.Options{Schema: config.Schema, MaxPayload: config.MaxPayloadBytes, Patience: settings.Lease, Pooler: store.Pooler(config.Pooler)})
+	s, err := store.New(db, store.Options{Schema: config.Schema, MaxPayload: config.MaxPayloadBytes, IdleTxTimeout: settings.Lease, Pooler: store.Pooler(config.Pooler)})
 	if err != nil {
 		return nil, err
 	}

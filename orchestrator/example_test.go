@@ -8,7 +8,7 @@ import (
 	"log"
 	"time"
 
-	"github.com/steptable/steptable/internal/devpg"
+	"github.com/steptable/steptable/internal/dev/devpg"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"

@@ -80,7 +80,7 @@ func viewGraph(g *graph.Graph) *Graph {
 		}
 		for _, t := range n.Triggers {
 			step.Triggers = append(step.Triggers,
-				GraphTrigger{Name: t.Name, On: string(t.On), Signal: t.Signal, After: t.After, Code: t.Code, Beside: t.Beside, Next: t.Next})
+				GraphTrigger{Name: t.Name, On: string(t.On), Signal: t.Signal, After: t.After, Code: t.Code, Beside: t.NonInterrupting, Next: t.Next})
 		}
 		view.Steps = append(view.Steps, step)
 	}

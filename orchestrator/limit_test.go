@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/orchestrator"
@@ -213,13 +213,13 @@ func TestLimitIgnoresAnAttemptThatLostItsLease(t *testing.T) {
 	t.Parallel()
 	s := sealed.Open(orchestratortest.New(t, pgtest.Open(t), orchestratortest.Config{}).Engine()).Store
 	needs := []store.Need{{Gate: store.Gate{Name: "bank"}, Size: 1}}
-	mine, other := store.Asker{Instance: store.NewID(), Run: 1}, store.Asker{Instance: store.NewID(), Run: 1}
+	mine, other := store.RunID{Instance: store.NewID(), Run: 1}, store.RunID{Instance: store.NewID(), Run: 1}
 	var admitted []int
-	for _, crossing := range []store.Crossing{
-		{Asker: mine, Try: 2, Needs: needs}, {Asker: mine, Try: 1, Needs: needs}, {Asker: mine, Try: 1}, {Asker: other, Try: 1, Needs: needs},
-		{Asker: mine, Try: 2}, {Asker: other, Try: 2, Needs: needs},
+	for _, crossing := range []store.PermitRequest{
+		{RunID: mine, Try: 2, Needs: needs}, {RunID: mine, Try: 1, Needs: needs}, {RunID: mine, Try: 1}, {RunID: other, Try: 1, Needs: needs},
+		{RunID: mine, Try: 2}, {RunID: other, Try: 2, Needs: needs},
 	} {
-		passed := must(store.InTx(t.Context(), s, func(tx *store.Tx) (store.Passed, error) { return tx.Pass([]store.Crossing{crossing}) }))
+		passed := must(store.InTx(t.Context(), s, func(tx *store.Tx) (store.Grants, error) { return tx.GrantPermits([]store.PermitRequest{crossing}) }))
 		admitted = append(admitted, len(passed.Admitted))
 	}
 	if !slices.Equal(admitted, []int{1, 0, 0, 0, 0, 1}) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"

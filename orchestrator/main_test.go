@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 )
 
 func TestMain(m *testing.M) {

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/steptable/steptable/internal/pgproxy"
-	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/internal/dev/pgproxy"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"

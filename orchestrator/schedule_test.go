@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/pgtest"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/orchestrator"

@@ -66,11 +66,11 @@ func (s *Subscription) Run(ctx context.Context, handle func(context.Context, Eve
 	}
 	w := s.engine.worker
 	for ctx.Err() == nil {
-		_, err := store.WithTurn(ctx, w.Store, "subscriber "+s.name, max(w.Lease, time.Second), func(ctx context.Context) error {
+		_, err := store.WithNamedLease(ctx, w.Store, "subscriber "+s.name, max(w.Lease, time.Second), func(ctx context.Context) error {
 			return (&consumer{Subscription: s, handle: handle, heldBack: map[string]holdBack{}}).run(ctx)
 		})
 		if err != nil && ctx.Err() == nil {
-			if !store.Passing(err) {
+			if !store.IsTransient(err) {
 				return err
 			}
 			w.Logger.WarnContext(ctx, "steptable: cannot read events; trying again", "subscriber", s.name, "error", err)

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/orchestrator/orchestratortest"
 	"github.com/steptable/steptable/steps"

@@ -82,10 +82,10 @@ func (e ExternalStep[P]) OnReject(then ...Step[P]) ExternalStep[P] {
 
 func (e ExternalStep[P]) compile(c *compiler[P], in ways) ways {
 	n := c.add(in, &e.node)
-	n.Kind, n.Offer = graph.External, &graph.Offer{Topic: e.topic}
+	n.Kind, n.Work = graph.External, &graph.WorkSpec{Topic: e.topic}
 	c.addUndo(n, e.undo, nil)
 	if e.undoTopic != nil {
-		n.Undo = c.add(nil, &graph.Node{ID: derived(n.ID, "undo"), Kind: graph.External, UndoOf: n.ID, Offer: &graph.Offer{Topic: *e.undoTopic}}).ID
+		n.Undo = c.add(nil, &graph.Node{ID: derived(n.ID, "undo"), Kind: graph.External, UndoOf: n.ID, Work: &graph.WorkSpec{Topic: *e.undoTopic}}).ID
 	}
 	return append(onward(n), c.listen(n, e.triggers)...)
 }

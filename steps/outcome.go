@@ -22,7 +22,7 @@ func Park(err error) error {
 	if err == nil {
 		err = errors.New("parked by its handler")
 	}
-	return &handler.Parking{Err: err}
+	return &handler.Parked{Err: err}
 }
 
 // NotYet runs the handler again after d. It is no failure, and uses no attempt.

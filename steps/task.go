@@ -31,7 +31,7 @@ type Answer[R any] struct {
 // tasks has what they can do with it. Unless it is assigned, anyone may do it.
 type TaskStep[P any] struct {
 	node     graph.Node
-	offer    graph.Offer
+	offer    graph.WorkSpec
 	form     reflect.Type
 	apply    *work
 	assign   *work
@@ -72,7 +72,7 @@ func Confirm[P any](name string) TaskStep[P] {
 
 // Decline hands the step to a person, who is shown the reason. Return it from
 // the handler given to [TaskStep.TryFirst].
-func Decline(reason string) error { return &handler.Refusal{Reason: reason} }
+func Decline(reason string) error { return &handler.Declined{Reason: reason} }
 
 // Users lets these people do the task.
 func (t TaskStep[P]) Users(ids ...string) TaskStep[P] {
@@ -224,7 +224,7 @@ func (t TaskStep[P]) compile(c *compiler[P], in ways) ways {
 		return in
 	}
 	n, o := c.add(in, &t.node), &t.offer
-	n.Kind, n.Offer = graph.Task, o
+	n.Kind, n.Work = graph.Task, o
 	if o.InTurn && o.Need == 0 {
 		o.Need = -1
 	}

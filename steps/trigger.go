@@ -34,7 +34,7 @@ func timer[P any](name string, after time.Duration, then []Step[P]) trigger[P] {
 }
 
 func reminder[P any](after time.Duration, repeat int, steps []Step[P]) trigger[P] {
-	return trigger[P]{Trigger: graph.Trigger{Name: "reminder", On: graph.OnTimer, After: after, Beside: true, Repeat: repeat}, then: steps}
+	return trigger[P]{Trigger: graph.Trigger{Name: "reminder", On: graph.OnTimer, After: after, NonInterrupting: true, Repeat: repeat}, then: steps}
 }
 
 func catch[P any](code string, then []Step[P]) trigger[P] {
@@ -63,7 +63,7 @@ func (c *compiler[P]) listen(n *graph.Node, ts triggers[P]) (out ways) {
 			t.bind(c, n.ID, &n.Triggers[i])
 		}
 		after := c.sequence(ways{&n.Triggers[i].Next}, t.then)
-		if t.Beside {
+		if t.NonInterrupting {
 			c.close(after, derived(n.ID, t.Name+" end"))
 		} else {
 			out = append(out, after...)

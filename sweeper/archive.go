@@ -62,7 +62,7 @@ func (w *sweep) archive(ctx context.Context, doomed forest) error {
 	return nil
 }
 
-func (w *sweep) archiveBatch(ctx context.Context, doomed []store.Doomed) error {
+func (w *sweep) archiveBatch(ctx context.Context, doomed []store.PruneTarget) error {
 	instances, err := w.copies(ctx, doomed)
 	if err != nil || len(instances) == 0 {
 		return err
@@ -73,7 +73,7 @@ func (w *sweep) archiveBatch(ctx context.Context, doomed []store.Doomed) error {
 	return nil
 }
 
-func idsOf(doomed []store.Doomed) []string {
+func idsOf(doomed []store.PruneTarget) []string {
 	ids := make([]string, len(doomed))
 	for i, d := range doomed {
 		ids[i] = d.ID
@@ -100,7 +100,7 @@ func (w *sweep) partCopies(ctx context.Context, part store.Part, ids []string) (
 
 // copies reads the parts first and the instances last, so an instance that
 // another sweeper has deleted meanwhile is left out instead of cut short.
-func (w *sweep) copies(ctx context.Context, doomed []store.Doomed) ([]Archived, error) {
+func (w *sweep) copies(ctx context.Context, doomed []store.PruneTarget) ([]Archived, error) {
 	ids, parts := idsOf(doomed), map[store.Part]map[string][]json.RawMessage{}
 	for _, part := range []store.Part{store.PartHistory, store.PartSignals, store.PartTasks, store.PartOutsideWork} {
 		var err error

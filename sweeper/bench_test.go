@@ -10,9 +10,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/steptable/steptable/internal/devpg"
+	"github.com/steptable/steptable/internal/dev/devpg"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/pgtest"
 	"github.com/steptable/steptable/metrics"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/steps"

@@ -8,7 +8,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/steptable/steptable/internal/cronspec"
+	"github.com/steptable/steptable/internal/schedule/cronspec"
 	"github.com/steptable/steptable/internal/text"
 )
 

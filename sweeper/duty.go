@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/steptable/steptable/internal/cronspec"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/schedule/cronspec"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )

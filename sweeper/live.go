@@ -48,11 +48,11 @@ type exam struct {
 	tx  *store.Tx
 	now machine.Time
 	// fates holds the parents that have ended or are gone.
-	fates map[string]store.Fate
+	fates map[string]store.ParentStatus
 }
 
 func (s *Sweeper) newExam(tx *store.Tx, instances ...*store.Instance) (*exam, error) {
-	e := &exam{Sweeper: s, tx: tx, now: s.store.Clock.Now(), fates: map[string]store.Fate{}}
+	e := &exam{Sweeper: s, tx: tx, now: s.store.Clock.Now(), fates: map[string]store.ParentStatus{}}
 	var parents []string
 	for _, i := range instances {
 		if i.Parent.ID != "" {
@@ -63,7 +63,7 @@ func (s *Sweeper) newExam(tx *store.Tx, instances ...*store.Instance) (*exam, er
 		return e, nil
 	}
 	slices.Sort(parents)
-	fates, err := tx.Fates(slices.Compact(parents), s.graceEnded())
+	fates, err := tx.ParentStatuses(slices.Compact(parents), s.graceEnded())
 	for _, fate := range fates {
 		e.fates[fate.ID] = fate
 	}
@@ -196,7 +196,7 @@ func (w *sweep) mend(ctx context.Context, suspicions []remedy, confirm func(*sto
 func plan(l *store.Locked, remedies []remedy) (*store.Write, error) {
 	var events []machine.Event
 	for _, r := range remedies {
-		events = append(append(events, machine.Mended{Run: r.run, Detail: r.Detail}), r.events...)
+		events = append(append(events, machine.Repaired{Run: r.run, Detail: r.Detail}), r.events...)
 	}
 	write, err := l.Plan(events...)
 	if err == nil && slices.ContainsFunc(remedies, func(r remedy) bool { return r.Kind == ExpiredLease }) {

@@ -37,7 +37,7 @@ func (e *exam) orphanedChild(i *store.Instance) ([]remedy, error) {
 }
 
 func (w *sweep) reportUnserved(ctx context.Context) error {
-	shortfalls, err := batch(ctx, w, (*store.Tx).Shortfalls)
+	shortfalls, err := batch(ctx, w, (*store.Tx).MissingHandlers)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // forest is whole trees, by depth: the roots first.
-type forest [][]store.Doomed
+type forest [][]store.PruneTarget
 
 func (f *forest) add(tree forest) {
 	for depth, level := range tree {
@@ -30,9 +30,9 @@ func (f forest) size() (n int) {
 // pruneInstances goes by root, because a finished child may be reopened until its root has ended.
 func (w *sweep) pruneInstances(ctx context.Context) error {
 	expiry, size := w.store.Clock.Now().Add(-w.config.Retention), w.config.BatchSize
-	for last := (store.Relative{}); ; {
+	for last := (store.PruneCandidate{}); ; {
 		after := last
-		page, err := batch(ctx, w, func(tx *store.Tx) ([]store.Relative, error) { return tx.Expired(expiry, after, size) })
+		page, err := batch(ctx, w, func(tx *store.Tx) ([]store.PruneCandidate, error) { return tx.Expired(expiry, after, size) })
 		if err != nil {
 			return err
 		}
@@ -59,11 +59,11 @@ func (w *sweep) pruneInstances(ctx context.Context) error {
 }
 
 // gather returns a root's tree, or nil if any of it must stay.
-func (w *sweep) gather(ctx context.Context, root store.Relative, expiry machine.Time) (forest, error) {
+func (w *sweep) gather(ctx context.Context, root store.PruneCandidate, expiry machine.Time) (forest, error) {
 	var tree forest
-	for level := []store.Relative{root}; len(level) > 0; {
-		var members []store.Doomed
-		var below []store.Relative
+	for level := []store.PruneCandidate{root}; len(level) > 0; {
+		var members []store.PruneTarget
+		var below []store.PruneCandidate
 		for _, member := range level {
 			if member.Unsent || !member.Expired {
 				detail := "a child of it is live, or finished too recently"
@@ -73,7 +73,7 @@ func (w *sweep) gather(ctx context.Context, root store.Relative, expiry machine.
 				w.found(Finding{Kind: Retained, InstanceID: root.ID, BusinessKey: root.Key, Process: root.Process, Detail: detail})
 				return nil, nil
 			}
-			members = append(members, store.Doomed{ID: member.ID, Revision: member.Revision, Root: root.ID, RootRevision: root.Revision})
+			members = append(members, store.PruneTarget{ID: member.ID, Revision: member.Revision, Root: root.ID, RootRevision: root.Revision})
 			children, err := w.childrenOf(ctx, member, expiry)
 			if err != nil {
 				return nil, err
@@ -85,14 +85,16 @@ func (w *sweep) gather(ctx context.Context, root store.Relative, expiry machine.
 	return tree, nil
 }
 
-func (w *sweep) childrenOf(ctx context.Context, parent store.Relative, expiry machine.Time) (children []store.Relative, _ error) {
+func (w *sweep) childrenOf(ctx context.Context, parent store.PruneCandidate, expiry machine.Time) (children []store.PruneCandidate, _ error) {
 	size := w.config.BatchSize
 	for more := parent.HasChildren; more; {
-		var after store.Relative
+		var after store.PruneCandidate
 		if len(children) > 0 {
 			after = children[len(children)-1]
 		}
-		page, err := batch(ctx, w, func(tx *store.Tx) ([]store.Relative, error) { return tx.Offspring(expiry, parent.ID, after, size) })
+		page, err := batch(ctx, w, func(tx *store.Tx) ([]store.PruneCandidate, error) {
+			return tx.ChildrenToPrune(expiry, parent.ID, after, size)
+		})
 		if err != nil {
 			return nil, err
 		}

@@ -66,7 +66,7 @@ func (s *Sweeper) sweepIfDue(ctx context.Context, j job) (time.Duration, error) 
 	if wait := slot.Sub(s.now()); err != nil || wait > 0 {
 		return wait, err
 	}
-	ours, err := store.WithTurn(ctx, s.store, turnOf(j.name), s.lease, func(ctx context.Context) error {
+	ours, err := store.WithNamedLease(ctx, s.store, turnOf(j.name), s.lease, func(ctx context.Context) error {
 		// Another replica may have run the slot since we looked.
 		if still, err := s.nextSlot(ctx, j); err != nil || !still.Equal(slot) {
 			return err

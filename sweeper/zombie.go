@@ -32,7 +32,7 @@ func (e *exam) lostChildren(i *store.Instance) (remedies []remedy, _ error) {
 		if t.ChildRun() == 0 {
 			continue
 		}
-		census, settled, err := e.tx.Census(i, t.ChildRun())
+		census, settled, err := e.tx.TallyChildren(i, t.ChildRun())
 		if err != nil {
 			return nil, err
 		}
@@ -55,10 +55,10 @@ func (e *exam) stuckSteps(i *store.Instance) (remedies []remedy, _ error) {
 		case err != nil:
 			return nil, err
 		case e.now.Sub(revived) <= limit:
-		case t.Prodded <= revived:
+		case t.ForcedAt <= revived:
 			remedies = append(remedies, newRemedy(StuckRetried, i, t,
-				fmt.Sprintf("it has been on this step for over %v, so it gets one more try", limit), machine.Prod{Run: t.Run}))
-		case t.Due > t.Prodded: // or else no worker has made that try yet
+				fmt.Sprintf("it has been on this step for over %v, so it gets one more try", limit), machine.ForceRetry{Run: t.Run}))
+		case t.Due > t.ForcedAt: // or else no worker has made that try yet
 			remedies = append(remedies, newRemedy(StuckParked, i, t,
 				"one more try did not finish this step, so it is parked", machine.GiveUp{Run: t.Run, Limit: limit}))
 		}
@@ -78,7 +78,7 @@ func (w *sweep) deliverMail(ctx context.Context) error {
 	before, size := w.graceEnded(), w.config.BatchSize
 	for last, more := store.FirstID, true; more; {
 		after := last
-		records, err := batch(ctx, w, func(tx *store.Tx) ([]store.Record, error) { return tx.Neglected(after, before, size) })
+		records, err := batch(ctx, w, func(tx *store.Tx) ([]store.Record, error) { return tx.WithOldMail(after, before, size) })
 		if err != nil {
 			return err
 		}

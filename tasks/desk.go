@@ -140,11 +140,11 @@ func load(tx *store.Tx, t *task.Task) (*subject, error) {
 }
 
 // offer is the step's description, which is empty if a migration has removed the step of a closed task.
-func (s *subject) offer() *graph.Offer {
-	if n := s.instance.Graph.Node(s.Step); n != nil && n.Offer != nil {
-		return n.Offer
+func (s *subject) offer() *graph.WorkSpec {
+	if n := s.instance.Graph.Node(s.Step); n != nil && n.Work != nil {
+		return n.Work
 	}
-	return new(graph.Offer)
+	return new(graph.WorkSpec)
 }
 
 // change runs act on a locked task, and stores the outcome unless it fails.

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
-	"github.com/steptable/steptable/internal/formschema"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/task/formschema"
 	"github.com/steptable/steptable/internal/text"
 )
 

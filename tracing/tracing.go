@@ -105,13 +105,13 @@ func describe(err error) (outcome, fault string) {
 	switch {
 	case err == nil:
 		return "ok", ""
-	case is[*handler.Parking](err):
+	case is[*handler.Parked](err):
 		return "parked", text.Clean(err.Error())
 	case is[*handler.Rejection](err):
 		return "rejected", ""
 	case is[*handler.Postponement](err):
 		return "not_yet", ""
-	case is[*handler.Refusal](err):
+	case is[*handler.Declined](err):
 		return "declined", ""
 	}
 	return "error", text.Clean("failed: " + err.Error())

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/inspect"
-	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )

@@ -16,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/steptable/steptable/internal/devpg"
+	"github.com/steptable/steptable/internal/dev/devpg"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"

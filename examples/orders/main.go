@@ -18,7 +18,7 @@ import (
 	"os/signal"
 	"time"
 
-	"github.com/steptable/steptable/internal/devpg"
+	"github.com/steptable/steptable/internal/dev/devpg"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 )

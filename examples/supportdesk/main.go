@@ -24,7 +24,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/steptable/steptable/admin"
-	"github.com/steptable/steptable/internal/devpg"
+	"github.com/steptable/steptable/internal/dev/devpg"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps/files"

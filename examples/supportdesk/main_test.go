@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/steptable/steptable/internal/browsertest"
-	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/internal/dev/browsertest"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 )
 
 func TestMain(m *testing.M) { pgtest.Main(m) }

@@ -24,7 +24,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/steptable/steptable/internal/camunda"
+	"github.com/steptable/steptable/internal/task/camunda"
 )
 
 const (

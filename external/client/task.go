@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/steptable/steptable/internal/camunda"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/task/camunda"
 )
 
 // handler returns the variables that it changed.

@@ -91,7 +91,7 @@ func (s *shape) isActivity() bool {
 }
 
 // isBeside reports whether the shape is an event that leaves its host running.
-func (s *shape) isBeside() bool { return s.trigger != nil && s.trigger.Beside }
+func (s *shape) isBeside() bool { return s.trigger != nil && s.trigger.NonInterrupting }
 
 func centre(b graph.Box) (x, y float64) { return b.X + b.W/2, b.Y + b.H/2 }
 

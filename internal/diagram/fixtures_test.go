@@ -26,7 +26,7 @@ func step(kind graph.Kind, id string, next ...string) *node {
 	n := &node{ID: id, Kind: kind, Next: to(next...), Handler: graph.Ref{Role: graph.RoleCall, Name: id}}
 	switch kind {
 	case graph.Task, graph.External:
-		n.Offer = &graph.Offer{Topic: "work"}
+		n.Work = &graph.WorkSpec{Topic: "work"}
 	case graph.Spawn:
 		n.Children = &graph.Children{Process: "parcel", Limit: 2}
 	}
@@ -58,7 +58,7 @@ func signal(name, next string) trigger {
 }
 
 func timer(d time.Duration, next string, beside bool) trigger {
-	return trigger{Name: d.String(), On: graph.OnTimer, After: d, Next: next, Beside: beside}
+	return trigger{Name: d.String(), On: graph.OnTimer, After: d, Next: next, NonInterrupting: beside}
 }
 
 func caught(code, next string) trigger {

@@ -56,7 +56,7 @@ func (o *outliner) markMainline(id string) {
 		o.markMainline(edge.To)
 	}
 	for _, trigger := range n.Triggers {
-		if !trigger.Beside {
+		if !trigger.NonInterrupting {
 			o.markMainline(trigger.Next)
 		}
 	}
@@ -201,8 +201,8 @@ func (o *outliner) shapeOf(v *level, n *graph.Node) *shape {
 	}
 	for i := range n.Triggers {
 		if t := &n.Triggers[i]; t != s.trigger {
-			l := s.leadTo(o.target(v, t.Next, mainline && !t.Beside))
-			l.Label, l.Dashed = triggerLabel(t), t.Beside
+			l := s.leadTo(o.target(v, t.Next, mainline && !t.NonInterrupting))
+			l.Label, l.Dashed = triggerLabel(t), t.NonInterrupting
 			l.boundary = &shape{Shape: graph.Shape{Element: boundaryEvent, Marker: triggerMarker(t)}, host: s, trigger: t}
 		}
 	}
@@ -227,7 +227,7 @@ func (o *outliner) describe(s *shape, n *graph.Node) {
 // awaited is the case of a wait that is drawn as its way on, not on its boundary.
 func awaited(n *graph.Node) *graph.Trigger {
 	for i, t := range n.Triggers {
-		if !t.Beside && (t.On == graph.OnSignal || len(n.Triggers) == 1) {
+		if !t.NonInterrupting && (t.On == graph.OnSignal || len(n.Triggers) == 1) {
 			return &n.Triggers[i]
 		}
 	}

@@ -25,7 +25,7 @@ func Counterparts(old, n *Node, next func(id string) string) map[string]string {
 				continue
 			}
 			at := slices.IndexFunc(n.Triggers, func(is Trigger) bool {
-				return is.On == was.On && is.Beside == was.Beside && !taken[is.Name] && matches(was, &is)
+				return is.On == was.On && is.NonInterrupting == was.NonInterrupting && !taken[is.Name] && matches(was, &is)
 			})
 			if at >= 0 {
 				names[was.Name], taken[n.Triggers[at].Name] = n.Triggers[at].Name, true

@@ -24,7 +24,7 @@ func (g *Graph) CanEscape(id string) bool { return g.outlook().escaping[id] }
 
 func (n *Node) leadsTo(finishing map[string]bool, completes bool) bool {
 	return completes && (len(n.Next) == 0 || slices.ContainsFunc(n.Next, func(e Edge) bool { return finishing[e.To] })) ||
-		slices.ContainsFunc(n.Triggers, func(t Trigger) bool { return !t.Beside && finishing[t.Next] })
+		slices.ContainsFunc(n.Triggers, func(t Trigger) bool { return !t.NonInterrupting && finishing[t.Next] })
 }
 
 // findOutlook works backwards, which is mostly the order in which the answers spread.

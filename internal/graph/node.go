@@ -85,7 +85,7 @@ type Node struct {
 	// Need, if set, is how many Entries must complete. Each entry is then a Scope.
 	Need     int       `json:"need,omitempty"`
 	Children *Children `json:"children,omitempty"`
-	Offer    *Offer    `json:"offer,omitempty"`
+	Work     *WorkSpec `json:"offer,omitempty"`
 	Code     string    `json:"code,omitempty"`
 	Target   string    `json:"target,omitempty"`
 }
@@ -117,8 +117,8 @@ type Trigger struct {
 	On   Event  `json:"on"`
 	// Next is the node to go to, in the scope of the trigger's own node.
 	Next string `json:"next"`
-	// Beside starts a new token and leaves the node running.
-	Beside bool `json:"beside,omitempty"`
+	// NonInterrupting starts a new token and leaves the node running.
+	NonInterrupting bool `json:"beside,omitempty"`
 	// Undo takes back the interrupted node's work before going to Next.
 	Undo bool `json:"undo,omitempty"`
 
@@ -242,8 +242,8 @@ func (n *Node) refs() []Ref {
 	if n.Children != nil {
 		refs = append(refs, n.Children.Collect, n.Children.Until)
 	}
-	if n.Offer != nil {
-		refs = append(refs, n.Offer.refs()...)
+	if n.Work != nil {
+		refs = append(refs, n.Work.refs()...)
 	}
 	return refs
 }

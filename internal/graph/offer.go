@@ -13,8 +13,8 @@ import (
 // MaxAssignees is the most users and groups that one task can name.
 const MaxAssignees = 200
 
-// Offer describes work that is handed to people or to outside workers.
-type Offer struct {
+// WorkSpec describes work that is handed to people or to outside workers.
+type WorkSpec struct {
 	// Users and Groups may do a task. With none, and no Assign, anyone may.
 	Users  []string `json:"users,omitempty"`
 	Groups []string `json:"groups,omitempty"`
@@ -107,7 +107,7 @@ func (a Assignment) Fault(need int) string {
 }
 
 // Assignees returns who a task goes to, given the answer of Assign if there is one.
-func (o *Offer) Assignees(computed json.RawMessage) (Assignment, error) {
+func (o *WorkSpec) Assignees(computed json.RawMessage) (Assignment, error) {
 	a := Assignment{o.Users, o.Groups}
 	if !o.Assign.IsZero() {
 		a = Assignment{}
@@ -134,10 +134,10 @@ func (g *Graph) Follows(id, earlier string) bool {
 	return false
 }
 
-func (o *Offer) refs() []Ref { return []Ref{o.Assign, o.Input, o.Apply} }
+func (o *WorkSpec) refs() []Ref { return []Ref{o.Assign, o.Input, o.Apply} }
 
 func (n *Node) offerFaults() []string {
-	o := n.Offer
+	o := n.Work
 	switch {
 	case o == nil && (n.Kind == Task || n.Kind == External):
 		return []string{"does not say who does it"}
@@ -151,7 +151,7 @@ func (n *Node) offerFaults() []string {
 	return o.taskFaults()
 }
 
-func (o *Offer) taskFaults() (faults []string) {
+func (o *WorkSpec) taskFaults() (faults []string) {
 	fixed := Assignment{o.Users, o.Groups}
 	if fault := fixed.Fault(o.Need); fault != "" && (fixed.Len() > 0 || o.Need < 0 && o.Assign.IsZero()) {
 		faults = append(faults, fault)

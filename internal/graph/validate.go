@@ -126,7 +126,7 @@ func (c *checker) checkSettings(n *Node) {
 			c.fault(n.ID, "has no handler")
 		}
 	case Wait:
-		if !slices.ContainsFunc(n.Triggers, func(t Trigger) bool { return !t.Beside && t.On != OnRejection }) {
+		if !slices.ContainsFunc(n.Triggers, func(t Trigger) bool { return !t.NonInterrupting && t.On != OnRejection }) {
 			c.fault(n.ID, "waits for nothing that could end it; add a signal, a date or a timeout")
 		}
 	case Spawn, HandOver:
@@ -166,7 +166,7 @@ func (c *checker) checkTriggers(n *Node) {
 			c.fault(n.ID, "has a timer of %v; give a positive duration", t.After)
 		case t.On == OnDate && t.Date.IsZero():
 			c.fault(n.ID, "waits for a date but does not say which")
-		case t.On == OnRejection && t.Beside:
+		case t.On == OnRejection && t.NonInterrupting:
 			c.fault(n.ID, "catches a rejection without being interrupted by it")
 		}
 	}

@@ -13,21 +13,21 @@ type Rejection struct{ Code string }
 
 func (r *Rejection) Error() string { return r.Code }
 
-// Parking asks for a person instead of a retry.
-type Parking struct{ Err error }
+// Parked asks for a person instead of a retry.
+type Parked struct{ Err error }
 
-func (p *Parking) Error() string { return p.Err.Error() }
-func (p *Parking) Unwrap() error { return p.Err }
+func (p *Parked) Error() string { return p.Err.Error() }
+func (p *Parked) Unwrap() error { return p.Err }
 
 // Postponement asks to be called again later, which is no failure.
 type Postponement struct{ Delay time.Duration }
 
 func (p *Postponement) Error() string { return fmt.Sprintf("not yet; asking again in %v", p.Delay) }
 
-// Refusal hands a hybrid step to a person.
-type Refusal struct{ Reason string }
+// Declined hands a hybrid step to a person.
+type Declined struct{ Reason string }
 
-func (r *Refusal) Error() string { return r.Reason }
+func (r *Declined) Error() string { return r.Reason }
 
 // Unfit says that stored JSON does not fit its Go type, so no user code ran.
 type Unfit struct {
@@ -62,7 +62,7 @@ func DecodeBody[T any](data json.RawMessage) (*T, error) {
 var ErrCrash = errors.New("simulated crash")
 
 // Unstorable parks a step whose result cannot be stored.
-func Unstorable(err error) error { return &Parking{Err: fmt.Errorf("%w: %w", ErrUnstorable, err)} }
+func Unstorable(err error) error { return &Parked{Err: fmt.Errorf("%w: %w", ErrUnstorable, err)} }
 
 // ErrUnstorable marks the error of code that itself succeeded.
 var ErrUnstorable = errors.New("the step's result cannot be stored")

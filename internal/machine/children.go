@@ -13,9 +13,9 @@ import (
 // CodeCancelled is the rejection that a parent sees when somebody cancels its child.
 const CodeCancelled = "cancelled"
 
-// Brood counts the children of one run. It holds no list, so that its cost
+// ChildCounts counts the children of one run. It holds no list, so that its cost
 // does not grow with their number.
-type Brood struct {
+type ChildCounts struct {
 	// Version is the version of the child process that they start on.
 	Version int `json:"version"`
 	Total   int `json:"total"`
@@ -32,7 +32,7 @@ type Brood struct {
 	Unchecked []int `json:"unchecked,omitempty"`
 }
 
-func (b *Brood) clone() *Brood {
+func (b *ChildCounts) clone() *ChildCounts {
 	if b = copyOf(b); b != nil {
 		b.Unchecked = slices.Clone(b.Unchecked)
 	}
@@ -118,15 +118,15 @@ func (m *machine) listed(t *Token, r Result) {
 		return
 	}
 	t.Phase, t.Job = Spawning, Job{Try: t.Try}
-	t.Brood = &Brood{Version: r.Callee, Total: len(r.Items)}
+	t.Children = &ChildCounts{Version: r.Callee, Total: len(r.Items)}
 	if len(r.Items) > 0 {
 		m.order(FamilyOrder{Action: StoreItems, Run: t.Run, Items: r.Items})
 		m.log(t, Entry{Outcome: LogWaiting, Detail: fmt.Sprintf("for %d of process %q", len(r.Items), n.Children.Process)})
 	}
 }
 
-func (m *machine) advanceBrood(t *Token) bool {
-	b, children := t.Brood, m.node(t).Children
+func (m *machine) advanceChildren(t *Token) bool {
+	b, children := t.Children, m.node(t).Children
 	if len(b.Unchecked) > 0 {
 		m.startJob(t, Checking)
 		return true
@@ -156,17 +156,17 @@ func (m *machine) advanceBrood(t *Token) bool {
 
 func (m *machine) checked(t *Token, enough bool) {
 	t.Phase, t.Job = Spawning, Job{Try: t.Try}
-	if t.Brood.Unchecked = t.Brood.Unchecked[min(1, len(t.Brood.Unchecked)):]; enough {
+	if t.Children.Unchecked = t.Children.Unchecked[min(1, len(t.Children.Unchecked)):]; enough {
 		m.stopChildren(t, false)
 	}
 }
 
 // stopChildren tells t's live children to stop, and reports whether none is left to wait for.
 func (m *machine) stopChildren(t *Token, hard bool) bool {
-	if t.Phase == Recalling && hard {
+	if t.Phase == UndoingChildren && hard {
 		m.order(FamilyOrder{Action: TerminateChildren, Run: t.Undoing.Run})
 	}
-	b := t.Brood
+	b := t.Children
 	if b == nil {
 		return true
 	}
@@ -197,8 +197,8 @@ func (m *machine) awaitChildren(t *Token) {
 	}
 }
 
-// ChildNews is what a child tells its parent. It travels through the inbox as JSON.
-type ChildNews struct {
+// ChildUpdate is what a child tells its parent. It travels through the inbox as JSON.
+type ChildUpdate struct {
 	Run  int `json:"run"`
 	Item int `json:"item"`
 	// Parked is +1 when the child parks and -1 when it no longer is.
@@ -214,37 +214,37 @@ type ChildNews struct {
 	None bool `json:"none,omitempty"`
 }
 
-func (news ChildNews) apply(m *machine) error {
+func (news ChildUpdate) apply(m *machine) error {
 	for _, t := range m.Tokens {
-		if t.Phase == Recalling && t.ChildRun() == news.Run {
-			m.recalled(t, news)
+		if t.Phase == UndoingChildren && t.ChildRun() == news.Run {
+			m.childUndone(t, news)
 			return nil
 		}
 	}
 	t := m.Token(news.Run)
-	if t == nil || t.Brood == nil {
+	if t == nil || t.Children == nil {
 		return nil
 	}
 	if t.Opened != 0 {
 		news.At = m.position(t, m.now, false)
 	}
-	t.Brood.Parked += news.Parked
+	t.Children.Parked += news.Parked
 	if news.End != nil {
-		m.News = append(m.News, News{At: cmp.Or(news.At, m.now), Child: &news})
+		m.Results = append(m.Results, PendingResult{At: cmp.Or(news.At, m.now), Child: &news})
 	}
 	return nil
 }
 
-func (m *machine) childEnded(news ChildNews) {
+func (m *machine) childEnded(news ChildUpdate) {
 	t := m.Token(news.Run)
-	if t == nil || t.Brood == nil {
+	if t == nil || t.Children == nil {
 		return
 	}
 	if news.After > m.reached {
 		t.After = max(t.After, news.After)
 	}
 	m.actFor(t, m.reached)
-	b, children := t.Brood, m.node(t).Children
+	b, children := t.Children, m.node(t).Children
 	b.Ended++
 	b.Undoable, b.Irreversible = b.Undoable || news.Undoable, b.Irreversible || news.Irreversible
 	switch {
@@ -265,7 +265,7 @@ func (m *machine) childFailed(t *Token, code, reason string) {
 	}
 }
 
-func (m *machine) recalled(t *Token, news ChildNews) {
+func (m *machine) childUndone(t *Token, news ChildUpdate) {
 	switch {
 	case m.Stopping(t):
 	case news.None:

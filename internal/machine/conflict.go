@@ -20,7 +20,7 @@ func (m *machine) conflicted(t *Token, r Result, entry Entry) {
 		m.tookEffect(t)
 	}
 	if r.Outcome == Outdated {
-		t.Offer = &Offer{Doubt: !n.NoReturn}
+		t.Work = &WorkItem{Doubt: !n.NoReturn}
 		m.startJob(t, Assigning)
 	}
 	if t.takesTime() {

@@ -92,7 +92,7 @@ func (c Retry) apply(m *machine) error {
 			continue
 		}
 		if t.Parked {
-			t.Parked, t.Forgiven, t.Losses, t.Prodded, t.Conflicts, t.Misfit = false, t.Failures, 0, 0, 0, false
+			t.Parked, t.Forgiven, t.Losses, t.ForcedAt, t.Conflicts, t.Misfit = false, t.Failures, 0, 0, 0, false
 			m.Rested = m.Runs
 		}
 		t.Due, retried = m.now, true

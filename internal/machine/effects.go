@@ -17,10 +17,10 @@ type Effects struct {
 	Misfits []int64
 	// Family is what to do about children, in order.
 	Family []FamilyOrder
-	// Offers is what to do about tasks and external work, in order.
-	Offers []OfferOrder
+	// Work is what to do about tasks and external work, in order.
+	Work []WorkOrder
 	// Ending is set when the instance finishes, and is the news for its parent.
-	Ending *ChildNews
+	Ending *ChildUpdate
 	// Mailbox, if set, holds signals that now belong to this instance, which has finished.
 	Mailbox string
 
@@ -31,7 +31,7 @@ type Effects struct {
 
 // ReachesOtherTables reports whether there is more to store than the instance and its log.
 func (e *Effects) ReachesOtherTables() bool {
-	return len(e.Consumed)+len(e.Misfits)+len(e.Family)+len(e.Offers) > 0 || e.Mailbox != ""
+	return len(e.Consumed)+len(e.Misfits)+len(e.Family)+len(e.Work) > 0 || e.Mailbox != ""
 }
 
 // Entry is one row of the step log.

@@ -77,7 +77,7 @@ func (m *machine) enter(t *Token) {
 		t.Since = m.now
 	}
 	if slices.ContainsFunc(n.Triggers, func(trigger graph.Trigger) bool { return trigger.On == graph.OnDate }) {
-		m.startJob(t, Dating)
+		m.startJob(t, ResolvingDates)
 		return
 	}
 	m.begin(t, nil)
@@ -119,7 +119,7 @@ func (m *machine) begin(t *Token, dates map[string]Time) {
 	case graph.Call, graph.Tx:
 		m.startJob(t, Acting)
 	case graph.Task, graph.External:
-		m.beginOffer(t, "")
+		m.beginWork(t, "")
 	case graph.Wait:
 		t.Phase = Waiting
 		m.log(t, Entry{Outcome: LogWaiting, Detail: describeWait(n, t)})
@@ -182,7 +182,7 @@ func (m *machine) complete(t *Token, entry Entry) {
 	}
 	entry.Outcome = LogOK
 	m.log(t, entry)
-	if t.Brood != nil {
+	if t.Children != nil {
 		m.recordChildren(t)
 	} else if n.Undo != "" {
 		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run})
@@ -191,7 +191,7 @@ func (m *machine) complete(t *Token, entry Entry) {
 		m.passNoReturn(t)
 	}
 	if t.Unresolved, t.Conflicts = false, 0; t.Stop != nil {
-		t.Phase, t.Brood, t.Offer = Drained, nil, nil
+		t.Phase, t.Children, t.Work = Drained, nil, nil
 		return
 	}
 	m.leave(t)
@@ -263,8 +263,8 @@ func (m *machine) finish(end End) {
 		m.effects.Mailbox = m.Backlog.Mailbox
 	}
 	m.End, m.Stop, m.Paused = &end, nil, false
-	m.Mail, m.Backlog, m.News, m.Recheck = nil, nil, nil, 0
-	m.effects.Ending = &ChildNews{End: &end, Undoable: len(m.Undo) > 0, Irreversible: m.Irreversible, At: m.clock, After: m.base}
+	m.Mail, m.Backlog, m.Results, m.Recheck = nil, nil, nil, 0
+	m.effects.Ending = &ChildUpdate{End: &end, Undoable: len(m.Undo) > 0, Irreversible: m.Irreversible, At: m.clock, After: m.base}
 	detail := string(end.Status)
 	if end.Reason != "" {
 		detail += ": " + end.Reason

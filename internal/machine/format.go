@@ -17,7 +17,7 @@ const Format = 2
 
 // LowestFormat is the oldest format whose releases can carry on from s.
 func (s *State) LowestFormat(g *graph.Graph, now Time) int {
-	if g.Format > 1 || s.Irreversible || s.Recheck != 0 || s.Backlog != nil || len(s.News) > 0 || len(s.Tokens) > MaxBranches ||
+	if g.Format > 1 || s.Irreversible || s.Recheck != 0 || s.Backlog != nil || len(s.Results) > 0 || len(s.Tokens) > MaxBranches ||
 		s.End != nil && s.End.Status != StatusDone && len(s.Undo) > 0 ||
 		slices.ContainsFunc(s.Undo, func(done Done) bool { return done.Barrier || done.IfLost }) ||
 		slices.ContainsFunc(s.Tokens, func(t *Token) bool { return s.needsFormat2(g, t) }) ||
@@ -34,8 +34,8 @@ func (in Inheritance) LowestFormat(g *graph.Graph) int {
 }
 
 func (s *State) needsFormat2(g *graph.Graph, t *Token) bool {
-	return t.Unresolved || t.Conflicts > 0 || t.Disputed || t.Misfit || t.Brood != nil && t.Brood.Irreversible || t.Undoing != nil && t.Undoing.Barrier ||
-		(t.Open || t.Tried || t.Offer != nil) && isGuarded(g.Node(t.Node)) && s.Stopping(t)
+	return t.Unresolved || t.Conflicts > 0 || t.Disputed || t.Misfit || t.Children != nil && t.Children.Irreversible || t.Undoing != nil && t.Undoing.Barrier ||
+		(t.Open || t.Tried || t.Work != nil) && isGuarded(g.Node(t.Node)) && s.Stopping(t)
 }
 
 // Encode returns the state as it is stored.

@@ -182,9 +182,9 @@ func (r Result) apply(m *machine) error {
 	case Succeeded:
 		m.succeed(t, r, entry)
 	case Rejected:
-		m.refused(t, r, entry)
+		m.onRejected(t, r, entry)
 	case Declined:
-		m.declined(t, r, entry)
+		m.onDeclined(t, r, entry)
 	case NotYet:
 		// Only the first is logged: a patient poll must not fill the history.
 		if !t.Tried {
@@ -227,7 +227,7 @@ func (m *machine) succeed(t *Token, r Result, entry Entry) {
 		m.complete(t, entry)
 		return
 	case Accepting:
-		m.accepted(t, r, entry)
+		m.onAccepted(t, r, entry)
 		return
 	case Applying:
 		m.consume(t, entry.Change)
@@ -238,7 +238,7 @@ func (m *machine) succeed(t *Token, r Result, entry Entry) {
 		return
 	}
 	switch t.Phase {
-	case Dating:
+	case ResolvingDates:
 		t.Job = Job{Try: t.Try}
 		m.begin(t, r.Dates)
 	case Choosing:
@@ -252,7 +252,7 @@ func (m *machine) succeed(t *Token, r Result, entry Entry) {
 	}
 }
 
-func (m *machine) refused(t *Token, r Result, entry Entry) {
+func (m *machine) onRejected(t *Token, r Result, entry Entry) {
 	if t.Undoing != nil {
 		entry.Detail = "an undo cannot be rejected: " + r.Error
 		m.park(t, entry)

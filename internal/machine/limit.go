@@ -1,9 +1,9 @@
 package machine
 
-// Recall makes a step that a limit holds back due now, so that it asks again.
-type Recall struct{ Run int }
+// WakeLimited makes a step that a limit holds back due now, so that it asks again.
+type WakeLimited struct{ Run int }
 
-func (r Recall) apply(m *machine) error {
+func (r WakeLimited) apply(m *machine) error {
 	if m.HeldBack(r.Run, m.now) {
 		m.Token(r.Run).Due = m.now
 	}

@@ -141,7 +141,7 @@ func (m *machine) advance(t *Token) bool {
 		return m.windDown(t)
 	case t.Parked:
 		return t.Misfit && m.replaceMisfit(t)
-	case t.Phase == Recalling && t.Undoing.Barrier:
+	case t.Phase == UndoingChildren && t.Undoing.Barrier:
 		m.remove(t) // a person has said to go on
 		return true
 	case t.Phase == Enclosing:
@@ -149,7 +149,7 @@ func (m *machine) advance(t *Token) bool {
 	case t.Phase == Joining:
 		return m.advanceJoin(t)
 	case t.Phase == Spawning:
-		return m.advanceBrood(t)
+		return m.advanceChildren(t)
 	}
 	return false
 }

@@ -161,7 +161,7 @@ func (m *machine) misfit(t *Token, problem string) {
 	m.effects.Misfits = append(m.effects.Misfits, t.Message)
 	switch {
 	case m.Stopping(t):
-	case trigger.Beside:
+	case trigger.NonInterrupting:
 		m.setAside(t, problem)
 		m.remove(t)
 	case n.Kind != graph.Wait:
@@ -178,7 +178,7 @@ func (m *machine) misfit(t *Token, problem string) {
 
 // lacksTimer reports whether a migration or an older release has dropped a timer that would end the wait.
 func (t *Token) lacksTimer(n *graph.Node) bool {
-	return len(t.Timers) == 0 && slices.ContainsFunc(n.Triggers, func(trigger graph.Trigger) bool { return isTimed(&trigger) && !trigger.Beside })
+	return len(t.Timers) == 0 && slices.ContainsFunc(n.Triggers, func(trigger graph.Trigger) bool { return isTimed(&trigger) && !trigger.NonInterrupting })
 }
 
 func (m *machine) setAside(t *Token, why string) {

@@ -125,7 +125,7 @@ func (mg Migration) token(s *State, t *Token, now Time) error {
 	}
 	if t.Trigger != "" {
 		trigger := mg.trigger(old, n, t.Trigger)
-		if trigger == nil || trigger.Beside != old.Trigger(t.Trigger).Beside || t.Phase == Applying && trigger.Apply.IsZero() {
+		if trigger == nil || trigger.NonInterrupting != old.Trigger(t.Trigger).NonInterrupting || t.Phase == Applying && trigger.Apply.IsZero() {
 			return refuse("step %q is acting on %q, which the new version treats differently; try again when it has", old.ID, t.Trigger)
 		}
 		t.Trigger = trigger.Name
@@ -155,13 +155,13 @@ func checkWork(t *Token, old, n *graph.Node) error {
 		return refuse("step %q is running just now; try again", old.ID)
 	case old.Kind != n.Kind && (!automatic(old) || !automatic(n) || t.Tried && old.Kind == graph.Call):
 		return refuse("step %q is a %s, and %q in the new version is a %s; migrate before it gets there, or after", old.ID, old.Kind, n.ID, n.Kind)
-	case old.Undo != "" && n.Undo == "" && (t.Open || t.Tried && old.Kind == graph.Call || t.Offer.mayHaveActed()):
+	case old.Undo != "" && n.Undo == "" && (t.Open || t.Tried && old.Kind == graph.Call || t.Work.mayHaveActed()):
 		return refuse("step %q may have taken effect, and the new version has no undo for it", old.ID)
 	case len(old.Entries) != len(n.Entries) || old.Need != n.Need:
 		return refuse("it is inside %q, which has other branches in the new version; migrate before it gets there, or after", old.ID)
-	case t.Brood != nil && !sameChildren(old.Children, n.Children):
+	case t.Children != nil && !sameChildren(old.Children, n.Children):
 		return refuse("step %q has children, and the new version treats them differently; migrate when they have ended", old.ID)
-	case t.Offer != nil && (old.ID != n.ID || !sameOffer(old.Offer, n.Offer)):
+	case t.Work != nil && (old.ID != n.ID || !sameOffer(old.Work, n.Work)):
 		return refuse("step %q has been handed out, and the new version names or offers it differently; migrate when it is done", old.ID)
 	}
 	return nil
@@ -171,7 +171,7 @@ func sameChildren(a, b *graph.Children) bool {
 	return a != nil && b != nil && a.Process == b.Process && a.Collect.IsZero() == b.Collect.IsZero() && a.Until.IsZero() == b.Until.IsZero()
 }
 
-func sameOffer(a, b *graph.Offer) bool {
+func sameOffer(a, b *graph.WorkSpec) bool {
 	return a != nil && b != nil && a.Topic == b.Topic && a.Apply.IsZero() == b.Apply.IsZero() &&
 		a.Assign.IsZero() == b.Assign.IsZero() && a.Input.IsZero() == b.Input.IsZero()
 }
@@ -179,7 +179,7 @@ func sameOffer(a, b *graph.Offer) bool {
 // timers keeps pending timers due as they were, and spent ones spent. A timer
 // that is new counts from now, so that a migration times nobody out.
 func (mg Migration) timers(t *Token, old, n *graph.Node, now Time) error {
-	if t.Phase == Arriving || t.Phase == Dating || t.Phase == Applying || t.Phase == Drained || t.Phase == Recalling {
+	if t.Phase == Arriving || t.Phase == ResolvingDates || t.Phase == Applying || t.Phase == Drained || t.Phase == UndoingChildren {
 		t.Timers = nil
 		return nil
 	}

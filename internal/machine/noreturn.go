@@ -48,12 +48,12 @@ func (s *State) finishesDespiteStop(g *graph.Graph, t *Token) bool {
 // before anything is undone or done in its place.
 func (m *machine) parkIfInDoubt(t *Token) bool {
 	n := m.node(t)
-	inDoubt := n.Kind == graph.Call && t.Phase == Acting && t.Tried || n.Kind == graph.External && t.Offer != nil && t.Offer.Doubt && !t.Offer.reportedDone()
+	inDoubt := n.Kind == graph.Call && t.Phase == Acting && t.Tried || n.Kind == graph.External && t.Work != nil && t.Work.Doubt && !t.Work.reportedDone()
 	if !inDoubt || !isGuarded(n) || !m.stopActsOnOutcome(t) {
 		return false
 	}
 	if n.Kind == graph.External {
-		t.Phase, t.Offer = Assigning, &Offer{Doubt: true}
+		t.Phase, t.Work = Assigning, &WorkItem{Doubt: true}
 	}
 	detail := fmt.Sprintf("%q is a point of no return, and may or may not have happened, so nothing is undone yet. "+
 		"Retry runs it again under the same key. If you know that it did not happen, skip it; to leave everything as it is, terminate", n.Title())
@@ -81,8 +81,8 @@ func (m *machine) stopActsOnOutcome(t *Token) bool {
 // resolve records that the outcome of t's point of no return is known.
 func (t *Token) resolve() {
 	t.Unresolved, t.Tried, t.Doubt = false, false, false
-	if t.Offer != nil {
-		t.Offer.Doubt = false
+	if t.Work != nil {
+		t.Work.Doubt = false
 	}
 }
 
@@ -90,14 +90,14 @@ func (t *Token) resolve() {
 func (m *machine) recordChildren(t *Token) {
 	var entries []Done
 	done := Done{Node: t.Node, Run: t.Run, Seq: m.Seq, Owner: t.Run}
-	if t.Brood.Undoable {
+	if t.Children.Undoable {
 		entries = append(entries, done)
 	}
-	if done.Barrier = true; t.Brood.Irreversible {
+	if done.Barrier = true; t.Children.Irreversible {
 		entries = append(entries, done)
 		m.Irreversible = m.Depth > 0
 		// An only child's undo list holds just what it did afterwards. Siblings may have come before.
-		if t.Brood.Total == 1 {
+		if t.Children.Total == 1 {
 			slices.Reverse(entries)
 		}
 	}

@@ -17,9 +17,9 @@ const LogOffered = "OFFERED"
 // store passes over a row that somebody has locked instead of waiting for it.
 const askAgainAfter = time.Second
 
-// Offer is the state of work that is in the hands of a person or an outside
+// WorkItem is the state of work that is in the hands of a person or an outside
 // worker. The work's own row decides what becomes of it, and says so in OfferNews.
-type Offer struct {
+type WorkItem struct {
 	// Reason is why a hybrid step's handler declined.
 	Reason string `json:"reason,omitempty"`
 	// Due is when the row next needs looking at.
@@ -28,8 +28,8 @@ type Offer struct {
 	Asked Time `json:"asked,omitempty"`
 	// Seen is the last log entry before an outside worker fetched the payload.
 	Seen int `json:"seen,omitempty"`
-	// Withdrawing says that the work has been called back and the answer is awaited.
-	Withdrawing bool `json:"withdrawing,omitempty"`
+	// Revoking says that the work has been called back and the answer is awaited.
+	Revoking bool `json:"withdrawing,omitempty"`
 	// Closed says that nothing more will be heard from the row.
 	Closed bool `json:"closed,omitempty"`
 	// Doubt says that somebody may have acted without reporting it.
@@ -38,43 +38,43 @@ type Offer struct {
 	Verdict *Verdict `json:"verdict,omitempty"`
 }
 
-func (o *Offer) clone() *Offer { return copyOf(o) }
+func (o *WorkItem) clone() *WorkItem { return copyOf(o) }
 
-func (o *Offer) mayHaveActed() bool {
+func (o *WorkItem) mayHaveActed() bool {
 	return o != nil && o.Doubt || o.reportedDone()
 }
 
-func (o *Offer) reportedDone() bool {
+func (o *WorkItem) reportedDone() bool {
 	return o != nil && o.Verdict != nil && o.Verdict.Kind == WorkDone
 }
 
-func (o *Offer) awaitsAnswer() bool { return o != nil && (o.Withdrawing || o.Asked != 0) }
+func (o *WorkItem) awaitsAnswer() bool { return o != nil && (o.Revoking || o.Asked != 0) }
 
 // due is when the machine next needs to look at the offer, or zero.
-func (o *Offer) due() Time {
+func (o *WorkItem) due() Time {
 	if o == nil {
 		return 0
 	}
 	return o.Due
 }
 
-// OfferAction is what an OfferOrder asks for.
-type OfferAction int
+// WorkAction is what an OfferOrder asks for.
+type WorkAction int
 
 // The orders for a task or a piece of external work.
 const (
-	HandOut OfferAction = iota
-	// LookAt lets time pass for the row, which answers.
-	LookAt
-	// CallBack closes the row once nobody is at work on it. The row answers.
-	CallBack
+	HandOut WorkAction = iota
+	// Refresh lets time pass for the row, which answers.
+	Refresh
+	// Revoke closes the row once nobody is at work on it. The row answers.
+	Revoke
 	// Drop closes the row at once, with no answer.
 	Drop
 )
 
-// OfferOrder is one effect on a task or a piece of external work.
-type OfferOrder struct {
-	Action OfferAction
+// WorkOrder is one effect on a task or a piece of external work.
+type WorkOrder struct {
+	Action WorkAction
 	Run    int
 	Node   string
 	// Value is the answer of the node's Assign or Input function, if it has one.
@@ -85,38 +85,38 @@ type OfferOrder struct {
 	At Time
 }
 
-func (m *machine) orderOffer(t *Token, action OfferAction) {
-	t.Offer.Due = m.now.Add(askAgainAfter)
-	m.effects.Offers = append(m.effects.Offers, OfferOrder{Action: action, Run: t.Run, Node: t.Node, At: cmp.Or(t.Offer.Asked, m.now)})
+func (m *machine) orderWork(t *Token, action WorkAction) {
+	t.Work.Due = m.now.Add(askAgainAfter)
+	m.effects.Work = append(m.effects.Work, WorkOrder{Action: action, Run: t.Run, Node: t.Node, At: cmp.Or(t.Work.Asked, m.now)})
 }
 
-func (m *machine) beginOffer(t *Token, reason string) {
-	t.Offer = &Offer{Reason: reason, Doubt: t.Doubt}
+func (m *machine) beginWork(t *Token, reason string) {
+	t.Work = &WorkItem{Reason: reason, Doubt: t.Doubt}
 	m.startJob(t, Assigning)
 	// An outside worker's undo is given the payload as its own run left it, which takes a job to read.
-	if n := m.node(t); n.Offer.Assign.IsZero() && n.Offer.Input.IsZero() && (n.Kind != graph.External || t.Undoing == nil) {
+	if n := m.node(t); n.Work.Assign.IsZero() && n.Work.Input.IsZero() && (n.Kind != graph.External || t.Undoing == nil) {
 		m.offer(t, nil)
 	}
 }
 
 func (m *machine) offer(t *Token, value json.RawMessage) {
 	n := m.node(t)
-	detail := fmt.Sprintf("to the workers of topic %q", n.Offer.Topic)
+	detail := fmt.Sprintf("to the workers of topic %q", n.Work.Topic)
 	if n.Kind != graph.External {
-		to, err := n.Offer.Assignees(value)
+		to, err := n.Work.Assignees(value)
 		if err != nil {
 			m.park(t, Entry{Detail: err.Error()})
 			return
 		}
-		detail, t.Error = describeTask(n.Offer, to, t.Offer.Reason), ""
+		detail, t.Error = describeTask(n.Work, to, t.Work.Reason), ""
 	}
 	t.Phase, t.Due, t.At = Offered, 0, 0
-	t.Offer = &Offer{Reason: t.Offer.Reason, Doubt: t.Offer.Doubt, Due: firstLook(n.Offer, m.now)}
-	m.effects.Offers = append(m.effects.Offers, OfferOrder{Run: t.Run, Node: t.Node, Value: value, Reason: t.Offer.Reason, Undoing: t.Undoing})
+	t.Work = &WorkItem{Reason: t.Work.Reason, Doubt: t.Work.Doubt, Due: firstRefresh(n.Work, m.now)}
+	m.effects.Work = append(m.effects.Work, WorkOrder{Run: t.Run, Node: t.Node, Value: value, Reason: t.Work.Reason, Undoing: t.Undoing})
 	m.log(t, Entry{Outcome: LogOffered, Detail: detail})
 }
 
-func describeTask(o *graph.Offer, to graph.Assignment, reason string) string {
+func describeTask(o *graph.WorkSpec, to graph.Assignment, reason string) string {
 	detail := "to " + to.String()
 	if o.Station != "" {
 		detail += fmt.Sprintf(" at station %q", o.Station)
@@ -127,8 +127,8 @@ func describeTask(o *graph.Offer, to graph.Assignment, reason string) string {
 	return detail
 }
 
-// firstLook is the earlier of a new task's due date and its first escalation, or zero.
-func firstLook(o *graph.Offer, now Time) Time {
+// firstRefresh is the earlier of a new task's due date and its first escalation, or zero.
+func firstRefresh(o *graph.WorkSpec, now Time) Time {
 	after := o.Due
 	if len(o.Escalations) > 0 && (after == 0 || o.Escalations[0].After < after) {
 		after = o.Escalations[0].After
@@ -139,50 +139,50 @@ func firstLook(o *graph.Offer, now Time) Time {
 	return now.Add(after)
 }
 
-// lookAt asks the row what happened when it came due, such as a delayed send.
-func (m *machine) lookAt(t *Token) {
-	t.Offer.Asked = t.Offer.Due
-	m.orderOffer(t, LookAt)
+// refresh asks the row what happened when it came due, such as a delayed send.
+func (m *machine) refresh(t *Token) {
+	t.Work.Asked = t.Work.Due
+	m.orderWork(t, Refresh)
 }
 
 // askAgain repeats an order that has had no answer.
 func (m *machine) askAgain(t *Token) bool {
-	if due := t.Offer.due(); due == 0 || due > m.now || !t.Offer.awaitsAnswer() {
+	if due := t.Work.due(); due == 0 || due > m.now || !t.Work.awaitsAnswer() {
 		return false
 	}
-	if t.Offer.Withdrawing {
-		m.orderOffer(t, CallBack)
+	if t.Work.Revoking {
+		m.orderWork(t, Revoke)
 	} else {
-		m.orderOffer(t, LookAt)
+		m.orderWork(t, Refresh)
 	}
 	return true
 }
 
-func (m *machine) declined(t *Token, r Result, entry Entry) {
+func (m *machine) onDeclined(t *Token, r Result, entry Entry) {
 	switch {
-	case m.node(t).Offer == nil || t.Phase != Acting:
+	case m.node(t).Work == nil || t.Phase != Acting:
 		entry.Detail = "the handler declined, but this step has nobody to hand over to: " + r.Error
 		m.park(t, entry)
 	case t.Unresolved:
 		t.resolve()
 	case !m.Stopping(t):
-		m.beginOffer(t, r.Error)
+		m.beginWork(t, r.Error)
 	}
 }
 
-// accepted ends a step whose result has been applied to the payload. The
+// onAccepted ends a step whose result has been applied to the payload. The
 // result's Code, if set, is a rejection by the code that applied it.
-func (m *machine) accepted(t *Token, r Result, entry Entry) {
+func (m *machine) onAccepted(t *Token, r Result, entry Entry) {
 	verdict := Verdict{Kind: WorkDone}
-	if t.Offer != nil && t.Offer.Verdict != nil {
-		verdict = *t.Offer.Verdict
+	if t.Work != nil && t.Work.Verdict != nil {
+		verdict = *t.Work.Verdict
 	}
 	if r.Code != "" {
 		verdict.Kind, verdict.Code, verdict.Reason = WorkRejected, text.Clean(r.Code), r.Error
 	}
 	entry.Actor, entry.Duration = verdict.Actor, m.now.Sub(t.Since)
 	if verdict.Kind == WorkRejected {
-		m.rejectOffer(t, verdict, entry)
+		m.rejectWork(t, verdict, entry)
 		return
 	}
 	m.complete(t, entry)
@@ -195,18 +195,18 @@ func (s *State) owesResult(t *Token) bool {
 	return t.Phase == Accepting && !failed && !s.terminating() || s.owesRerun(t)
 }
 
-// withdrawOffer calls t's work back, and reports whether nothing more is to be
+// revokeWork calls t's work back, and reports whether nothing more is to be
 // heard of it. Like any open attempt, work that was handed out is waited for.
-func (m *machine) withdrawOffer(t *Token, hard bool) bool {
+func (m *machine) revokeWork(t *Token, hard bool) bool {
 	switch {
-	case t.Phase != Offered || t.Offer == nil || t.Offer.Closed:
+	case t.Phase != Offered || t.Work == nil || t.Work.Closed:
 		return !m.owesResult(t)
 	case hard:
-		m.orderOffer(t, Drop)
+		m.orderWork(t, Drop)
 		return true
-	case !t.Offer.Withdrawing && !m.hasVerdict(t):
-		t.Offer.Withdrawing, t.Offer.Asked = true, 0
-		m.orderOffer(t, CallBack)
+	case !t.Work.Revoking && !m.hasVerdict(t):
+		t.Work.Revoking, t.Work.Asked = true, 0
+		m.orderWork(t, Revoke)
 	}
 	return false
 }

@@ -10,16 +10,16 @@ import (
 	"github.com/steptable/steptable/internal/text"
 )
 
-// OfferNews is a change to the row of a task or of external work. It is posted
+// WorkUpdate is a change to the row of a task or of external work. It is posted
 // under that row's lock, so it arrives in order.
-type OfferNews struct {
-	Run   int         `json:"run"`
-	Step  string      `json:"step"`
-	Notes []OfferNote `json:"notes,omitempty"`
+type WorkUpdate struct {
+	Run   int        `json:"run"`
+	Step  string     `json:"step"`
+	Notes []WorkNote `json:"notes,omitempty"`
 	// Due is when the row next needs looking at, or zero.
 	Due Time `json:"due,omitempty"`
-	// Recalled says that the row knows that it has been called back.
-	Recalled bool `json:"recalled,omitempty"`
+	// CancelRequested says that the row knows that it has been called back.
+	CancelRequested bool `json:"recalled,omitempty"`
 	// Doubt says that somebody may have acted without reporting it.
 	Doubt bool `json:"doubt,omitempty"`
 	// Verdict is set if the row has closed.
@@ -30,8 +30,8 @@ type OfferNews struct {
 	Seen int `json:"seen,omitempty"`
 }
 
-// OfferNote is something for the log that does not move the instance.
-type OfferNote struct {
+// WorkNote is something for the log that does not move the instance.
+type WorkNote struct {
 	Outcome string `json:"outcome"`
 	Actor   string `json:"actor,omitempty"`
 	Detail  string `json:"detail,omitempty"`
@@ -65,7 +65,7 @@ type Verdict struct {
 	TargetRun int    `json:"targetRun,omitempty"`
 }
 
-func (n OfferNews) apply(m *machine) error {
+func (n WorkUpdate) apply(m *machine) error {
 	if m.End != nil {
 		return nil
 	}
@@ -77,15 +77,15 @@ func (n OfferNews) apply(m *machine) error {
 		}
 		m.log(t, entry)
 	}
-	if t == nil || t.Phase != Offered || t.Offer == nil || t.Offer.Closed || m.hasVerdict(t) {
+	if t == nil || t.Phase != Offered || t.Work == nil || t.Work.Closed || m.hasVerdict(t) {
 		return nil
 	}
-	o := t.Offer
+	o := t.Work
 	o.Doubt, o.Asked, o.Seen = o.Doubt || n.Doubt, 0, cmp.Or(n.Seen, o.Seen)
 	switch {
 	case n.Verdict != nil:
-		o.Due, m.News = 0, append(m.News, News{At: cmp.Or(n.At, m.now), Run: t.Run, Verdict: n.Verdict})
-	case o.Withdrawing && !n.Recalled:
+		o.Due, m.Results = 0, append(m.Results, PendingResult{At: cmp.Or(n.At, m.now), Run: t.Run, Verdict: n.Verdict})
+	case o.Revoking && !n.CancelRequested:
 		o.Due = m.now // whoever sent this may have had the row locked when it was called back
 	default:
 		o.Due = n.Due
@@ -95,22 +95,22 @@ func (n OfferNews) apply(m *machine) error {
 
 // hasVerdict reports whether the end of t's work is waiting for its turn.
 func (s *State) hasVerdict(t *Token) bool {
-	return slices.ContainsFunc(s.News, func(news News) bool { return news.Verdict != nil && news.Run == t.Run })
+	return slices.ContainsFunc(s.Results, func(news PendingResult) bool { return news.Verdict != nil && news.Run == t.Run })
 }
 
-func (m *machine) closeOffer(t *Token, v Verdict) {
+func (m *machine) closeWork(t *Token, v Verdict) {
 	// The row took the answer before it heard of the step's own timeout, so the answer stands.
 	if v.Kind != WorkCancelled && v.Kind != WorkFailed && t.Stop != nil && t.Stop.Then == ThenTrigger && t.Message == 0 {
 		t.Stop, t.Trigger = nil, ""
 	}
 	switch {
 	case v.Kind == WorkDone || v.Kind == WorkRejected && v.HasResult && t.Undoing == nil:
-		t.Offer.Verdict = &v
+		t.Work.Verdict = &v
 		m.startJob(t, Accepting)
 	case v.Kind == WorkRejected:
-		m.rejectOffer(t, v, Entry{Actor: v.Actor, Duration: m.now.Sub(t.Since)})
+		m.rejectWork(t, v, Entry{Actor: v.Actor, Duration: m.now.Sub(t.Since)})
 	case v.Kind == WorkFailed:
-		m.failOffer(t, v)
+		m.failWork(t, v)
 	case m.Stopping(t):
 	case v.Kind == WorkReturned && m.returnTo(t, v):
 	default:
@@ -118,8 +118,8 @@ func (m *machine) closeOffer(t *Token, v Verdict) {
 	}
 }
 
-func (m *machine) rejectOffer(t *Token, v Verdict, entry Entry) {
-	t.Offer = &Offer{Closed: true, Doubt: t.Offer != nil && t.Offer.Doubt}
+func (m *machine) rejectWork(t *Token, v Verdict, entry Entry) {
+	t.Work = &WorkItem{Closed: true, Doubt: t.Work != nil && t.Work.Doubt}
 	if t.Undoing != nil {
 		t.Phase, entry.Detail = Assigning, "an undo cannot be rejected: "+v.Reason
 		m.park(t, entry)
@@ -131,10 +131,10 @@ func (m *machine) rejectOffer(t *Token, v Verdict, entry Entry) {
 	m.reject(t, v.Code, v.Reason)
 }
 
-// failOffer counts an outside worker's failure. The next attempt is a job that
+// failWork counts an outside worker's failure. The next attempt is a job that
 // hands the work out again, so it waits, parks and is retried like any other.
-func (m *machine) failOffer(t *Token, v Verdict) {
-	t.Phase, t.Offer.Doubt = Assigning, true
+func (m *machine) failWork(t *Token, v Verdict) {
+	t.Phase, t.Work.Doubt = Assigning, true
 	entry := Entry{Actor: v.Actor, Detail: v.Reason, Attempt: t.Failures + 1}
 	if m.Stopping(t) {
 		entry.Outcome = LogInterrupted
@@ -157,7 +157,7 @@ func (m *machine) failOffer(t *Token, v Verdict) {
 		m.log(t, entry)
 	case rejectsWhenExhausted(t, n):
 		reason := text.Clean(fmt.Sprintf("%q failed %d times: %s", n.Title(), t.Failures, v.Reason))
-		m.rejectOffer(t, Verdict{Code: CodeExhausted, Reason: reason}, entry)
+		m.rejectWork(t, Verdict{Code: CodeExhausted, Reason: reason}, entry)
 	default:
 		m.park(t, entry)
 	}
@@ -212,7 +212,7 @@ func (s *State) ReturnFrom(g *graph.Graph, run int, target string) (*Token, erro
 func runsBeside(g *graph.Graph, id string) bool {
 	for _, n := range g.Nodes {
 		for _, trigger := range n.Triggers {
-			if trigger.Beside && (trigger.Next == id || g.Reaches(trigger.Next, id, "")) {
+			if trigger.NonInterrupting && (trigger.Next == id || g.Reaches(trigger.Next, id, "")) {
 				return true
 			}
 		}

@@ -63,7 +63,7 @@ func (w *world) openRows() []int {
 }
 
 // carryOut does with an order what the store does.
-func (w *world) carryOut(order machine.OfferOrder) {
+func (w *world) carryOut(order machine.WorkOrder) {
 	switch row := w.rows[order.Run]; {
 	case order.Action == machine.HandOut:
 		if row != nil && row.verdict == "" || w.terminated || w.cancelled && order.Undoing == nil {
@@ -75,13 +75,13 @@ func (w *world) carryOut(order machine.OfferOrder) {
 		row.verdict = machine.WorkCancelled
 	case w.IntN(4) == 0: // somebody's transaction holds the row, so the order is passed over
 	default:
-		row.recalled = row.recalled || order.Action == machine.CallBack
-		w.post(order.Run, machine.OfferNews{})
+		row.recalled = row.recalled || order.Action == machine.Revoke
+		w.post(order.Run, machine.WorkUpdate{})
 	}
 }
 
 // post lets time pass for a row, and tells the instance how it stands.
-func (w *world) post(run int, news machine.OfferNews) {
+func (w *world) post(run int, news machine.WorkUpdate) {
 	row := w.rows[run]
 	if news.Verdict == nil && row.lockedUntil != 0 && row.lockedUntil <= w.now {
 		row.lockedUntil, news.Doubt = 0, true
@@ -98,7 +98,7 @@ func (w *world) post(run int, news machine.OfferNews) {
 	if row.undoing != nil && row.verdict == machine.WorkDone {
 		w.undo(row.undoing.Run)
 	}
-	news.Run, news.Step, news.Due, news.Recalled = run, row.node.ID, row.lockedUntil, row.recalled
+	news.Run, news.Step, news.Due, news.CancelRequested = run, row.node.ID, row.lockedUntil, row.recalled
 	w.trace = append(w.trace, fmt.Sprintf("  row %d: %+v", run, *row))
 	w.news = append(w.news, news)
 }
@@ -124,5 +124,5 @@ func (w *world) work(unruly bool) {
 			}
 		}
 	}
-	w.post(run, machine.OfferNews{Verdict: verdict})
+	w.post(run, machine.WorkUpdate{Verdict: verdict})
 }

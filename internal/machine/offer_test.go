@@ -26,7 +26,7 @@ func TestExternalPointOfNoReturnHoldsWhenItsResultCannotBeApplied(t *testing.T) 
 	}
 	apply()
 	apply(machine.Result{AttemptID: state.OpenAttempts()[0].AttemptID})
-	apply(machine.OfferNews{Run: state.Runs, Verdict: &machine.Verdict{Kind: machine.WorkDone}})
+	apply(machine.WorkUpdate{Run: state.Runs, Verdict: &machine.Verdict{Kind: machine.WorkDone}})
 	apply(machine.Result{AttemptID: state.OpenAttempts()[0].AttemptID, Outcome: machine.Parked, Error: "too large"})
 
 	now = now.Add(time.Hour)

@@ -144,7 +144,7 @@ func (w *world) report(open machine.Attempt, unruly bool) {
 	if unruly && t.Phase == machine.Accepting && w.IntN(6) == 0 {
 		r.Outcome = []machine.Outcome{machine.Parked, machine.Interrupted, machine.Unrun}[w.IntN(3)]
 	}
-	if t.Phase == machine.Acting && n.Offer != nil && w.IntN(2) == 0 {
+	if t.Phase == machine.Acting && n.Work != nil && w.IntN(2) == 0 {
 		r.Outcome = machine.Declined
 	}
 	if unruly && t.Phase == machine.Choosing && w.IntN(2) == 0 {
@@ -213,16 +213,16 @@ func (w *world) absorb(effects machine.Effects) {
 	if w.state.End == nil && int64(len(w.consumed)+len(w.state.Mail)) != w.signals {
 		w.fail("a signal was lost")
 	}
-	for _, order := range effects.Offers {
+	for _, order := range effects.Work {
 		w.carryOut(order)
 	}
 	for _, order := range effects.Family {
 		for range order.To - order.From {
 			end := machine.End{Status: []machine.Status{machine.StatusDone, machine.StatusDone, machine.StatusDone, machine.StatusCompensated}[w.IntN(4)]}
-			w.news = append(w.news, machine.ChildNews{Run: order.Run, End: &end, Undoable: end.Status == machine.StatusDone})
+			w.news = append(w.news, machine.ChildUpdate{Run: order.Run, End: &end, Undoable: end.Status == machine.StatusDone})
 		}
 		if order.Action == machine.UndoLastChild {
-			w.news = append(w.news, machine.ChildNews{Run: order.Run, None: true})
+			w.news = append(w.news, machine.ChildUpdate{Run: order.Run, None: true})
 		}
 	}
 }

@@ -121,7 +121,7 @@ func expectedExit(n *graph.Node) string {
 	var signals, timers []string
 	for _, trigger := range n.Triggers {
 		switch {
-		case trigger.Beside || trigger.On == graph.OnRejection:
+		case trigger.NonInterrupting || trigger.On == graph.OnRejection:
 		case trigger.On == graph.OnSignal:
 			signals = append(signals, trigger.Next)
 		default:

@@ -121,7 +121,7 @@ func (s *script) addNode(id string, kind graph.Kind, settings []string) {
 		case "timer":
 			trigger.On, trigger.After = graph.OnTimer, duration
 		case "every":
-			trigger.On, trigger.After, trigger.Beside, trigger.Repeat = graph.OnTimer, duration, true, -1
+			trigger.On, trigger.After, trigger.NonInterrupting, trigger.Repeat = graph.OnTimer, duration, true, -1
 		case "catch":
 			trigger.On, trigger.Code = graph.OnRejection, value
 		default:
@@ -163,7 +163,7 @@ func (s *script) events(words []string) []machine.Event {
 		return []machine.Event{machine.Signal{ID: s.signals, Name: words[1], At: s.now}}
 	case "child":
 		run, _ := strconv.Atoi(words[1])
-		return []machine.Event{map[string]machine.ChildNews{
+		return []machine.Event{map[string]machine.ChildUpdate{
 			"done":     {Run: run, End: &machine.End{Status: machine.StatusDone}, Undoable: true},
 			"rejected": {Run: run, End: &machine.End{Status: machine.StatusCompensated, Code: "no", Reason: "no"}},
 			"undone":   {Run: run, End: &machine.End{Status: machine.StatusCancelled}},

@@ -60,9 +60,9 @@ type State struct {
 	// Undo is the finished work that can be taken back, in order of completion.
 	Undo []Done `json:"undo,omitempty"`
 	// Mail holds the signals that no wait has consumed, but for those in Backlog.
-	Mail    []Signal `json:"mail,omitempty"`
-	Backlog *Backlog `json:"backlog,omitempty"`
-	News    []News   `json:"news,omitempty"`
+	Mail    []Signal        `json:"mail,omitempty"`
+	Backlog *Backlog        `json:"backlog,omitempty"`
+	Results []PendingResult `json:"news,omitempty"`
 	// Recheck is when to try again what has had to wait for something outside the state.
 	Recheck Time `json:"recheck,omitempty"`
 	// Irreversible says that this child, or one of its own, has passed a point of no return.
@@ -97,33 +97,33 @@ type Phase string
 
 // Phases in which the token has a job: user code for a worker to run.
 const (
-	Acting     Phase = "" // the step's own handler; the commonest, so it takes no space
-	Dating     Phase = "dating"
-	Choosing   Phase = "choosing"
-	Applying   Phase = "applying"
-	Listing    Phase = "listing"
-	Checking   Phase = "checking"
-	Collecting Phase = "collecting"
-	Assigning  Phase = "assigning"
-	Accepting  Phase = "accepting"
+	Acting         Phase = "" // the step's own handler; the commonest, so it takes no space
+	ResolvingDates Phase = "dating"
+	Choosing       Phase = "choosing"
+	Applying       Phase = "applying"
+	Listing        Phase = "listing"
+	Checking       Phase = "checking"
+	Collecting     Phase = "collecting"
+	Assigning      Phase = "assigning"
+	Accepting      Phase = "accepting"
 )
 
 // Phases with no job.
 const (
-	Arriving  Phase = "arriving"
-	Waiting   Phase = "waiting"
-	Enclosing Phase = "enclosing"
-	Joining   Phase = "joining"
-	Spawning  Phase = "spawning"
-	Recalling Phase = "recalling" // undoing finished children
-	Offered   Phase = "offered"
-	Drained   Phase = "drained" // stopping, with nothing of its own still going
+	Arriving        Phase = "arriving"
+	Waiting         Phase = "waiting"
+	Enclosing       Phase = "enclosing"
+	Joining         Phase = "joining"
+	Spawning        Phase = "spawning"
+	UndoingChildren Phase = "recalling" // undoing finished children
+	Offered         Phase = "offered"
+	Drained         Phase = "drained" // stopping, with nothing of its own still going
 )
 
 // HasJob reports whether a worker has code to run in this phase.
 func (p Phase) HasJob() bool {
 	switch p {
-	case Acting, Dating, Choosing, Applying, Listing, Checking, Collecting, Assigning, Accepting:
+	case Acting, ResolvingDates, Choosing, Applying, Listing, Checking, Collecting, Assigning, Accepting:
 		return true
 	}
 	return false
@@ -159,9 +159,9 @@ type Token struct {
 
 	Stop *Stop `json:"stop,omitempty"`
 	// Undoing is set on the token that takes back one piece of work.
-	Undoing *Done  `json:"undoing,omitempty"`
-	Brood   *Brood `json:"brood,omitempty"`
-	Offer   *Offer `json:"offer,omitempty"`
+	Undoing  *Done        `json:"undoing,omitempty"`
+	Children *ChildCounts `json:"brood,omitempty"`
+	Work     *WorkItem    `json:"offer,omitempty"`
 }
 
 // Job is the progress of a token's attempts.
@@ -195,8 +195,8 @@ type Job struct {
 	Held bool `json:"held,omitempty"`
 	// Waits says that a retry is due, but something that came before it is not done.
 	Waits bool `json:"waits,omitempty"`
-	// Prodded is when the sweeper retried a step that had taken too long.
-	Prodded Time `json:"prodded,omitempty"`
+	// ForcedAt is when the sweeper retried a step that had taken too long.
+	ForcedAt Time `json:"prodded,omitempty"`
 }
 
 // End is how an instance finished.
@@ -216,13 +216,13 @@ func (s *State) Token(run int) *Token {
 
 func (s *State) clone() State {
 	c := *s
-	c.Undo, c.Mail, c.News, c.Backlog = slices.Clone(s.Undo), slices.Clone(s.Mail), slices.Clone(s.News), s.Backlog.clone()
+	c.Undo, c.Mail, c.Results, c.Backlog = slices.Clone(s.Undo), slices.Clone(s.Mail), slices.Clone(s.Results), s.Backlog.clone()
 	c.Stop, c.End = copyOf(s.Stop), copyOf(s.End)
 	c.Tokens = make([]*Token, len(s.Tokens), len(s.Tokens)+1)
 	for i, t := range s.Tokens {
 		t = copyOf(t)
 		t.Timers = slices.Clone(t.Timers)
-		t.Stop, t.Undoing, t.Brood, t.Offer = copyOf(t.Stop), copyOf(t.Undoing), t.Brood.clone(), t.Offer.clone()
+		t.Stop, t.Undoing, t.Children, t.Work = copyOf(t.Stop), copyOf(t.Undoing), t.Children.clone(), t.Work.clone()
 		c.Tokens[i] = t
 	}
 	return c
@@ -257,7 +257,7 @@ func (s *State) Check(g *graph.Graph) error {
 			return fmt.Errorf("the state of step %q does not fit its version", t.Node)
 		}
 	}
-	if slices.ContainsFunc(s.News, func(news News) bool {
+	if slices.ContainsFunc(s.Results, func(news PendingResult) bool {
 		return news.At == 0 || (news.Child == nil || news.Child.End == nil) && news.Verdict == nil
 	}) {
 		return fmt.Errorf("the state has news that says nothing")
@@ -287,11 +287,11 @@ func (t *Token) fits(g *graph.Graph, n *graph.Node) bool {
 	case Listing:
 		return n.Children != nil
 	case Spawning, Checking, Collecting:
-		return n.Children != nil && t.Brood != nil
-	case Recalling:
+		return n.Children != nil && t.Children != nil
+	case UndoingChildren:
 		return t.Undoing != nil
 	case Assigning, Offered, Accepting:
-		return n.Offer != nil
+		return n.Work != nil
 	}
 	return true
 }

@@ -69,7 +69,7 @@ func (m *machine) reject(t *Token, code, reason string) {
 	if m.Stopping(t) {
 		return // an earlier cause already decides what happens here
 	}
-	if t.Brood == nil {
+	if t.Children == nil {
 		m.drain(t)
 	}
 	m.raise(t, code, reason)
@@ -114,7 +114,7 @@ func catcher(n *graph.Node, code string) *graph.Trigger {
 func (m *machine) windDown(t *Token) bool {
 	outer := m.outerStop(t)
 	hard := outer != nil && outer.Hard
-	if t.Open || m.encloses(t.Run) || !m.withdrawOffer(t, hard) || !m.stopChildren(t, hard) {
+	if t.Open || m.encloses(t.Run) || !m.revokeWork(t, hard) || !m.stopChildren(t, hard) {
 		return false
 	}
 	if m.parkIfInDoubt(t) {
@@ -157,14 +157,14 @@ func (m *machine) drain(t *Token) {
 	n := m.node(t)
 	switch {
 	case t.Undoing != nil:
-	case n.NoReturn && t.Offer.reportedDone():
+	case n.NoReturn && t.Work.reportedDone():
 		m.passNoReturn(t) // the work is done, though its result could not be applied
-	case t.Brood != nil:
+	case t.Children != nil:
 		m.recordChildren(t)
-	case n.Undo != "" && (t.Phase == Acting && t.Tried && n.Kind == graph.Call || t.Offer.mayHaveActed()):
+	case n.Undo != "" && (t.Phase == Acting && t.Tried && n.Kind == graph.Call || t.Work.mayHaveActed()):
 		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run, Unknown: true})
 	}
-	t.Phase, t.Job, t.Brood, t.Offer, t.Conflicts, t.Unresolved = Drained, Job{Try: t.Try}, nil, nil, 0, false
+	t.Phase, t.Job, t.Children, t.Work, t.Conflicts, t.Unresolved = Drained, Job{Try: t.Try}, nil, nil, 0, false
 	// A wait goes on if its signal's body turns out not to fit.
 	if n.Kind != graph.Wait || t.Message == 0 {
 		t.Timers = nil

@@ -93,8 +93,8 @@ func (s *State) nextDue(g *graph.Graph, now Time) Time {
 		if s.Runnable(t) && !t.Waits && turns.allow(t) {
 			due = earlier(due, max(t.Due, 1))
 		}
-		if t.Phase == Offered && t.Offer.awaitsAnswer() {
-			due = earlier(due, t.Offer.Due)
+		if t.Phase == Offered && t.Work.awaitsAnswer() {
+			due = earlier(due, t.Work.Due)
 		}
 	}
 	return due

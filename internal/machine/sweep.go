@@ -15,13 +15,13 @@ const (
 	Sweeper = "sweeper"
 )
 
-// Mended puts a repair in the history, ahead of the events that make it. Run is 0 for the whole instance.
-type Mended struct {
+// Repaired puts a repair in the history, ahead of the events that make it. Run is 0 for the whole instance.
+type Repaired struct {
 	Run    int
 	Detail string
 }
 
-func (e Mended) apply(m *machine) error {
+func (e Repaired) apply(m *machine) error {
 	m.log(m.Token(e.Run), Entry{Outcome: LogRepaired, Actor: Sweeper, Detail: e.Detail})
 	return nil
 }
@@ -32,12 +32,12 @@ func (s *State) Retrying(t *Token) bool {
 	return (t.Phase == Acting || t.Phase == Listing || t.Phase == Assigning) && t.Tried && !t.Held && s.Runnable(t)
 }
 
-// Prod makes a retrying step due now, for its last chance.
-type Prod struct{ Run int }
+// ForceRetry makes a retrying step due now, for its last chance.
+type ForceRetry struct{ Run int }
 
-func (e Prod) apply(m *machine) error {
+func (e ForceRetry) apply(m *machine) error {
 	if t := m.Token(e.Run); t != nil && m.Retrying(t) {
-		t.Due, t.Prodded = m.now, m.now
+		t.Due, t.ForcedAt = m.now, m.now
 	}
 	return nil
 }
@@ -59,8 +59,8 @@ func (e GiveUp) apply(m *machine) error {
 	return nil
 }
 
-// Census is what the rows of one run's children say, when no message to or from them is on its way.
-type Census struct {
+// ChildTally is what the rows of one run's children say, when no message to or from them is on its way.
+type ChildTally struct {
 	Run                 int
 	Total, Live, Parked int
 	// Untold counts the live children that are not stopping.
@@ -77,16 +77,16 @@ func (t *Token) ChildRun() int {
 	switch {
 	case t.Phase == Spawning:
 		return t.Run
-	case t.Phase == Recalling && !t.Undoing.Barrier:
+	case t.Phase == UndoingChildren && !t.Undoing.Barrier:
 		return t.Undoing.Run
 	}
 	return 0
 }
 
 // Fault says what message t must have missed, or "" if it agrees with the census.
-func (c Census) Fault(t *Token) string {
-	switch b := t.Brood; {
-	case t.Phase == Recalling && c.Live == 0:
+func (c ChildTally) Fault(t *Token) string {
+	switch b := t.Children; {
+	case t.Phase == UndoingChildren && c.Live == 0:
 		return "it waited for a child's undo that was not under way"
 	case t.Phase != Spawning:
 	case b.Started-b.Ended != c.Live || b.Parked != c.Parked:
@@ -98,17 +98,17 @@ func (c Census) Fault(t *Token) string {
 }
 
 // As an event, a census stands in for the messages that were lost.
-func (c Census) apply(m *machine) error {
+func (c ChildTally) apply(m *machine) error {
 	at := slices.IndexFunc(m.Tokens, func(t *Token) bool { return t.ChildRun() == c.Run })
 	if at < 0 {
 		return nil
 	}
 	t := m.Tokens[at]
-	if t.Phase == Recalling {
-		m.recalled(t, ChildNews{Run: c.Run, End: &End{}})
+	if t.Phase == UndoingChildren {
+		m.childUndone(t, ChildUpdate{Run: c.Run, End: &End{}})
 		return nil
 	}
-	b, children := t.Brood, m.node(t).Children
+	b, children := t.Children, m.node(t).Children
 	moreEnded := b.Started-c.Live > b.Ended
 	b.Ended, b.Parked, b.Undoable = b.Started-c.Live, c.Parked, b.Undoable || c.Undoable
 	b.Irreversible = b.Irreversible || c.Irreversible
@@ -118,7 +118,7 @@ func (c Census) apply(m *machine) error {
 	case b.Stopping || !moreEnded || m.Stopping(t):
 	case c.Failure != nil && !children.Tolerate:
 		b.Ended-- // its news counts it again
-		return ChildNews{Run: c.Run, End: c.Failure}.apply(m)
+		return ChildUpdate{Run: c.Run, End: c.Failure}.apply(m)
 	case c.Total < b.Started:
 		m.park(t, Entry{Detail: fmt.Sprintf("%d of its children were deleted before they reported; retry to go on without them, or cancel", b.Started-c.Total)})
 	case !children.Until.IsZero():

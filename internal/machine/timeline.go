@@ -47,7 +47,7 @@ const (
 	storedSignal eventKind = iota
 	arrival
 	message
-	offerDue
+	workDue
 	timerDue
 )
 
@@ -58,7 +58,7 @@ type event struct {
 	token   *Token
 	trigger *graph.Trigger
 	signal  *Signal
-	news    *News
+	result  *PendingResult
 }
 
 // nextEvent returns the earliest event. Its time is zero if there is none. An
@@ -70,15 +70,15 @@ func (s *State) nextEvent(g *graph.Graph) (first event) {
 			first = e
 		}
 	}
-	for i := range s.News {
-		consider(event{at: s.News[i].At, kind: message, news: &s.News[i]})
+	for i := range s.Results {
+		consider(event{at: s.Results[i].At, kind: message, result: &s.Results[i]})
 	}
 	for _, t := range slices.Backward(s.Tokens) {
 		if t.Phase == Arriving && !t.Parked {
 			consider(event{at: max(t.Due, 1), kind: arrival, token: t}) // a new instance may have no time yet
 		}
-		if o := t.Offer; t.Phase == Offered && o.due() != 0 && !o.awaitsAnswer() {
-			consider(event{at: o.Due, kind: offerDue, token: t})
+		if o := t.Work; t.Phase == Offered && o.due() != 0 && !o.awaitsAnswer() {
+			consider(event{at: o.Due, kind: workDue, token: t})
 		}
 		triggers := g.Node(t.Node).Triggers
 		for i := range triggers {
@@ -103,8 +103,8 @@ func (t *Token) takesTime() bool { return t.Phase == Acting || t.Phase == Assign
 // nothing waiting. With stalled, an open attempt has lost its worker.
 func (s *State) position(t *Token, now Time, stalled bool) Time {
 	switch {
-	case t.Phase == Offered && t.Offer != nil:
-		return t.Offer.Asked
+	case t.Phase == Offered && t.Work != nil:
+		return t.Work.Asked
 	case t.Open && !t.takesTime():
 		return t.At
 	case t.Open && stalled:
@@ -178,7 +178,7 @@ func (m *machine) applyNextEvent() bool {
 	m.noteBacklogUse()
 	e := m.nextEvent(m.graph)
 	switch {
-	case e.at == 0 || e.at > m.now && e.signal == nil && e.news == nil:
+	case e.at == 0 || e.at > m.now && e.signal == nil && e.result == nil:
 		return false
 	case e.kind == arrival:
 		m.enterAll(e.at)
@@ -196,10 +196,10 @@ func (m *machine) applyNextEvent() bool {
 	// A signal that was stored before its wait takes effect when the wait begins.
 	m.reached = max(m.reached, e.at)
 	switch {
-	case e.news != nil:
-		m.applyNews(e.news)
-	case e.kind == offerDue:
-		m.lookAt(e.token)
+	case e.result != nil:
+		m.applyResult(e.result)
+	case e.kind == workDue:
+		m.refresh(e.token)
 	default:
 		m.actFor(e.token, m.reached)
 		m.fire(e.token, e.trigger, e.signal)
@@ -236,11 +236,11 @@ func (p FamilyPositions) apply(m *machine) error {
 // childrenAreBehind reports whether some child may yet report an end that came before e.
 func (m *machine) childrenAreBehind(e event) bool {
 	for _, t := range m.Tokens {
-		if t.Brood == nil || t.Brood.Started <= t.Brood.Ended || m.Stopping(t) {
+		if t.Children == nil || t.Children.Started <= t.Children.Ended || m.Stopping(t) {
 			continue
 		}
 		// The order of two steps' children matters only in a race.
-		if e.news != nil && e.news.Child != nil && (e.news.Child.Run == t.Run || !m.inRace(t)) {
+		if e.result != nil && e.result.Child != nil && (e.result.Child.Run == t.Run || !m.inRace(t)) {
 			continue
 		}
 		// Those that this very write starts have no rows yet.
@@ -273,28 +273,28 @@ func (Stalled) apply(m *machine) error {
 	return nil
 }
 
-// News is the end of a child or of handed-out work, waiting for its turn.
-type News struct {
-	At    Time       `json:"at"`
-	Child *ChildNews `json:"child,omitempty"`
+// PendingResult is the end of a child or of handed-out work, waiting for its turn.
+type PendingResult struct {
+	At    Time         `json:"at"`
+	Child *ChildUpdate `json:"child,omitempty"`
 	// Verdict is about the work of Run.
 	Run     int      `json:"run,omitempty"`
 	Verdict *Verdict `json:"verdict,omitempty"`
 }
 
-func (m *machine) applyNews(queued *News) {
+func (m *machine) applyResult(queued *PendingResult) {
 	news := *queued
-	for i := range m.News {
-		if &m.News[i] == queued {
-			m.News = slices.Delete(m.News, i, i+1)
+	for i := range m.Results {
+		if &m.Results[i] == queued {
+			m.Results = slices.Delete(m.Results, i, i+1)
 			break
 		}
 	}
 	if news.Child != nil {
 		m.childEnded(*news.Child)
-	} else if t := m.Token(news.Run); t != nil && t.Phase == Offered && t.Offer != nil {
+	} else if t := m.Token(news.Run); t != nil && t.Phase == Offered && t.Work != nil {
 		m.actFor(t, m.reached)
-		t.Offer.Closed, m.Rested = true, m.Runs
-		m.closeOffer(t, *news.Verdict)
+		t.Work.Closed, m.Rested = true, m.Runs
+		m.closeWork(t, *news.Verdict)
 	}
 }

@@ -31,10 +31,10 @@ func (m *machine) arm(t *Token, dates map[string]Time) {
 // Listens reports whether trigger, one of t's, can fire now that its time or signal comes.
 func (s *State) Listens(t *Token, trigger *graph.Trigger) bool {
 	switch t.Phase {
-	case Arriving, Dating, Applying, Accepting, Recalling, Drained:
+	case Arriving, ResolvingDates, Applying, Accepting, UndoingChildren, Drained:
 		return false
 	}
-	return !s.Stopping(t) && !t.Unresolved && (!trigger.Beside || s.branches() < MaxBranches)
+	return !s.Stopping(t) && !t.Unresolved && (!trigger.NonInterrupting || s.branches() < MaxBranches)
 }
 
 // occurrence returns the trigger's event. Its time is zero if there is none.
@@ -65,7 +65,7 @@ func (m *machine) fire(t *Token, trigger *graph.Trigger, signal *Signal) {
 		m.log(t, Entry{Outcome: LogTimer, Detail: trigger.Name, Duration: m.now.Sub(t.Since)})
 		m.rearm(t, trigger)
 	}
-	if trigger.Beside {
+	if trigger.NonInterrupting {
 		since := t.Since
 		t = m.place(t.Node, t.Parent, "")
 		t.Since = since
@@ -74,7 +74,7 @@ func (m *machine) fire(t *Token, trigger *graph.Trigger, signal *Signal) {
 	if signal != nil {
 		signal.TakenBy, t.Message = t.Run, signal.ID
 	}
-	if trigger.Beside {
+	if trigger.NonInterrupting {
 		m.follow(t)
 		return
 	}
@@ -85,7 +85,7 @@ func (m *machine) fire(t *Token, trigger *graph.Trigger, signal *Signal) {
 func (m *machine) rearm(t *Token, trigger *graph.Trigger) {
 	at := slices.IndexFunc(t.Timers, func(timer Timer) bool { return timer.Name == trigger.Name })
 	timer := &t.Timers[at]
-	if !trigger.Beside || trigger.Repeat >= 0 && timer.Fired >= trigger.Repeat {
+	if !trigger.NonInterrupting || trigger.Repeat >= 0 && timer.Fired >= trigger.Repeat {
 		t.Timers = slices.Delete(t.Timers, at, at+1)
 		return
 	}
@@ -118,12 +118,12 @@ func (m *machine) consume(t *Token, change payload.Patch) {
 func describeWait(n *graph.Node, t *Token) string {
 	var parts []string
 	for _, trigger := range n.Triggers {
-		if trigger.On == graph.OnSignal && !trigger.Beside {
+		if trigger.On == graph.OnSignal && !trigger.NonInterrupting {
 			parts = append(parts, fmt.Sprintf("for signal %q", trigger.Signal))
 		}
 	}
 	for _, timer := range t.Timers {
-		if !n.Trigger(timer.Name).Beside {
+		if !n.Trigger(timer.Name).NonInterrupting {
 			parts = append(parts, "until "+timer.Due.Std().Format(time.RFC3339))
 		}
 	}

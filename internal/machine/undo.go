@@ -62,7 +62,7 @@ func (m *machine) undoNext(owner int) bool {
 	n := m.graph.Node(done.Node)
 	if n.Kind == graph.Spawn {
 		t := m.place(n.ID, owner, "")
-		t.Undoing, t.Phase, t.Due = &done, Recalling, 0
+		t.Undoing, t.Phase, t.Due = &done, UndoingChildren, 0
 		if done.Barrier {
 			m.parkAtBarrier(t)
 		} else {

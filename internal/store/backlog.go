@@ -35,7 +35,7 @@ const mailboxesSQL = `ARRAY[i.id, CASE WHEN i.state_format > 1 THEN (i.state->'b
 // readdressed and delivered again. A backlog moves to a mailbox of its own, once,
 // and stays there through later hand-overs.
 func (tx *Tx) passSignals(from, to string, backlog *machine.Backlog) error {
-	tx.news.Mail = true
+	tx.event.Mail = true
 	if backlog == nil {
 		_, err := tx.Exec(`UPDATE {s}.process_inbox SET instance_id = $2, delivered_at = NULL WHERE instance_id = $1 AND kind = 'signal' AND consumed_at IS NULL`, from, to)
 		return err

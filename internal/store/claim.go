@@ -24,8 +24,8 @@ type Lane struct {
 // Lane returns the queue that the instance comes due in.
 func (i *Instance) Lane() Lane { return Lane{i.VersionID, i.Priority} }
 
-// Outlook is what one poll saw.
-type Outlook struct {
+// PollResult is what one poll saw.
+type PollResult struct {
 	// Due is the earliest due time of each lane that has one.
 	Due  map[Lane]machine.Time
 	Mail bool
@@ -55,8 +55,8 @@ FROM (SELECT) one LEFT JOIN (
 ) lane ON true`
 
 // Poll looks at the head of each lane of these versions, and at the inbox.
-func (tx *Tx) Poll(versions []VersionID) (Outlook, error) {
-	outlook, sent := Outlook{Due: map[Lane]machine.Time{}}, time.Now()
+func (tx *Tx) Poll(versions []VersionID) (PollResult, error) {
+	result, sent := PollResult{Due: map[Lane]machine.Time{}}, time.Now()
 	err := tx.query(pollSQL, []any{
 		texts(versions, func(v VersionID) string { return v.Process }), ints(versions, func(v VersionID) int { return v.Number }), MinPriority, MaxPriority,
 	}, func(rows *sql.Rows) error {
@@ -66,17 +66,17 @@ func (tx *Tx) Poll(versions []VersionID) (Outlook, error) {
 				n, priority sql.NullInt64
 				due         sql.NullTime
 			)
-			if err := rows.Scan(&now, &outlook.Mail, &outlook.Catalog, &n, &priority, &due); err != nil {
+			if err := rows.Scan(&now, &result.Mail, &result.Catalog, &n, &priority, &due); err != nil {
 				return err
 			}
 			tx.store.Clock.observe(now, sent)
 			if n.Valid {
-				outlook.Due[Lane{versions[n.Int64-1], int(priority.Int64)}] = timeOf(due)
+				result.Due[Lane{versions[n.Int64-1], int(priority.Int64)}] = timeOf(due)
 			}
 		}
 		return nil
 	})
-	return outlook, err
+	return result, err
 }
 
 // Quota asks for up to N rows of a lane that came due at From or later. Starting

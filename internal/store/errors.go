@@ -36,8 +36,8 @@ func Unstorable(err error) bool {
 	return errors.Is(err, errUnstorable) || strings.HasPrefix(state, "22") || strings.HasPrefix(state, "54")
 }
 
-// Passing reports whether err may go away by itself, as an outage does.
-func Passing(err error) bool {
+// IsTransient reports whether err may go away by itself, as an outage does.
+func IsTransient(err error) bool {
 	if errors.Is(err, ErrSchema) || Unreadable(err) || Unstorable(err) {
 		return false
 	}

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/pgtest"
 	"github.com/steptable/steptable/migrations"
 )
 
@@ -131,7 +131,7 @@ func (r *planRig) hotPath(n int) map[string][]planNode {
 		return tx.Signal(Signal{Process: "p", Key: starts[0].Key, Name: "s", ID: "1", Body: []byte(`1`)})
 	})
 	_, plans["deliver"] = explain(r, func(tx *Tx) (*Write, error) { return tx.Change(starts[0].ID, Deliver) })
-	_, plans["poll"] = explain(r, func(tx *Tx) (Outlook, error) { return tx.Poll([]VersionID{r.version.VersionID}) })
+	_, plans["poll"] = explain(r, func(tx *Tx) (PollResult, error) { return tx.Poll([]VersionID{r.version.VersionID}) })
 	claimed, claimPlans := explain(r, func(tx *Tx) ([]*Claimed, error) {
 		return tx.Claim(time.Minute, Quota{Lane: Lane{VersionID: r.version.VersionID}, N: n})
 	})

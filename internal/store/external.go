@@ -32,17 +32,17 @@ type External struct {
 	Priority            int
 	Opened              time.Time `db:"opened_at"`
 	// LockedUntil is zero while nobody has it.
-	LockedUntil  machine.Time `db:"locked_until"`
-	Recalled     bool
-	Losses       int
-	Retries      *int
-	ErrorMessage string `db:"error_message"`
-	ErrorDetails string `db:"error_details"`
+	LockedUntil     machine.Time `db:"locked_until"`
+	CancelRequested bool         `db:"recalled"`
+	Losses          int
+	Retries         *int
+	ErrorMessage    string `db:"error_message"`
+	ErrorDetails    string `db:"error_details"`
 	// Result and Locals are written by SaveExternal, and never read back with the row.
 	Result json.RawMessage `db:"-"`
 	Locals json.RawMessage `db:"-"`
 
-	news machine.OfferNews
+	news machine.WorkUpdate
 }
 
 const externalColumns = `x.instance_id, x.run, x.step, x.topic, x.status, x.priority, x.opened_at, x.recalled, x.losses, x.retries,
@@ -54,7 +54,7 @@ const externalColumns = `x.instance_id, x.run, x.step, x.topic, x.status, x.prio
 func (x *External) IsOpen() bool { return x.Status == externalOpen }
 
 func (x *External) note(outcome, detail string) {
-	x.news.Notes = append(x.news.Notes, machine.OfferNote{Outcome: outcome, Actor: x.Account, Detail: detail})
+	x.news.Notes = append(x.news.Notes, machine.WorkNote{Outcome: outcome, Actor: x.Account, Detail: detail})
 }
 
 // Lock gives the work to a worker until the given time.
@@ -73,7 +73,7 @@ func (x *External) Unlock() {
 
 func (x *External) free() {
 	x.LockedUntil, x.news.Doubt = 0, true
-	if x.Recalled {
+	if x.CancelRequested {
 		x.Close(machine.Verdict{Kind: machine.WorkCancelled})
 	}
 }
@@ -83,7 +83,7 @@ func (x *External) Expire(now machine.Time) {
 	if !x.IsOpen() || x.LockedUntil == 0 || x.LockedUntil > now {
 		return
 	}
-	x.news.Notes = append(x.news.Notes, machine.OfferNote{Outcome: machine.LogLost, Detail: fmt.Sprintf("the lock of worker %q ran out", x.WorkerID)})
+	x.news.Notes = append(x.news.Notes, machine.WorkNote{Outcome: machine.LogLost, Detail: fmt.Sprintf("the lock of worker %q ran out", x.WorkerID)})
 	x.free()
 	if x.Losses++; x.Losses >= machine.MaxLosses && x.IsOpen() {
 		x.Close(machine.Verdict{Kind: machine.WorkFailed, Retries: new(0), Reason: fmt.Sprintf(
@@ -115,15 +115,15 @@ func (tx *Tx) TryLockExternal(id WorkID) (*External, error) {
 
 // SaveExternal stores locked rows, and tells their instances what has happened to them.
 func (tx *Tx) SaveExternal(all ...*External) error {
-	letters := make([]letter, len(all))
+	envelopes := make([]envelope, len(all))
 	for i, x := range all {
 		if err := tx.writeExternal(x); err != nil {
 			return err
 		}
-		x.news.Run, x.news.Step, x.news.Due, x.news.Recalled = x.Run, x.Step, x.LockedUntil, x.Recalled
-		letters[i] = letter{x.InstanceID, kindOffer, x.news}
+		x.news.Run, x.news.Step, x.news.Due, x.news.CancelRequested = x.Run, x.Step, x.LockedUntil, x.CancelRequested
+		envelopes[i] = envelope{x.InstanceID, kindWork, x.news}
 	}
-	return tx.post(letters...)
+	return tx.post(envelopes...)
 }
 
 func (tx *Tx) writeExternal(x *External) error {
@@ -132,7 +132,7 @@ func (tx *Tx) writeExternal(x *External) error {
 			recalled = $7, losses = $8, retries = $9, error_message = nullif($10, ''), error_details = nullif($11, ''), result = nullif($12, '')::jsonb,
 			locals = nullif($13, '')::jsonb, input = CASE WHEN $3 = 'OPEN' THEN input END
 		WHERE instance_id = $1 AND run = $2`,
-		x.InstanceID, x.Run, x.Status, x.WorkerID, x.Account, int64(x.LockedUntil), x.Recalled, x.Losses, x.Retries, x.ErrorMessage, x.ErrorDetails,
+		x.InstanceID, x.Run, x.Status, x.WorkerID, x.Account, int64(x.LockedUntil), x.CancelRequested, x.Losses, x.Retries, x.ErrorMessage, x.ErrorDetails,
 		string(x.Result), string(x.Locals))
 	return err
 }
@@ -152,7 +152,7 @@ func (tx *Tx) ExternalResult(id WorkID) (ExternalResult, error) {
 		SELECT coalesce(result, '{}') AS result, locals FROM {s}.process_external_task WHERE instance_id = $1 AND run = $2`, id.InstanceID, id.Run)
 }
 
-func (tx *Tx) orderExternal(w *Write, order machine.OfferOrder) error {
+func (tx *Tx) orderExternal(w *Write, order machine.WorkOrder) error {
 	id := WorkID{w.After.ID, order.Run}
 	if order.Action == machine.HandOut {
 		return tx.openExternal(w, order)
@@ -167,7 +167,7 @@ func (tx *Tx) orderExternal(w *Write, order machine.OfferOrder) error {
 	if order.Action == machine.Drop {
 		return tx.AbandonExternal(x)
 	}
-	if x.Recalled = x.Recalled || order.Action == machine.CallBack; x.Recalled && x.LockedUntil == 0 {
+	if x.CancelRequested = x.CancelRequested || order.Action == machine.Revoke; x.CancelRequested && x.LockedUntil == 0 {
 		x.Close(machine.Verdict{Kind: machine.WorkCancelled})
 	}
 	x.Expire(order.At)
@@ -176,7 +176,7 @@ func (tx *Tx) orderExternal(w *Write, order machine.OfferOrder) error {
 }
 
 // openExternal hands work out, or out again after a failure, whose details the next worker is shown.
-func (tx *Tx) openExternal(w *Write, order machine.OfferOrder) error {
+func (tx *Tx) openExternal(w *Write, order machine.WorkOrder) error {
 	undoing, err := json.Marshal(order.Undoing)
 	if err != nil {
 		return err
@@ -186,6 +186,6 @@ func (tx *Tx) openExternal(w *Write, order machine.OfferOrder) error {
 		VALUES ($1, $2, $3, $4, $5, 'OPEN', {at $6}, nullif($7, 'null')::jsonb, nullif($8, '')::jsonb)
 		ON CONFLICT (instance_id, run) DO UPDATE SET step = excluded.step, topic = excluded.topic, status = 'OPEN', opened_at = excluded.opened_at,
 			input = excluded.input, result = NULL, recalled = false, losses = 0, retries = CASE WHEN x.retries < 1 THEN 1 ELSE x.retries END`,
-		w.After.ID, order.Run, order.Node, w.After.Graph.Node(order.Node).Offer.Topic, w.After.Priority, int64(w.Now), string(undoing), string(order.Value))
+		w.After.ID, order.Run, order.Node, w.After.Graph.Node(order.Node).Work.Topic, w.After.Priority, int64(w.Now), string(undoing), string(order.Value))
 	return err
 }

@@ -15,13 +15,13 @@ import (
 
 // tellParents reports to each parent that its child has ended, parked or resumed.
 func (tx *Tx) tellParents(writes []*Write) error {
-	var letters []letter
+	var envelopes []envelope
 	for _, w := range writes {
 		parent := w.Before.Parent
 		if parent.ID == "" {
 			continue
 		}
-		news := machine.ChildNews{Run: parent.Run, Item: parent.Item}
+		news := machine.ChildUpdate{Run: parent.Run, Item: parent.Item}
 		if w.Ending != nil {
 			news = *w.Ending
 			news.Run, news.Item = parent.Run, parent.Item
@@ -35,12 +35,12 @@ func (tx *Tx) tellParents(writes []*Write) error {
 		}
 		switch {
 		case news.Irreversible:
-			letters = append(letters, letter{parent.ID, kindIrreversible, news})
+			envelopes = append(envelopes, envelope{parent.ID, kindIrreversible, news})
 		case news.Parked != 0 || news.End != nil:
-			letters = append(letters, letter{parent.ID, kindChild, news})
+			envelopes = append(envelopes, envelope{parent.ID, kindChild, news})
 		}
 	}
-	return tx.post(letters...)
+	return tx.post(envelopes...)
 }
 
 func (tx *Tx) carryOut(w *Write, order machine.FamilyOrder) error {
@@ -117,7 +117,7 @@ func (tx *Tx) startChildren(parent *Instance, order machine.FamilyOrder) error {
 
 // stopChildren writes to the live children, and to one that is about to be reopened.
 func (tx *Tx) stopChildren(parent *Instance, run int, kind string) error {
-	tx.news.Mail = true
+	tx.event.Mail = true
 	_, err := tx.Exec(`
 		WITH dropped AS (DELETE FROM {s}.process_item WHERE instance_id = $1 AND run = $2)
 		INSERT INTO {s}.process_inbox (instance_id, kind, body, created_at)
@@ -133,12 +133,12 @@ func (tx *Tx) undoLastChild(parent *Instance, run int) error {
 		SELECT id FROM {s}.process_instance WHERE undoable AND parent_id = $1 AND parent_run = $2
 		ORDER BY finished_at DESC, parent_item DESC LIMIT 1`, parent.ID, run)
 	if errors.Is(err, ErrNotFound) {
-		return tx.post(letter{parent.ID, kindChild, machine.ChildNews{Run: run, None: true}})
+		return tx.post(envelope{parent.ID, kindChild, machine.ChildUpdate{Run: run, None: true}})
 	}
 	if err != nil {
 		return err
 	}
-	return tx.post(letter{child, kindCancel, machine.Cancel{By: machine.By{Reason: "its parent is undoing its work"}, Reopen: true}})
+	return tx.post(envelope{child, kindCancel, machine.Cancel{By: machine.By{Reason: "its parent is undoing its work"}, Reopen: true}})
 }
 
 // startSuccessor starts the next instance under the same key, in the same

@@ -120,12 +120,12 @@ func eventsOf(mail []message) ([]machine.Event, error) {
 		case kindDismiss:
 			events[i], err = decodeEvent[machine.Dismiss](m)
 		case kindChild, kindIrreversible:
-			var news machine.ChildNews
-			news, err = decodeEvent[machine.ChildNews](m)
+			var news machine.ChildUpdate
+			news, err = decodeEvent[machine.ChildUpdate](m)
 			news.At = cmp.Or(news.At, m.at)
 			events[i] = news
 		default:
-			events[i], err = offerEvent(m)
+			events[i], err = workEvent(m)
 		}
 		if err != nil {
 			return nil, err
@@ -156,7 +156,7 @@ func (tx *Tx) markDelivered(writes []*Write) error {
 			}
 		}
 		if len(forwarded) > 0 {
-			tx.news.Mail = true
+			tx.event.Mail = true
 			if _, err := tx.Exec(`UPDATE {s}.process_inbox SET instance_id = $2 WHERE id = ANY($1::bigint[]) AND instance_id = $3`,
 				pq.Array(forwarded), w.Before.Successor, w.Before.ID); err != nil {
 				return err
@@ -196,30 +196,30 @@ FROM unnest($1::bigint[], $2::uuid[]) AS c(id, consumer) WHERE m.id = c.id`, pq.
 	return err
 }
 
-// letter is an event on its way to an instance.
-type letter struct {
+// envelope is an event on its way to an instance.
+type envelope struct {
 	to, kind string
 	event    machine.Event
 }
 
 // post puts letters in the inbox, in order.
-func (tx *Tx) post(letters ...letter) error {
-	if len(letters) == 0 {
+func (tx *Tx) post(envelopes ...envelope) error {
+	if len(envelopes) == 0 {
 		return nil
 	}
-	bodies := make([]string, len(letters))
-	for i, l := range letters {
+	bodies := make([]string, len(envelopes))
+	for i, l := range envelopes {
 		body, err := json.Marshal(l.event)
 		if err != nil {
 			return err
 		}
 		bodies[i] = string(body)
 	}
-	tx.news.Mail = true
+	tx.event.Mail = true
 	_, err := tx.Exec(`
 		INSERT INTO {s}.process_inbox (instance_id, kind, body, created_at)
 		SELECT id, kind, body::jsonb, {now} FROM unnest($1::uuid[], $2::text[], $3::text[]) AS l(id, kind, body)`,
-		texts(letters, func(l letter) string { return l.to }), texts(letters, func(l letter) string { return l.kind }), pq.Array(bodies))
+		texts(envelopes, func(l envelope) string { return l.to }), texts(envelopes, func(l envelope) string { return l.kind }), pq.Array(bodies))
 	return err
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/steptable/steptable/internal/text"
 )
 
-const kindOffer = "offer"
+const kindWork = "offer"
 
 // WorkID names a task or a piece of external work.
 type WorkID struct {
@@ -33,21 +33,21 @@ func ParseWorkID(s string) (WorkID, error) {
 	return WorkID{}, fmt.Errorf("task %q: %w", text.Cut(s, 64), ErrNotFound)
 }
 
-// offerEvent reads a message from a person or an outside worker.
-func offerEvent(m message) (machine.Event, error) {
-	if m.kind != kindOffer {
+// workEvent reads a message from a person or an outside worker.
+func workEvent(m message) (machine.Event, error) {
+	if m.kind != kindWork {
 		return nil, fmt.Errorf("a message of kind %q was %w", m.kind, graph.ErrNewerFormat)
 	}
-	news, err := decodeEvent[machine.OfferNews](m)
+	news, err := decodeEvent[machine.WorkUpdate](m)
 	news.At = cmp.Or(news.At, m.at)
 	return news, err
 }
 
-// storeOffers hands out and calls back tasks and external work. It never waits
+// storeWork hands out and calls back tasks and external work. It never waits
 // for a row, which a host's transaction may hold for long: the machine asks again.
-func (tx *Tx) storeOffers(writes []*Write) error {
+func (tx *Tx) storeWork(writes []*Write) error {
 	for _, w := range writes {
-		for _, order := range w.Offers {
+		for _, order := range w.Work {
 			carryOut := tx.orderTask
 			if w.After.Graph.Node(order.Node).Kind == graph.External {
 				carryOut = tx.orderExternal
@@ -62,12 +62,12 @@ func (tx *Tx) storeOffers(writes []*Write) error {
 
 // answerIfGone tells the machine that a row which it could not lock does not
 // exist, as after a deletion by hand, so that it does not ask for ever.
-func (tx *Tx) answerIfGone(table string, id WorkID, order machine.OfferOrder) error {
+func (tx *Tx) answerIfGone(table string, id WorkID, order machine.WorkOrder) error {
 	exists, err := Value[bool](tx, `SELECT EXISTS (SELECT FROM {s}.`+table+` WHERE instance_id = $1 AND run = $2)`, id.InstanceID, id.Run)
 	if err != nil || exists || order.Action == machine.Drop {
 		return err
 	}
-	return tx.post(letter{id.InstanceID, kindOffer, machine.OfferNews{Run: id.Run, Doubt: true, Verdict: &machine.Verdict{Kind: machine.WorkCancelled}}})
+	return tx.post(envelope{id.InstanceID, kindWork, machine.WorkUpdate{Run: id.Run, Doubt: true, Verdict: &machine.Verdict{Kind: machine.WorkCancelled}}})
 }
 
 // Awaits reports whether the instance still waits for the work of this run.

@@ -30,26 +30,26 @@ func (tx *Tx) LiveAfter(after *Instance, limit int) ([]*Instance, error) {
 	return all, err
 }
 
-// Fate is how a parent came to have no use for its children.
-type Fate struct {
+// ParentStatus is how a parent came to have no use for its children.
+type ParentStatus struct {
 	ID string
 	// Status is "" if its row is gone.
 	Status     machine.Status
 	Terminated bool
 }
 
-// Fates returns those of the instances that are gone, or that ended before the given time.
-func (tx *Tx) Fates(ids []string, before machine.Time) ([]Fate, error) {
-	return Select[Fate](tx, `
+// ParentStatuses returns those of the instances that are gone, or that ended before the given time.
+func (tx *Tx) ParentStatuses(ids []string, before machine.Time) ([]ParentStatus, error) {
+	return Select[ParentStatus](tx, `
 		SELECT p.id, coalesce(i.status, '') AS status, coalesce(i.status = 'CANCELLED' AND i.reason LIKE 'terminated without undo%', false) AS terminated
 		FROM unnest($1::uuid[]) AS p(id) LEFT JOIN {s}.process_instance i ON i.id = p.id
 		WHERE i.id IS NULL OR i.finished_at <= {at $2}`, pq.Array(ids), before)
 }
 
-// Census counts a run's children, in one snapshot with the parent's revision
+// TallyChildren counts a run's children, in one snapshot with the parent's revision
 // and the mail. It reports false if the parent has changed or a message is on
 // its way, since the rows may then rightly differ from the parent's counts.
-func (tx *Tx) Census(parent *Instance, run int) (machine.Census, bool, error) {
+func (tx *Tx) TallyChildren(parent *Instance, run int) (machine.ChildTally, bool, error) {
 	var settled bool
 	census, err := first(scanAll(tx, `
 		WITH child AS MATERIALIZED (
@@ -67,7 +67,7 @@ state_format > 1 AND state->'irreversible' IS NOT NULL AS irreversible,
 			to_json(ARRAY(SELECT parent_item FROM child WHERE finished_at IS NOT NULL AND successor_id IS NULL ORDER BY finished_at DESC LIMIT 1000)),
 			EXISTS (SELECT FROM {s}.process_instance WHERE id = $1 AND version = $2) AND NOT EXISTS (
 				SELECT FROM {s}.process_inbox WHERE delivered_at IS NULL AND instance_id = ANY(ARRAY(SELECT id FROM child) || $1::uuid))
-		FROM child WHERE successor_id IS NULL`, []any{parent.ID, parent.Revision, run}, func(rows *sql.Rows, c *machine.Census) error {
+		FROM child WHERE successor_id IS NULL`, []any{parent.ID, parent.Revision, run}, func(rows *sql.Rows, c *machine.ChildTally) error {
 		var failure, ended []byte
 		if err := rows.Scan(&c.Total, &c.Live, &c.Parked, &c.Untold, &c.Undoable, &c.Irreversible, &failure, &ended, &settled); err != nil {
 			return err
@@ -77,7 +77,7 @@ state_format > 1 AND state->'irreversible' IS NOT NULL AS irreversible,
 		}
 		return json.Unmarshal(ended, &c.Ended)
 	}))
-	return census, settled && len(parent.State.News) == 0, err
+	return census, settled && len(parent.State.Results) == 0, err
 }
 
 // LastRevived returns when an operator last retried or resumed the instance, or zero.
@@ -90,8 +90,8 @@ func (tx *Tx) LastRevived(id string) (machine.Time, error) {
 	return machine.TimeOf(at), err
 }
 
-// Neglected returns the live instances after the given id with mail that has waited since before the given time.
-func (tx *Tx) Neglected(after string, before machine.Time, limit int) ([]Record, error) {
+// WithOldMail returns the live instances after the given id with mail that has waited since before the given time.
+func (tx *Tx) WithOldMail(after string, before machine.Time, limit int) ([]Record, error) {
 	return Select[Record](tx, `
 		SELECT `+recordColumns+` FROM (
 			SELECT DISTINCT instance_id FROM {s}.process_inbox WHERE delivered_at IS NULL AND instance_id > $1 AND created_at <= {at $2} ORDER BY 1
@@ -99,9 +99,9 @@ func (tx *Tx) Neglected(after string, before machine.Time, limit int) ([]Record,
 		WHERE i.finished_at IS NULL ORDER BY m.instance_id LIMIT $3`, after, before, limit)
 }
 
-// Shortfalls returns, for each version that a live worker knows, the least that
+// MissingHandlers returns, for each version that a live worker knows, the least that
 // any of them lacks to run it. The list is empty for a version that is served.
-func (tx *Tx) Shortfalls() (map[VersionID][]string, error) {
+func (tx *Tx) MissingHandlers() (map[VersionID][]string, error) {
 	workers, err := Column[[]byte](tx, `SELECT versions FROM {s}.process_worker WHERE expires_at > {now}`)
 	if err != nil {
 		return nil, err

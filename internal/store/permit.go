@@ -24,26 +24,26 @@ type Need struct {
 	Size int
 }
 
-// Asker is one run of a step.
-type Asker struct {
+// RunID is one run of a step.
+type RunID struct {
 	Instance string
 	Run      int
 }
 
-// Crossing is an attempt that wants to begin or, with no Needs, has ended.
-type Crossing struct {
-	Asker
+// PermitRequest is an attempt that wants to begin or, with no Needs, has ended.
+type PermitRequest struct {
+	RunID
 	Try, Priority int
 	// Needs are taken in order, and kept while it queues for the next. All steps use one order, so none deadlock.
 	Needs []Need
 }
 
-// Passed is what Pass did.
-type Passed struct {
+// Grants is what Pass did.
+type Grants struct {
 	// Admitted holds the try that may begin.
-	Admitted map[Asker]int
+	Admitted map[RunID]int
 	// Wake are the held-back steps that should ask again.
-	Wake []Asker
+	Wake []RunID
 	// Next is when another Pass is needed, or zero. Again says that one is needed at once.
 	Next  machine.Time
 	Again bool
@@ -51,7 +51,7 @@ type Passed struct {
 
 type permit struct {
 	ID int64
-	Asker
+	RunID
 	Gate
 	Try     int
 	Stage   string
@@ -65,15 +65,15 @@ const (
 	stageRunning = "running"
 
 	permitColumns = `p.id, p.instance_id AS instance, p.run, p.try, p.name, p.key, p.per, p.stage, p.changed_at AS changed`
-	// askersSQL finds the unspent permits of the askers in $1 and $2.
-	askersSQL = `SELECT o.id FROM unnest($1::uuid[], $2::int[]) AS a(instance, run),
+	// runPermitsSQL finds the unspent permits of the askers in $1 and $2.
+	runPermitsSQL = `SELECT o.id FROM unnest($1::uuid[], $2::int[]) AS a(instance, run),
 		LATERAL (SELECT id FROM {s}.process_permit WHERE instance_id = a.instance AND run = a.run AND stage <> 'spent' OFFSET 0) o`
 	gatesSQL = `unnest($1::text[], $2::text[], $3::bigint[]) AS g(name, key, per)`
 	atGate   = `name = g.name AND key = g.key AND per = g.per`
 )
 
-func askerArgs(askers []Asker, more ...any) []any {
-	return append([]any{texts(askers, func(a Asker) string { return a.Instance }), ints(askers, func(a Asker) int { return a.Run })}, more...)
+func runArgs(runs []RunID, more ...any) []any {
+	return append([]any{texts(runs, func(a RunID) string { return a.Instance }), ints(runs, func(a RunID) int { return a.Run })}, more...)
 }
 
 func gateArgs(gates []Gate, more ...any) []any {
@@ -82,28 +82,28 @@ func gateArgs(gates []Gate, more ...any) []any {
 	}, more...)
 }
 
-// passing is one Pass in progress.
-type passing struct {
+// granting is one Pass in progress.
+type granting struct {
 	*Tx
-	Passed
+	Grants
 	now machine.Time
-	// stirred are the gates that may have both room and a queue.
-	stirred map[Gate]bool
+	// dirty are the gates that may have both room and a queue.
+	dirty map[Gate]bool
 }
 
-// Pass takes back the permits of attempts that have ended or died, and gives
+// GrantPermits takes back the permits of attempts that have ended or died, and gives
 // out those that are free. The passes of a schema run one at a time.
-func (tx *Tx) Pass(crossings []Crossing) (Passed, error) {
+func (tx *Tx) GrantPermits(requests []PermitRequest) (Grants, error) {
 	if _, err := tx.Exec(`SELECT pg_advisory_xact_lock(hashtextextended('steptable limits {s}', 0))`); err != nil {
-		return Passed{}, err
+		return Grants{}, err
 	}
 	now, err := tx.Now()
 	if err != nil {
-		return Passed{}, err
+		return Grants{}, err
 	}
-	t := &passing{Tx: tx, Passed: Passed{Admitted: map[Asker]int{}}, now: now, stirred: map[Gate]bool{}}
-	var entering, leaving []Crossing
-	for _, p := range crossings {
+	t := &granting{Tx: tx, Grants: Grants{Admitted: map[RunID]int{}}, now: now, dirty: map[Gate]bool{}}
+	var entering, leaving []PermitRequest
+	for _, p := range requests {
 		if len(p.Needs) > 0 {
 			entering = append(entering, p)
 		} else {
@@ -111,76 +111,76 @@ func (tx *Tx) Pass(crossings []Crossing) (Passed, error) {
 		}
 	}
 	if err := t.takeBack(leaving); err != nil {
-		return Passed{}, err
+		return Grants{}, err
 	}
 	if err := t.review(); err != nil {
-		return Passed{}, err
+		return Grants{}, err
 	}
 	if err := t.enter(entering); err != nil {
-		return Passed{}, err
+		return Grants{}, err
 	}
 	t.Next, err = Value[machine.Time](tx, `SELECT coalesce(extract(epoch FROM min(check_at)) * 1e6, 0)::bigint FROM {s}.process_permit WHERE check_at IS NOT NULL`)
-	return t.Passed, err
+	return t.Grants, err
 }
 
 // remove deletes the permits that a query lists.
-func (t *passing) remove(ids string, args ...any) error {
+func (t *granting) remove(ids string, args ...any) error {
 	gates, err := Select[Gate](t.Tx, `DELETE FROM {s}.process_permit WHERE id = ANY(ARRAY(`+ids+`)) RETURNING name, key, per`, args...)
 	for _, g := range gates {
-		t.stirred[g] = true
+		t.dirty[g] = true
 	}
 	return err
 }
 
-func (t *passing) takeBack(leaving []Crossing) error {
+func (t *granting) takeBack(leaving []PermitRequest) error {
 	return t.remove(`
 		SELECT o.id FROM unnest($1::uuid[], $2::int[], $3::int[]) AS a(instance, run, try),
 		LATERAL (SELECT id FROM {s}.process_permit WHERE instance_id = a.instance AND run = a.run AND try = a.try AND stage <> 'spent' OFFSET 0) o
 		UNION ALL (SELECT id FROM {s}.process_permit WHERE check_at <= {now} AND stage || '' = 'spent' ORDER BY check_at LIMIT 10000)`,
-		askerArgs(askersOf(leaving), ints(leaving, func(p Crossing) int { return p.Try }))...)
+		runArgs(runsOf(leaving), ints(leaving, func(p PermitRequest) int { return p.Try }))...)
 }
 
-func askersOf(crossings []Crossing) []Asker {
-	askers := make([]Asker, len(crossings))
-	for i, p := range crossings {
-		askers[i] = p.Asker
+func runsOf(requests []PermitRequest) []RunID {
+	runs := make([]RunID, len(requests))
+	for i, p := range requests {
+		runs[i] = p.RunID
 	}
-	return askers
+	return runs
 }
 
 // progress is how far an entering attempt has come through its needs.
 type progress struct {
-	Crossing
+	PermitRequest
 	held   int
 	queued bool
 }
 
 // enter takes each attempt through its gates, one gate a round, as far as there is room.
-func (t *passing) enter(entering []Crossing) error {
+func (t *granting) enter(entering []PermitRequest) error {
 	all, err := t.resume(entering)
 	if err != nil {
 		return err
 	}
-	byAsker := map[Asker]*progress{}
+	byRun := map[RunID]*progress{}
 	for _, p := range all {
-		byAsker[p.Asker] = p
+		byRun[p.RunID] = p
 	}
 	for {
 		if err := t.enqueue(slices.DeleteFunc(slices.Clone(all), func(p *progress) bool { return p.queued || p.held == len(p.Needs) })); err != nil {
 			return err
 		}
-		if len(t.stirred) == 0 {
+		if len(t.dirty) == 0 {
 			return t.begin(slices.DeleteFunc(all, func(p *progress) bool { return p.queued }))
 		}
 		called, err := t.call()
 		if err != nil {
 			return err
 		}
-		for _, asker := range called {
-			if p := byAsker[asker]; p != nil {
+		for _, run := range called {
+			if p := byRun[run]; p != nil {
 				p.held, p.queued = p.held+1, false
 			} else {
-				t.Wake = append(t.Wake, asker)
+				t.Wake = append(t.Wake, run)
 			}
 		}
 	}
@@ -188,38 +188,38 @@ func (t *passing) enter(entering []Crossing) error {
 
 // resume finds what the attempts hold already. It gives up what no longer fits
 // their needs, as after an edit of the payload or a migration.
-func (t *passing) resume(entering []Crossing) ([]*progress, error) {
+func (t *granting) resume(entering []PermitRequest) ([]*progress, error) {
 	if len(entering) == 0 {
 		return nil, nil
 	}
-	permits, err := Select[permit](t.Tx, `SELECT `+permitColumns+` FROM {s}.process_permit p WHERE id = ANY(ARRAY(`+askersSQL+`)) ORDER BY id`, askerArgs(askersOf(entering))...)
+	permits, err := Select[permit](t.Tx, `SELECT `+permitColumns+` FROM {s}.process_permit p WHERE id = ANY(ARRAY(`+runPermitsSQL+`)) ORDER BY id`, runArgs(runsOf(entering))...)
 	if err != nil {
 		return nil, err
 	}
 	// Of two tries of one run, the earlier has lost its lease and must not touch the later one's permits.
-	latest := map[Asker]int{}
+	latest := map[RunID]int{}
 	for _, p := range permits {
-		latest[p.Asker] = max(latest[p.Asker], p.Try)
+		latest[p.RunID] = max(latest[p.RunID], p.Try)
 	}
 	for _, p := range entering {
-		latest[p.Asker] = max(latest[p.Asker], p.Try)
+		latest[p.RunID] = max(latest[p.RunID], p.Try)
 	}
-	byAsker := map[Asker]*progress{}
+	byRun := map[RunID]*progress{}
 	var all []*progress
 	for _, p := range entering {
-		if p.Try == latest[p.Asker] {
-			byAsker[p.Asker] = &progress{Crossing: p}
-			all = append(all, byAsker[p.Asker])
+		if p.Try == latest[p.RunID] {
+			byRun[p.RunID] = &progress{PermitRequest: p}
+			all = append(all, byRun[p.RunID])
 		}
 	}
 	var unfit []permit
 	for _, permit := range permits {
-		switch p := byAsker[permit.Asker]; {
+		switch p := byRun[permit.RunID]; {
 		case p == nil:
 		case p.queued || p.held == len(p.Needs) || p.Needs[p.held].Gate != permit.Gate:
 			unfit = append(unfit, permit)
 		case permit.Stage == stageQueued:
-			p.queued, t.stirred[permit.Gate] = true, true
+			p.queued, t.dirty[permit.Gate] = true, true
 		default:
 			p.held++
 		}
@@ -230,14 +230,14 @@ func (t *passing) resume(entering []Crossing) ([]*progress, error) {
 	return all, err
 }
 
-func (t *passing) enqueue(all []*progress) error {
+func (t *granting) enqueue(all []*progress) error {
 	if len(all) == 0 {
 		return nil
 	}
 	gates := make([]Gate, len(all))
 	for i, p := range all {
 		gates[i] = p.Needs[p.held].Gate
-		p.queued, t.stirred[gates[i]] = true, true
+		p.queued, t.dirty[gates[i]] = true, true
 	}
 	_, err := t.Exec(`
 		INSERT INTO {s}.process_permit (name, key, per, size, instance_id, run, try, priority, stage, changed_at)
@@ -248,14 +248,14 @@ func (t *passing) enqueue(all []*progress) error {
 }
 
 // call gives the free permits of the stirred gates to the heads of their queues.
-func (t *passing) call() ([]Asker, error) {
-	gates := make([]Gate, 0, len(t.stirred))
-	for g := range t.stirred {
+func (t *granting) call() ([]RunID, error) {
+	gates := make([]Gate, 0, len(t.dirty))
+	for g := range t.dirty {
 		gates = append(gates, g)
 	}
-	clear(t.stirred)
+	clear(t.dirty)
 	const queue = `FROM {s}.process_permit WHERE ` + atGate + ` AND stage = 'queued' ORDER BY priority DESC, id`
-	return Select[Asker](t.Tx, `
+	return Select[RunID](t.Tx, `
 		UPDATE {s}.process_permit SET stage = 'called', changed_at = {now}, check_at = {now}
 		WHERE id = ANY(ARRAY(
 			SELECT head.id FROM `+gatesSQL+`,
@@ -269,19 +269,19 @@ func (t *passing) call() ([]Asker, error) {
 		RETURNING instance_id AS instance, run`, gateArgs(gates)...)
 }
 
-func (t *passing) begin(admitted []*progress) error {
+func (t *granting) begin(admitted []*progress) error {
 	if len(admitted) == 0 {
 		return nil
 	}
-	askers := make([]Asker, len(admitted))
+	runs := make([]RunID, len(admitted))
 	for i, p := range admitted {
-		askers[i], t.Admitted[p.Asker] = p.Asker, p.Try
+		runs[i], t.Admitted[p.RunID] = p.RunID, p.Try
 	}
 	_, err := t.Exec(`
 		UPDATE {s}.process_permit p SET try = a.try, changed_at = {now}, stage = CASE WHEN per = 0 THEN 'running' ELSE 'spent' END,
 			check_at = {now} + coalesce(nullif(per, 0), $4) * interval '1 microsecond'
 		FROM unnest($1::uuid[], $2::int[], $3::int[]) AS a(instance, run, try),
 			LATERAL (SELECT id FROM {s}.process_permit WHERE instance_id = a.instance AND run = a.run AND stage <> 'spent' OFFSET 0) o
-		WHERE p.id = o.id`, askerArgs(askers, ints(admitted, func(p *progress) int { return p.Try }), ReviewEvery.Microseconds())...)
+		WHERE p.id = o.id`, runArgs(runs, ints(admitted, func(p *progress) int { return p.Try }), ReviewEvery.Microseconds())...)
 	return err
 }

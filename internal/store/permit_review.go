@@ -14,14 +14,14 @@ const (
 	ReviewEvery = time.Second
 	// reviewQueuedEvery is the same for one whose asker queues at a later gate, of which there may be many.
 	reviewQueuedEvery = 10 * time.Second
-	// callPatience is how long a permit is kept for a step that is due but that no worker claims.
-	callPatience = 30 * time.Second
+	// grantTimeout is how long a permit is kept for a step that is due but that no worker claims.
+	grantTimeout = 30 * time.Second
 	reviewBatch  = 500
 )
 
 // review takes permits back from steps that will not use or return them, and
 // repeats the wake-ups that have had no effect.
-func (t *passing) review() error {
+func (t *granting) review() error {
 	permits, err := Select[permit](t.Tx, `
 		SELECT `+permitColumns+`, EXISTS (
 			SELECT FROM {s}.process_permit WHERE instance_id = p.instance_id AND run = p.run AND stage <> 'spent' AND stage || '' = 'queued' OFFSET 0) AS queues
@@ -47,7 +47,7 @@ func (t *passing) review() error {
 		}
 		// A paused step is woken too, so that it queues again when it is resumed.
 		if owner != nil && owner.State.HeldBack(p.Run, t.now) && (!keep || !p.Queues) {
-			t.Wake = append(t.Wake, p.Asker)
+			t.Wake = append(t.Wake, p.RunID)
 		}
 	}
 	if len(kept) > 0 {
@@ -65,7 +65,7 @@ func (t *passing) review() error {
 }
 
 // owners reads those instances of the permits that still exist.
-func (t *passing) owners(permits []permit) (map[string]*Instance, error) {
+func (t *granting) owners(permits []permit) (map[string]*Instance, error) {
 	all, err := scanAll(t.Tx, `SELECT `+instanceColumns+` FROM {s}.process_instance i WHERE id = ANY($1::uuid[])`,
 		[]any{texts(permits, func(p permit) string { return p.Instance })}, func(rows *sql.Rows, i *Instance) error { return i.scan(rows) })
 	if err != nil {
@@ -99,24 +99,24 @@ func (p *permit) judge(owner *Instance, now machine.Time) (pause time.Duration, 
 	case p.Queues:
 		return reviewQueuedEvery, true
 	}
-	return min(max(age, 0), ReviewEvery), age < callPatience
+	return min(max(age, 0), ReviewEvery), age < grantTimeout
 }
 
 // drop frees all that the permits' askers hold. Where one has gone, many may
 // have been cancelled together, so it clears the finished from the same queues.
-func (t *passing) drop(permits []permit) error {
+func (t *granting) drop(permits []permit) error {
 	var (
-		askers []Asker
-		gates  []Gate
+		runs  []RunID
+		gates []Gate
 	)
 	seen := map[Gate]bool{}
 	for _, p := range permits {
-		if askers = append(askers, p.Asker); !seen[p.Gate] {
+		if runs = append(runs, p.RunID); !seen[p.Gate] {
 			seen[p.Gate], gates = true, append(gates, p.Gate)
 		}
 	}
 	t.Again = true
-	if err := t.remove(askersSQL, askerArgs(askers)...); err != nil {
+	if err := t.remove(runPermitsSQL, runArgs(runs)...); err != nil {
 		return err
 	}
 	return t.remove(`
@@ -126,22 +126,22 @@ func (t *passing) drop(permits []permit) error {
 }
 
 // Wake makes held-back steps due. One that is busy just now is woken by a later review.
-func Wake(ctx context.Context, source Source, askers []Asker) error {
-	if len(askers) == 0 {
+func Wake(ctx context.Context, source Source, runs []RunID) error {
+	if len(runs) == 0 {
 		return nil
 	}
-	runs := map[string][]int{}
+	byInstance := map[string][]int{}
 	var ids []string
-	for _, a := range askers {
-		if runs[a.Instance] = append(runs[a.Instance], a.Run); len(runs[a.Instance]) == 1 {
+	for _, a := range runs {
+		if byInstance[a.Instance] = append(byInstance[a.Instance], a.Run); len(byInstance[a.Instance]) == 1 {
 			ids = append(ids, a.Instance)
 		}
 	}
 	changed, err := ChangeMany(ctx, source, ids, func(l *Locked) (*Write, error) {
 		var recalls []machine.Event
-		for _, run := range runs[l.ID] {
+		for _, run := range byInstance[l.ID] {
 			if l.State.HeldBack(run, l.Tx.store.Clock.Now()) {
-				recalls = append(recalls, machine.Recall{Run: run})
+				recalls = append(recalls, machine.WakeLimited{Run: run})
 			}
 		}
 		if len(recalls) == 0 {

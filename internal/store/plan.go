@@ -24,8 +24,8 @@ type Write struct {
 	machine.Summary
 	machine.Effects
 	Now machine.Time
-	// ByHolder marks a write by the holder of the lease, who needs no telling of it.
-	ByHolder bool
+	// ByRunner marks a write by the holder of the lease, who needs no telling of it.
+	ByRunner bool
 
 	state          []byte
 	format         int
@@ -134,7 +134,7 @@ func (w *Write) Release(notBefore machine.Time) {
 }
 
 // Simple reports whether the write touches nothing that another transaction might hold.
-func (w *Write) Simple() bool { return len(w.Family)+len(w.Offers) == 0 }
+func (w *Write) Simple() bool { return len(w.Family)+len(w.Work) == 0 }
 
 // Size is roughly how many bytes the write sends.
 func (w *Write) Size() int { return len(w.state) + len(w.changedPayload()) }

@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/steptable/steptable/internal/pgtest"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 )
 
 // A driver's new version may move the announced id, which would silently cost speed.

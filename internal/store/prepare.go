@@ -58,7 +58,7 @@ func (s *Store) prepareSteps(ctx context.Context) {
 	if !s.mayPrepare.Load() || s.stepStatements.Load() != nil || !s.preparing.CompareAndSwap(false, true) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.Patience)
+	ctx, cancel := context.WithTimeout(ctx, s.IdleTxTimeout)
 	defer cancel()
 	_, _ = await(ctx, func() error { // the next step tries again
 		defer s.preparing.Store(false)

@@ -11,8 +11,8 @@ import (
 // pruneRows is the most log or inbox rows that one statement deletes.
 const pruneRows = 10_000
 
-// Relative is an instance as pruning sees it.
-type Relative struct {
+// PruneCandidate is an instance as pruning sees it.
+type PruneCandidate struct {
 	ID         string
 	Revision   int64
 	FinishedAt time.Time `db:"finished_at"`
@@ -27,8 +27,8 @@ type Relative struct {
 	HasChildren bool `db:"has_children"`
 }
 
-// relativeColumns selects a Relative from a table named i; $1 is the time of expiry.
-const relativeColumns = `i.id, i.version AS revision, coalesce(i.finished_at, {at $1}) AS finished_at,
+// candidateColumns selects a Relative from a table named i; $1 is the time of expiry.
+const candidateColumns = `i.id, i.version AS revision, coalesce(i.finished_at, {at $1}) AS finished_at,
 	coalesce(i.parent_run, 0) AS run, coalesce(i.parent_item, 0) AS item, coalesce(i.finished_at <= {at $1}, false) AS expired,
 	` + unsent + ` AS unsent, ` + hasChildren + ` AS has_children`
 
@@ -43,12 +43,12 @@ const (
 // One that handed over keeps its key taken until the work that it passed on has
 // expired too. If a later generation has the key, it need not wait: a process
 // that hands over to itself for ever would never be pruned.
-func (tx *Tx) Expired(by machine.Time, after Relative, limit int) ([]Relative, error) {
+func (tx *Tx) Expired(by machine.Time, after PruneCandidate, limit int) ([]PruneCandidate, error) {
 	if after.ID == "" {
 		after.ID = FirstID
 	}
-	return Select[Relative](tx, `
-		SELECT `+relativeColumns+`, i.process, i.business_key AS key,
+	return Select[PruneCandidate](tx, `
+		SELECT `+candidateColumns+`, i.process, i.business_key AS key,
 			(i.parent_id IS NULL OR NOT EXISTS (SELECT FROM {s}.process_instance p WHERE p.id = i.parent_id OFFSET 0)) AND (
 				i.successor_id IS NULL
 				OR EXISTS (SELECT FROM {s}.process_instance n WHERE n.business_key = i.business_key AND n.process = i.process AND n.generation > i.generation OFFSET 0)
@@ -61,21 +61,21 @@ func (tx *Tx) Expired(by machine.Time, after Relative, limit int) ([]Relative, e
 		) i ORDER BY i.finished_at, i.id`, by, machine.TimeOf(after.FinishedAt), after.ID, limit)
 }
 
-// Offspring pages through an instance's children, with those that they handed over to.
-func (tx *Tx) Offspring(by machine.Time, parentID string, after Relative, limit int) ([]Relative, error) {
+// ChildrenToPrune pages through an instance's children, with those that they handed over to.
+func (tx *Tx) ChildrenToPrune(by machine.Time, parentID string, after PruneCandidate, limit int) ([]PruneCandidate, error) {
 	if after.ID == "" {
 		after.ID = FirstID
 	}
-	return Select[Relative](tx, `
-		SELECT `+relativeColumns+` FROM (
+	return Select[PruneCandidate](tx, `
+		SELECT `+candidateColumns+` FROM (
 			SELECT id, version, finished_at, parent_run, parent_item FROM {s}.process_instance
 			WHERE parent_id = $2 AND (parent_run, parent_item) >= ($3, $4) AND ((parent_run, parent_item) <> ($3, $4) OR id > $5)
 			ORDER BY parent_run, parent_item, id LIMIT $6
 		) i ORDER BY i.parent_run, i.parent_item, i.id`, by, parentID, after.Run, after.Item, after.ID, limit)
 }
 
-// Doomed is an instance to delete, provided that neither it nor its root has changed.
-type Doomed struct {
+// PruneTarget is an instance to delete, provided that neither it nor its root has changed.
+type PruneTarget struct {
 	ID, Root               string
 	Revision, RootRevision int64
 }
@@ -92,7 +92,7 @@ type Pruned struct {
 //
 // A long history goes in several calls. With whole, each instance goes in one, so
 // that an interruption leaves no part of it to be archived as if it were all.
-func (tx *Tx) Prune(doomed []Doomed, whole bool) (Pruned, error) {
+func (tx *Tx) Prune(targets []PruneTarget, whole bool) (Pruned, error) {
 	ids, err := Column[string](tx, `
 		SELECT locked.id FROM unnest($1::uuid[], $2::bigint[], $3::uuid[], $4::bigint[]) AS d(id, revision, root, root_revision),
 		LATERAL (
@@ -101,8 +101,8 @@ func (tx *Tx) Prune(doomed []Doomed, whole bool) (Pruned, error) {
 			  AND (d.root = d.id OR EXISTS (SELECT FROM {s}.process_instance WHERE id = d.root AND version = d.root_revision FOR SHARE SKIP LOCKED))
 			FOR UPDATE SKIP LOCKED
 		) locked`,
-		texts(doomed, func(d Doomed) string { return d.ID }), ints(doomed, func(d Doomed) int64 { return d.Revision }),
-		texts(doomed, func(d Doomed) string { return d.Root }), ints(doomed, func(d Doomed) int64 { return d.RootRevision }))
+		texts(targets, func(d PruneTarget) string { return d.ID }), ints(targets, func(d PruneTarget) int64 { return d.Revision }),
+		texts(targets, func(d PruneTarget) string { return d.Root }), ints(targets, func(d PruneTarget) int64 { return d.RootRevision }))
 	if err != nil || len(ids) == 0 {
 		return Pruned{}, err
 	}

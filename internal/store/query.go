@@ -22,7 +22,7 @@ type Tx struct {
 	q     Querier
 	// prepare, if set, returns the prepared form of a statement, or nil for none.
 	prepare func(ctx context.Context, query string) (*sql.Stmt, error)
-	news    News
+	event   CommitEvent
 	// failure is the error of the first statement that had one.
 	failure error
 }

@@ -83,7 +83,7 @@ func (l *Locked) Terminate(by machine.By) (*Write, error) {
 	if err != nil {
 		return nil, err
 	}
-	broods, err := Column[int](l.Tx, `SELECT DISTINCT parent_run FROM {s}.process_instance WHERE parent_id = $1`, l.ID)
+	runs, err := Column[int](l.Tx, `SELECT DISTINCT parent_run FROM {s}.process_instance WHERE parent_id = $1`, l.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -92,23 +92,23 @@ func (l *Locked) Terminate(by machine.By) (*Write, error) {
 	if w, err = l.Tx.store.Plan(&blank, machine.Terminate{By: by}); err != nil {
 		return nil, err
 	}
-	for _, run := range broods {
+	for _, run := range runs {
 		w.Family = append(w.Family, machine.FamilyOrder{Action: machine.TerminateChildren, Run: run})
 	}
 	w.mail, w.locked = l.mail, true
 	w.noteTransition(string(l.Status) + " and unreadable")
-	return w, l.Tx.dropOffers(w)
+	return w, l.Tx.dropWork(w)
 }
 
-// dropOffers closes the tasks and outside work of an instance whose state cannot name them.
-func (tx *Tx) dropOffers(w *Write) error {
-	for table, carryOut := range map[string]func(*Write, machine.OfferOrder) error{"process_task": tx.orderTask, "process_external_task": tx.orderExternal} {
+// dropWork closes the tasks and outside work of an instance whose state cannot name them.
+func (tx *Tx) dropWork(w *Write) error {
+	for table, carryOut := range map[string]func(*Write, machine.WorkOrder) error{"process_task": tx.orderTask, "process_external_task": tx.orderExternal} {
 		runs, err := Column[int](tx, `SELECT run FROM {s}.`+table+` WHERE instance_id = $1`, w.After.ID)
 		if err != nil {
 			return err
 		}
 		for _, run := range runs {
-			if err := carryOut(w, machine.OfferOrder{Action: machine.Drop, Run: run}); err != nil {
+			if err := carryOut(w, machine.WorkOrder{Action: machine.Drop, Run: run}); err != nil {
 				return err
 			}
 		}

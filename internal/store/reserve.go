@@ -11,10 +11,10 @@ import (
 // expiryCheck is how often kept connections are checked against the host's lifetime.
 const expiryCheck = 500 * time.Millisecond
 
-// Reserve keeps a few of the pool's connections for the engine, so that
+// ReservedPool keeps a few of the pool's connections for the engine, so that
 // handlers that use up the pool cannot starve leases and commits. Where other
 // reserves already keep half the pool, it borrows a connection for each use instead.
-type Reserve struct {
+type ReservedPool struct {
 	store *Store
 	// free has a token for each connection that is idle or yet to be opened.
 	free chan struct{}
@@ -33,8 +33,8 @@ type Reserve struct {
 }
 
 // Reserve returns a reserve of n connections, which open when first needed.
-func (s *Store) Reserve(n int, lasting bool) *Reserve {
-	r := &Reserve{store: s, free: make(chan struct{}, n), lasting: lasting}
+func (s *Store) Reserve(n int, lasting bool) *ReservedPool {
+	r := &ReservedPool{store: s, free: make(chan struct{}, n), lasting: lasting}
 	for range n {
 		r.free <- struct{}{}
 	}
@@ -42,7 +42,7 @@ func (s *Store) Reserve(n int, lasting bool) *Reserve {
 }
 
 // Fill opens the connections now, before any handler can take them.
-func (r *Reserve) Fill(ctx context.Context) error {
+func (r *ReservedPool) Fill(ctx context.Context) error {
 	for range cap(r.free) {
 		conn, err := r.takeIf(ctx, func() bool { return len(r.idle) > len(r.free) })
 		if err != nil {
@@ -54,10 +54,10 @@ func (r *Reserve) Fill(ctx context.Context) error {
 }
 
 // Lend lets SubmitSingle and Glance use an idle connection, one at a time, until Close.
-func (r *Reserve) Lend() { r.store.lender.Store(r) }
+func (r *ReservedPool) Lend() { r.store.lender.Store(r) }
 
 // Close lets go of the connections: the idle ones now, the others when they are given back.
-func (r *Reserve) Close() {
+func (r *ReservedPool) Close() {
 	r.store.lender.CompareAndSwap(r, nil)
 	r.mu.Lock()
 	idle := r.idle
@@ -68,14 +68,14 @@ func (r *Reserve) Close() {
 	}
 }
 
-func (r *Reserve) owner() *Store { return r.store }
+func (r *ReservedPool) owner() *Store { return r.store }
 
-func (r *Reserve) take(ctx context.Context) (*session, error) {
+func (r *ReservedPool) take(ctx context.Context) (*session, error) {
 	return r.takeIf(ctx, func() bool { return len(r.idle) > 0 })
 }
 
 // takeIf takes an idle connection if reuse, called under the lock, says so, and otherwise opens one.
-func (r *Reserve) takeIf(ctx context.Context, reuse func() bool) (*session, error) {
+func (r *ReservedPool) takeIf(ctx context.Context, reuse func() bool) (*session, error) {
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -103,7 +103,7 @@ func (r *Reserve) takeIf(ctx context.Context, reuse func() bool) (*session, erro
 }
 
 // adopt marks a connection as kept. The caller holds the lock.
-func (r *Reserve) adopt(conn *session) {
+func (r *ReservedPool) adopt(conn *session) {
 	var known bool
 	if conn.openedAt, known = valueOf[time.Time](field(conn.poolEntry(), "createdAt")); !known {
 		conn.openedAt = time.Now()
@@ -113,7 +113,7 @@ func (r *Reserve) adopt(conn *session) {
 	r.kept = append(slices.DeleteFunc(r.kept, func(c *session) bool { return !c.kept.Load() }), conn)
 }
 
-func (r *Reserve) give(conn *session) {
+func (r *ReservedPool) give(conn *session) {
 	r.mu.Lock()
 	if conn != nil && conn.kept.Load() && !r.closed {
 		r.idle = append(r.idle, conn)
@@ -125,7 +125,7 @@ func (r *Reserve) give(conn *session) {
 }
 
 // ReplaceExpired replaces the connections that outlive the host's limit, until ctx ends.
-func (r *Reserve) ReplaceExpired(ctx context.Context) {
+func (r *ReservedPool) ReplaceExpired(ctx context.Context) {
 	for Pause(ctx, expiryCheck) {
 		r.dropSuccessor()
 		r.mu.Lock()
@@ -142,8 +142,8 @@ func (r *Reserve) ReplaceExpired(ctx context.Context) {
 
 // replace takes the new connection before it lets go of the old, or handlers that
 // wait for the pool would get the place. It reports whether the old one is gone.
-func (r *Reserve) replace(ctx context.Context, old *session) bool {
-	ctx, cancel := context.WithTimeout(ctx, r.store.Patience)
+func (r *ReservedPool) replace(ctx context.Context, old *session) bool {
+	ctx, cancel := context.WithTimeout(ctx, r.store.IdleTxTimeout)
 	defer cancel()
 	successor, err := r.store.take(ctx)
 	if err != nil {
@@ -161,7 +161,7 @@ func (r *Reserve) replace(ctx context.Context, old *session) bool {
 }
 
 // expel lets go of a connection now if it is idle, and otherwise when it is given back.
-func (r *Reserve) expel(conn *session) {
+func (r *ReservedPool) expel(conn *session) {
 	r.mu.Lock()
 	r.store.unkeep(conn)
 	i := slices.Index(r.idle, conn)
@@ -175,7 +175,7 @@ func (r *Reserve) expel(conn *session) {
 }
 
 // swapOutgoing returns the connection that it replaced, or nil. The caller holds the lock.
-func (r *Reserve) swapOutgoing() *session {
+func (r *ReservedPool) swapOutgoing() *session {
 	old := r.outgoing
 	i := slices.Index(r.idle, old)
 	if i < 0 {
@@ -188,7 +188,7 @@ func (r *Reserve) swapOutgoing() *session {
 }
 
 // dropSuccessor gives back a successor whose predecessor was lost, or is still busy.
-func (r *Reserve) dropSuccessor() {
+func (r *ReservedPool) dropSuccessor() {
 	r.mu.Lock()
 	unused := r.successor
 	r.outgoing, r.successor = nil, nil

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/steptable/steptable/internal/cronspec"
+	"github.com/steptable/steptable/internal/schedule/cronspec"
 )
 
 // formerSettings are what a schedule had until a change that found slots due.

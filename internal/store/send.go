@@ -59,7 +59,7 @@ FROM target`, s.Process, s.Key, s.Name, s.ID, s.Actor, string(s.Body), MaxUncons
 		return row.ID, fmt.Errorf("the backlog of %q is %w: %d signals are unconsumed; check that the process waits for %q",
 			s.Key, payload.ErrTooLarge, MaxUnconsumed, s.Name)
 	}
-	tx.news.Mail = true
+	tx.event.Mail = true
 	return row.ID, nil
 }
 
@@ -91,7 +91,7 @@ func (tx *Tx) Cancel(process, key string, by machine.By) (string, error) {
 		case err != nil || status == machine.StatusCancelled:
 			return row.ID, err
 		case !status.Final():
-			return row.ID, tx.post(letter{row.ID, kindCancel, machine.Cancel{By: by}})
+			return row.ID, tx.post(envelope{row.ID, kindCancel, machine.Cancel{By: by}})
 		case row.Continued:
 			// It may have handed over to its own next generation while we waited for the lock.
 			if latest, err := tx.Latest(process, key); err != nil {

@@ -26,9 +26,9 @@ type settings struct {
 	brief string
 }
 
-func newSettings(patience time.Duration) settings {
+func newSettings(idleTxTimeout time.Duration) settings {
 	timeouts := fmt.Sprintf("SET LOCAL statement_timeout = %d; SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d",
-		statementTimeout.Milliseconds(), lockTimeout.Milliseconds(), patience.Milliseconds())
+		statementTimeout.Milliseconds(), lockTimeout.Milliseconds(), idleTxTimeout.Milliseconds())
 	read := timeouts + "; SET LOCAL jit = off"
 	// The engine's statements all look rows up by key. Queue tables change size
 	// faster than their statistics, so the planner is left no other choice.

@@ -34,7 +34,7 @@ func EndPromptly(ctx context.Context) context.Context {
 func (s *Store) bound(ctx context.Context) (_ context.Context, begun, cancel func()) {
 	limit, _ := ctx.Value(stallLimitKey{}).(stallLimit)
 	if limit == untilEnded {
-		ctx, cancel = context.WithTimeoutCause(ctx, s.Patience, errStalled)
+		ctx, cancel = context.WithTimeoutCause(ctx, s.IdleTxTimeout, errStalled)
 		return ctx, func() {}, cancel
 	}
 	ctx, cancel = context.WithTimeout(ctx, giveUpAfter)
@@ -42,7 +42,7 @@ func (s *Store) bound(ctx context.Context) (_ context.Context, begun, cancel fun
 		return ctx, func() {}, cancel
 	}
 	ctx, stall := context.WithCancelCause(ctx)
-	timer, end := time.AfterFunc(s.Patience, func() { stall(errStalled) }), cancel
+	timer, end := time.AfterFunc(s.IdleTxTimeout, func() { stall(errStalled) }), cancel
 	return ctx, func() { timer.Stop() }, func() { timer.Stop(); end() }
 }
 

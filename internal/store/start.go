@@ -87,7 +87,7 @@ func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
 	for i, start := range starts {
 		if row, ok := created[idTail(start.ID)]; ok {
 			results[i] = Started{row.id, origin.After + 1, true, Lane{origin.Version.VersionID, start.Priority}, row.due}
-			tx.news.Started = append(tx.news.Started, results[i])
+			tx.event.Started = append(tx.event.Started, results[i])
 		} else {
 			taken = append(taken, i)
 		}

@@ -68,7 +68,7 @@ type StepTx struct {
 // leaves it idle, or is stuck in a statement, for longer than its timeout.
 func (s *Store) BeginStep(ctx context.Context, timeout time.Duration) (*StepTx, error) {
 	s.prepareSteps(ctx)
-	ctx, cancel := context.WithTimeoutCause(ctx, s.Patience, errStalled)
+	ctx, cancel := context.WithTimeoutCause(ctx, s.IdleTxTimeout, errStalled)
 	defer cancel()
 	conn, err := s.take(ctx)
 	if err != nil {
@@ -109,7 +109,7 @@ func (t *StepTx) begin() (err error) {
 }
 
 func (t *StepTx) arm() string {
-	idle := min(t.timeout, 24*time.Hour) + t.store.Patience
+	idle := min(t.timeout, 24*time.Hour) + t.store.IdleTxTimeout
 	return fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d; %s; %s", idle.Milliseconds(), armSQL, saveSettingsSQL)
 }
 
@@ -256,10 +256,10 @@ type refusedCommit struct{ error }
 
 func (r refusedCommit) Unwrap() error { return r.error }
 
-// Refused reports whether a step's result was turned down, so that the attempt
+// IsCommitRejected reports whether a step's result was turned down, so that the attempt
 // counts as failed. It was not if the engine's own write only found the instance
 // busy, or if the outcome is unknown.
-func Refused(err error) bool {
+func IsCommitRejected(err error) bool {
 	if _, ok := errors.AsType[refusedCommit](err); ok || errors.Is(err, ErrDamaged) {
 		return true
 	}

@@ -31,9 +31,9 @@ const schemaVersion = 3
 type Options struct {
 	Schema     string
 	MaxPayload int
-	// Patience is how long a frozen client may hold row locks.
-	Patience time.Duration
-	Pooler   Pooler
+	// IdleTxTimeout is how long a frozen client may hold row locks.
+	IdleTxTimeout time.Duration
+	Pooler        Pooler
 }
 
 // Store is the engine's view of one schema.
@@ -51,17 +51,17 @@ type Store struct {
 	stepStatements atomic.Pointer[map[string]*sql.Stmt]
 	preparing      atomic.Bool
 	mayPrepare     atomic.Bool
-	lender         atomic.Pointer[Reserve]
+	lender         atomic.Pointer[ReservedPool]
 
 	mu        sync.RWMutex
-	listeners []func(*News)
+	listeners []func(*CommitEvent)
 }
 
 // New returns a store. It does not touch the database.
 func New(db *sql.DB, options Options) (*Store, error) {
 	options.Schema = cmp.Or(options.Schema, "steptable")
 	options.MaxPayload = cmp.Or(options.MaxPayload, payload.DefaultLimit)
-	options.Patience = min(max(cmp.Or(options.Patience, statementTimeout), 2*time.Second), statementTimeout)
+	options.IdleTxTimeout = min(max(cmp.Or(options.IdleTxTimeout, statementTimeout), 2*time.Second), statementTimeout)
 	if db == nil {
 		return nil, text.Invalid("the *sql.DB is nil")
 	}
@@ -69,7 +69,7 @@ func New(db *sql.DB, options Options) (*Store, error) {
 		return nil, err
 	}
 	outer := findOuterPool(field(reflect.ValueOf(db), "connector"), 4)
-	return &Store{Options: options, db: sqlx.NewDb(db, "postgres"), outer: outer, settings: newSettings(options.Patience)}, nil
+	return &Store{Options: options, db: sqlx.NewDb(db, "postgres"), outer: outer, settings: newSettings(options.IdleTxTimeout)}, nil
 }
 
 var atPlaceholder = regexp.MustCompile(`\{at ([^}]+)\}`)
@@ -105,8 +105,8 @@ func (s *Store) CheckSchema(ctx context.Context) error {
 	return err
 }
 
-// News is what one transaction did, for those who want to react without polling.
-type News struct {
+// CommitEvent is what one transaction did, for those who want to react without polling.
+type CommitEvent struct {
 	Writes  []*Write
 	Started []Started
 	// Mail says that a message was put in the inbox.
@@ -117,13 +117,13 @@ type News struct {
 
 // Listen calls f after each of this store's transactions that changed an
 // instance or the inbox. f must not block.
-func (s *Store) Listen(f func(*News)) {
+func (s *Store) Listen(f func(*CommitEvent)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.listeners = append(s.listeners, f)
 }
 
-func (s *Store) publish(news *News) {
+func (s *Store) publish(news *CommitEvent) {
 	if len(news.Writes)+len(news.Started) == 0 && !news.Mail {
 		return
 	}

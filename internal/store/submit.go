@@ -9,10 +9,10 @@ import (
 // f must be idempotent: our own is tried again if its outcome is unknown.
 func Submit[T any](ctx context.Context, s *Store, host Querier, f func(*Tx) (T, error)) (T, error) {
 	if host != nil {
-		tx := &Tx{store: s, ctx: ctx, q: host, news: News{Uncommitted: true}}
+		tx := &Tx{store: s, ctx: ctx, q: host, event: CommitEvent{Uncommitted: true}}
 		value, err := f(tx)
 		if err == nil {
-			s.publish(&tx.news)
+			s.publish(&tx.event)
 		}
 		return value, err
 	}

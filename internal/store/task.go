@@ -53,7 +53,7 @@ func (tx *Tx) saveTask(t *task.Task, at machine.Time) error {
 	}
 	news := t.News()
 	news.At = at
-	return tx.post(letter{t.InstanceID, kindOffer, news})
+	return tx.post(envelope{t.InstanceID, kindWork, news})
 }
 
 func (tx *Tx) writeTask(t *task.Task) error {
@@ -93,7 +93,7 @@ func (tx *Tx) writeTask(t *task.Task) error {
 
 func itself(s string) string { return s }
 
-func (tx *Tx) orderTask(w *Write, order machine.OfferOrder) error {
+func (tx *Tx) orderTask(w *Write, order machine.WorkOrder) error {
 	id := WorkID{w.After.ID, order.Run}
 	if order.Action == machine.HandOut {
 		return tx.openTask(w, order)
@@ -108,7 +108,7 @@ func (tx *Tx) orderTask(w *Write, order machine.OfferOrder) error {
 	if order.Action == machine.Drop {
 		return tx.AbandonTask(t, w.Now)
 	}
-	if t.Advance(order.At); order.Action == machine.CallBack && t.Verdict == nil {
+	if t.Advance(order.At); order.Action == machine.Revoke && t.Verdict == nil {
 		t.Close(machine.Verdict{Kind: machine.WorkCancelled}, w.Now)
 	}
 	return tx.saveTask(t, order.At)
@@ -120,10 +120,10 @@ func (tx *Tx) AbandonTask(t *task.Task, now machine.Time) error {
 	return tx.writeTask(t)
 }
 
-func (tx *Tx) openTask(w *Write, order machine.OfferOrder) error {
+func (tx *Tx) openTask(w *Write, order machine.WorkOrder) error {
 	i := w.After
 	n := i.Graph.Node(order.Node)
-	to, err := n.Offer.Assignees(order.Value)
+	to, err := n.Work.Assignees(order.Value)
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUnstorable, err)
 	}

@@ -45,7 +45,7 @@ WHERE mail.at IS NOT NULL OR f.run <> 0 AND (i.lease_token IS NOT NULL OR i.next
 func (l *Locked) familyPositions() (machine.FamilyPositions, error) {
 	var runs []int
 	for _, t := range l.State.Tokens {
-		if t.Brood != nil {
+		if t.Children != nil {
 			runs = append(runs, t.Run)
 		}
 	}
@@ -66,7 +66,7 @@ func (l *Locked) familyPositions() (machine.FamilyPositions, error) {
 	if err != nil || len(all) == 0 {
 		return positions, err
 	}
-	shortfalls, err := tx.Shortfalls()
+	missingHandlers, err := tx.MissingHandlers()
 	if err != nil {
 		return nil, err
 	}
@@ -81,8 +81,8 @@ func (l *Locked) familyPositions() (machine.FamilyPositions, error) {
 		if err := tx.decode(&d.Instance); err != nil {
 			return nil, err
 		}
-		missing, known := shortfalls[d.VersionID]
-		if d.Unreadable == nil && !d.State.Paused && (len(shortfalls) == 0 || known && len(missing) == 0) {
+		missing, known := missingHandlers[d.VersionID]
+		if d.Unreadable == nil && !d.State.Paused && (len(missingHandlers) == 0 || known && len(missing) == 0) {
 			positions.Note(d.run, d.mail)
 			positions.Note(d.run, d.State.Behind(d.Graph, now, d.stalled(now)))
 		}

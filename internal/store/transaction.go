@@ -218,7 +218,7 @@ func (tx *Tx) finish(ctx context.Context, raw driver.Tx, err error) (lost bool, 
 	if err := raw.Commit(); err != nil {
 		return true, tx.store.explain(doubtful(err))
 	}
-	tx.store.publish(&tx.news)
+	tx.store.publish(&tx.event)
 	return false, nil
 }
 
@@ -228,7 +228,7 @@ func (tx *Tx) finishSingle(err error) (lost bool, _ error) {
 		err = doubtful(tx.failure)
 		return errors.Is(err, errCommitUnknown) || outlivesTransaction(err), err
 	}
-	tx.store.publish(&tx.news)
+	tx.store.publish(&tx.event)
 	return false, err
 }
 

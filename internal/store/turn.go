@@ -7,15 +7,15 @@ import (
 	"time"
 )
 
-// ErrTurnLost ends the context of work whose turn could not be renewed.
-var ErrTurnLost = errors.New("its lease ran out, and another replica may have taken over")
+// ErrLeaseLost ends the context of work whose turn could not be renewed.
+var ErrLeaseLost = errors.New("its lease ran out, and another replica may have taken over")
 
-// WithTurn runs work unless another replica has the named turn, and reports
+// WithNamedLease runs work unless another replica has the named turn, and reports
 // whether it did. The turn is a lease: it holds no connection, is renewed while
 // work runs, and if it runs out, work's context ends.
-func WithTurn(ctx context.Context, s *Store, name string, lease time.Duration, work func(context.Context) error) (bool, error) {
+func WithNamedLease(ctx context.Context, s *Store, name string, lease time.Duration, work func(context.Context) error) (bool, error) {
 	if ctx.Value(stallLimitKey{}) != nil {
-		lease = min(lease, s.Patience) // a turn that a stall keeps us from giving back must not outlast it for long
+		lease = min(lease, s.IdleTxTimeout) // a turn that a stall keeps us from giving back must not outlast it for long
 	}
 	holder := NewID()
 	take := func(ctx context.Context) (bool, error) {
@@ -45,7 +45,7 @@ func WithTurn(ctx context.Context, s *Store, name string, lease time.Duration, w
 	}
 
 	held, lose := context.WithCancelCause(ctx)
-	expiry := time.AfterFunc(lease-time.Since(asked), func() { lose(ErrTurnLost) })
+	expiry := time.AfterFunc(lease-time.Since(asked), func() { lose(ErrLeaseLost) })
 	var renewal sync.WaitGroup
 	defer func() {
 		lose(nil)
@@ -62,12 +62,12 @@ func WithTurn(ctx context.Context, s *Store, name string, lease time.Duration, w
 			if err == nil && taken {
 				expiry.Reset(lease - time.Since(asked))
 			} else if err == nil {
-				lose(ErrTurnLost)
+				lose(ErrLeaseLost)
 			}
 		}
 	})
-	if err = work(held); err != nil && errors.Is(context.Cause(held), ErrTurnLost) {
-		err = ErrTurnLost
+	if err = work(held); err != nil && errors.Is(context.Cause(held), ErrLeaseLost) {
+		err = ErrLeaseLost
 	}
 	return true, err
 }

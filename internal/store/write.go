@@ -151,7 +151,7 @@ func (tx *Tx) update(writes, ready []*Write) (done []*Write, stored []bool, err 
 			return nil, nil, ErrBusy // its mail is marked as delivered, so the transaction must not commit
 		}
 	}
-	tx.news.Writes = append(tx.news.Writes, done...)
+	tx.event.Writes = append(tx.event.Writes, done...)
 	return done, stored, nil
 }
 
@@ -258,5 +258,5 @@ func (tx *Tx) storeEffects(writes []*Write) error {
 			}
 		}
 	}
-	return tx.storeOffers(writes)
+	return tx.storeWork(writes)
 }

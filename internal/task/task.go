@@ -99,7 +99,7 @@ type Task struct {
 	// Requests are the latest operations, so that one whose commit was in doubt is not done twice.
 	Requests []string `json:"requests,omitempty"`
 
-	notes []machine.OfferNote
+	notes []machine.WorkNote
 }
 
 // Seat is the place for one person's answer. With no names it is anyone's.
@@ -133,7 +133,7 @@ type Comment struct {
 
 // New returns the open task for a node. The caller says which instance it belongs to.
 func New(n *graph.Node, to graph.Assignment, now machine.Time) *Task {
-	o := n.Offer
+	o := n.Work
 	t := &Task{
 		Step: n.ID, Title: n.Title(), Station: o.Station, IsUndo: n.UndoOf != "", Need: max(o.Need, 1), InTurn: o.InTurn,
 		Opened: now, Touched: now, Escalations: o.Escalations, RejectUntouched: o.RejectUntouched,
@@ -185,12 +185,12 @@ func (t *Task) Results() []Answer {
 }
 
 // News returns what has happened since the task was read, for its instance.
-func (t *Task) News() machine.OfferNews {
-	return machine.OfferNews{Run: t.Run, Step: t.Step, Notes: t.notes, Due: t.nextDue(), Verdict: t.Verdict}
+func (t *Task) News() machine.WorkUpdate {
+	return machine.WorkUpdate{Run: t.Run, Step: t.Step, Notes: t.notes, Due: t.nextDue(), Verdict: t.Verdict}
 }
 
 func (t *Task) note(outcome, actor, detail string) {
-	t.notes = append(t.notes, machine.OfferNote{Outcome: outcome, Actor: actor, Detail: text.Clean(detail)})
+	t.notes = append(t.notes, machine.WorkNote{Outcome: outcome, Actor: actor, Detail: text.Clean(detail)})
 }
 
 // Close ends the task. Answers whose time has not come are dropped.

@@ -20,7 +20,7 @@ func (a *attempt) act(in handler.Input) (machine.Result, error) {
 	if a.node.Kind == graph.Tx {
 		var err error
 		if tx, err = a.beginTx(); err != nil {
-			return machine.Result{}, hiccup{err}
+			return machine.Result{}, transientError{err}
 		}
 		in.Tx = tx.Tx
 	}
@@ -30,7 +30,7 @@ func (a *attempt) act(in handler.Input) (machine.Result, error) {
 	out, err := a.callHandler(ctx, in)
 	if tx != nil {
 		if broken := tx.TakeBack(); errors.Is(broken, store.ErrTxEnded) {
-			err = &handler.Parking{Err: broken}
+			err = &handler.Parked{Err: broken}
 		} else if err == nil {
 			err = broken
 		}
@@ -40,7 +40,7 @@ func (a *attempt) act(in handler.Input) (machine.Result, error) {
 
 func (a *attempt) callHandler(ctx context.Context, in handler.Input) (handler.Output, error) {
 	code := a.code[a.node.Handler]
-	if len(a.crew.Middleware) == 0 {
+	if len(a.runtime.Middleware) == 0 {
 		return code(ctx, in)
 	}
 	var out handler.Output
@@ -48,7 +48,7 @@ func (a *attempt) callHandler(ctx context.Context, in handler.Input) (handler.Ou
 		out, err = code(ctx, in)
 		return err
 	}
-	for _, middleware := range slices.Backward(a.crew.Middleware) {
+	for _, middleware := range slices.Backward(a.runtime.Middleware) {
 		next := call
 		call = func(ctx context.Context) error { return middleware(ctx, next) }
 	}
@@ -58,9 +58,9 @@ func (a *attempt) callHandler(ctx context.Context, in handler.Input) (handler.Ou
 
 // lookUp reads something that an attempt needs.
 func lookUp[T any](a *attempt, f func(*store.Tx) (T, error)) (T, error) {
-	value, err := store.InTx(a.ctx, a.crew.work, f)
+	value, err := store.InTx(a.ctx, a.runtime.work, f)
 	if err != nil && !store.Unreadable(err) {
-		err = hiccup{err}
+		err = transientError{err}
 	}
 	return value, err
 }

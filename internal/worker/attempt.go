@@ -28,8 +28,8 @@ type report struct {
 // attempt is one run of user code, in a goroutine of its own so that it can be abandoned.
 type attempt struct {
 	machine.Attempt
-	holder   *holder
-	crew     *crew
+	runner   *runner
+	runtime  *runtime
 	instance *store.Instance
 	node     *graph.Node
 	code     code
@@ -49,13 +49,13 @@ type attempt struct {
 	leave func()
 }
 
-// hiccup is trouble of the engine's own, which uses up no attempt.
-type hiccup struct{ error }
+// transientError is trouble of the engine's own, which uses up no attempt.
+type transientError struct{ error }
 
-func (h hiccup) Unwrap() error { return h.error }
+func (h transientError) Unwrap() error { return h.error }
 
-func newAttempt(h *holder, open machine.Attempt) *attempt {
-	a := &attempt{Attempt: open, holder: h, crew: h.crew, instance: h.instance, node: h.instance.Graph.Node(open.Token.Node), code: h.code()}
+func newAttempt(h *runner, open machine.Attempt) *attempt {
+	a := &attempt{Attempt: open, runner: h, runtime: h.runtime, instance: h.instance, node: h.instance.Graph.Node(open.Token.Node), code: h.code()}
 	a.tx, h.nextTx = h.nextTx, nil
 	a.ctx, a.cancelCtx = context.WithCancelCause(h.ctx)
 	return a
@@ -65,7 +65,7 @@ func (a *attempt) info() handler.Info {
 	i := a.instance
 	info := handler.Info{
 		InstanceID: i.ID, Process: i.Process, BusinessKey: i.Key, Step: a.node.ID, Attempt: a.Token.Failures + 1,
-		Logger: a.crew.Logger.With("instance_id", i.ID, "process", i.Process, "business_key", i.Key, "step", a.node.ID),
+		Logger: a.runtime.Logger.With("instance_id", i.ID, "process", i.Process, "business_key", i.Key, "step", a.node.ID),
 	}
 	info.IdempotencyKey, info.ForwardKey = machine.Keys(i.ID, a.Run, a.Token.Undoing)
 	info.OutcomeUnknown = a.Token.Undoing != nil && a.Token.Undoing.Unknown
@@ -86,7 +86,7 @@ func (a *attempt) run() {
 			r.Outcome = machine.Parked // a function of the payload alone would fail again
 		}
 		if !a.end(r) {
-			a.crew.abandoned.Add(-1)
+			a.runtime.abandoned.Add(-1)
 		}
 	}()
 	result, err := a.perform()
@@ -107,7 +107,7 @@ func (a *attempt) start() (context.Context, context.CancelFunc) {
 		a.watchdog = time.AfterFunc(min(timeout, 1<<62)+abandonGrace, a.abandon)
 	}
 	// A child of a.ctx would cost every step a map of children.
-	ctx, cancel := context.WithTimeout(a.holder.ctx, timeout)
+	ctx, cancel := context.WithTimeout(a.runner.ctx, timeout)
 	if a.cancelCode = cancel; a.ctx.Err() != nil {
 		cancel()
 	}
@@ -144,7 +144,7 @@ func (a *attempt) abandon() {
 		r = machine.Result{Outcome: machine.Interrupted, Error: "the worker shut down and the handler ignored its context"}
 	}
 	if a.end(report{Result: r}) {
-		a.crew.abandoned.Add(1)
+		a.runtime.abandoned.Add(1)
 		a.info().Logger.Error("steptable: handler abandoned because it ignores its context", "error", r.Error)
 	}
 }
@@ -169,17 +169,17 @@ func (a *attempt) end(r report) bool {
 	if !ended && r.Outcome == machine.Succeeded {
 		r.tx = tx
 	} else if tx != nil {
-		a.crew.rollBack(tx)
+		a.runtime.rollBack(tx)
 	}
 	if ended {
 		return false
 	}
 	r.AttemptID, r.Jitter = a.AttemptID, rand.Float64()
 	select {
-	case a.holder.reports <- r:
-	case <-a.holder.ctx.Done():
+	case a.runner.reports <- r:
+	case <-a.runner.ctx.Done():
 		if r.tx != nil {
-			a.crew.rollBack(r.tx)
+			a.runtime.rollBack(r.tx)
 		}
 	}
 	return true
@@ -191,12 +191,12 @@ func (a *attempt) classify(err error) machine.Result {
 	if held, ok := errors.AsType[heldBack](err); ok {
 		return machine.Result{Outcome: machine.Held, Delay: held.delay}
 	}
-	if _, ok := errors.AsType[hiccup](err); ok {
+	if _, ok := errors.AsType[transientError](err); ok {
 		if a.ctx.Err() != nil {
 			return machine.Result{Outcome: machine.Unrun}
 		}
-		a.crew.trouble(a.ctx, "prepare a step", err)
-		return machine.Result{Outcome: machine.Unrun, Delay: hiccupDelay}
+		a.runtime.logRetry(a.ctx, "prepare a step", err)
+		return machine.Result{Outcome: machine.Unrun, Delay: transientDelay}
 	}
 	if errors.Is(err, handler.ErrUnstorable) {
 		r.Outcome = machine.Unstorable
@@ -204,7 +204,7 @@ func (a *attempt) classify(err error) machine.Result {
 		r.Outcome = machine.Conflicted
 	} else if _, ok := errors.AsType[*handler.BadBody](err); ok {
 		r.Outcome = machine.Misfit
-	} else if _, ok := errors.AsType[*handler.Parking](err); ok {
+	} else if _, ok := errors.AsType[*handler.Parked](err); ok {
 		r.Outcome = machine.Parked
 	} else if _, ok := errors.AsType[*handler.Unfit](err); ok {
 		r.Outcome = machine.Unfit
@@ -212,7 +212,7 @@ func (a *attempt) classify(err error) machine.Result {
 		r.Outcome, r.Code = machine.Rejected, rejection.Code
 	} else if later, ok := errors.AsType[*handler.Postponement](err); ok {
 		r.Outcome, r.Delay = machine.NotYet, later.Delay
-	} else if _, ok := errors.AsType[*handler.Refusal](err); ok {
+	} else if _, ok := errors.AsType[*handler.Declined](err); ok {
 		r.Outcome = machine.Declined
 	} else if errors.Is(context.Cause(a.ctx), errShutdown) {
 		r.Outcome, r.Error = machine.Interrupted, "the worker shut down: "+r.Error

@@ -22,7 +22,7 @@ type code map[graph.Ref]handler.Func
 
 // catalog knows which versions this binary has the code for.
 type catalog struct {
-	refreshSoon bell
+	refreshSoon wakeup
 	// limited says that some served version has a limit.
 	limited atomic.Bool
 	// dropped is told of each unexported payload field that a step sets.
@@ -75,7 +75,7 @@ func (w *Worker) Register(ctx context.Context, program *handler.Program) (*store
 	}
 	c.mu.Unlock()
 	c.bind(version.VersionID, version.Graph)
-	c.refreshSoon.ring()
+	c.refreshSoon.notify()
 	return version, nil
 }
 
@@ -125,7 +125,7 @@ func (w *Worker) AddResolver(resolve handler.Resolver) {
 }
 
 // RefreshCatalog asks Run to look again at which versions it can serve.
-func (w *Worker) RefreshCatalog() { w.catalog.refreshSoon.ring() }
+func (w *Worker) RefreshCatalog() { w.catalog.refreshSoon.notify() }
 
 // OwnVersion returns the version of a process that this binary registered, or nil.
 func (w *Worker) OwnVersion(process string) *store.Version {
@@ -204,15 +204,15 @@ func (w *Worker) survey(tx *store.Tx) ([]store.Serving, error) {
 	return servings, nil
 }
 
-// beat keeps the poller's list of versions, and this worker's row, up to date.
-func (w *Worker) beat(ctx context.Context, p *poller) {
+// heartbeat keeps the poller's list of versions, and this worker's row, up to date.
+func (w *Worker) heartbeat(ctx context.Context, p *poller) {
 	id := store.NewID()
 	host, _ := os.Hostname()
 	host = text.Clean(fmt.Sprintf("%s (pid %d)", host, os.Getpid()))
 	alive := max(w.Lease, 5*time.Second)
 	reported := map[store.VersionID]bool{}
 	for retry := (backoff{}); ctx.Err() == nil; {
-		servings, err := store.InTx(ctx, p.crew.work, func(tx *store.Tx) ([]store.Serving, error) {
+		servings, err := store.InTx(ctx, p.runtime.work, func(tx *store.Tx) ([]store.Serving, error) {
 			servings, err := w.survey(tx)
 			if err != nil {
 				return nil, err
@@ -220,7 +220,7 @@ func (w *Worker) beat(ctx context.Context, p *poller) {
 			return servings, tx.Heartbeat(id, host, alive, servings)
 		})
 		if err != nil {
-			w.trouble(ctx, "record this worker's heartbeat", err)
+			w.logRetry(ctx, "record this worker's heartbeat", err)
 			retry.wait(ctx)
 			continue
 		}
@@ -239,7 +239,7 @@ func (w *Worker) beat(ctx context.Context, p *poller) {
 	}
 	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_ = store.Do(farewell, p.crew.work, func(tx *store.Tx) error { return tx.Retire(id) }) // or else the row expires
+	_ = store.Do(farewell, p.runtime.work, func(tx *store.Tx) error { return tx.Retire(id) }) // or else the row expires
 }
 
 // reportUnserved warns of live instances of one of this binary's own processes

@@ -13,8 +13,8 @@ import (
 	"github.com/steptable/steptable/internal/store"
 )
 
-// hiccupDelay is the pause before an attempt that the database, not the step, kept from running.
-const hiccupDelay = 250 * time.Millisecond
+// transientDelay is the pause before an attempt that the database, not the step, kept from running.
+const transientDelay = 250 * time.Millisecond
 
 // intent is what a holder wants from its next write, besides its events.
 type intent struct {
@@ -36,7 +36,7 @@ func (in intent) plan(base *store.Instance, planner func(...machine.Event) (*sto
 	if err != nil {
 		return nil, err
 	}
-	if w.ByHolder = true; !in.keep && len(w.After.State.OpenAttempts()) == 0 {
+	if w.ByRunner = true; !in.keep && len(w.After.State.OpenAttempts()) == 0 {
 		w.Release(in.notBefore)
 	}
 	return w, nil
@@ -59,7 +59,7 @@ func (in intent) underLock(lease string, events []machine.Event) store.Decide {
 
 // record stores an attempt's result, and with it the opening of the next. Results
 // of other branches that are waiting go in the same write, up to a Tx step's.
-func (h *holder) record(r report) {
+func (h *runner) record(r report) {
 	var results []machine.Event
 	for more := true; more; {
 		if errors.Is(r.err, handler.ErrCrash) {
@@ -88,7 +88,7 @@ func (h *holder) record(r report) {
 }
 
 // recordStep commits a Tx step, or returns the result that says why it could not.
-func (h *holder) recordStep(r report) []machine.Event {
+func (h *runner) recordStep(r report) []machine.Event {
 	if err := h.commitStep(h.intentAfterResult(), r); err != nil {
 		// If the commit did happen after all, the attempt is closed and this is ignored.
 		return []machine.Event{uncommitted(r.Result, err)}
@@ -96,7 +96,7 @@ func (h *holder) recordStep(r report) []machine.Event {
 	return nil
 }
 
-func (h *holder) intentAfterResult() intent {
+func (h *runner) intentAfterResult() intent {
 	in := h.intent()
 	in.dispatch = in.dispatch && !h.shouldYield()
 	return in
@@ -110,23 +110,23 @@ func uncommitted(r machine.Result, err error) machine.Result {
 		failed.Outcome, failed.Error = machine.Conflicted, err.Error()
 	case store.Unstorable(err):
 		failed.Outcome, failed.Error = machine.Unstorable, handler.Unstorable(err).Error()
-	case store.Refused(err):
+	case store.IsCommitRejected(err):
 		failed.Outcome, failed.Error = machine.Failed, fmt.Sprintf("commit: %v", err)
 	default:
-		failed.Outcome, failed.Delay = machine.Unrun, hiccupDelay
+		failed.Outcome, failed.Delay = machine.Unrun, transientDelay
 	}
 	return failed
 }
 
 // commit stores the events, trying until it has or the lease is gone. Applying
 // them twice is harmless, so a commit with an unknown outcome is simply repeated.
-func (h *holder) commit(in intent, events ...machine.Event) {
-	if w, err := in.optimistic(h.crew.Store, h.instance, events); err == nil && w.Simple() && h.crew.commitInGroup(h.ctx, w) {
+func (h *runner) commit(in intent, events ...machine.Event) {
+	if w, err := in.optimistic(h.runtime.Store, h.instance, events); err == nil && w.Simple() && h.runtime.commitInGroup(h.ctx, w) {
 		h.adopt(w)
 		return
 	}
 	for retry := (backoff{}); h.ctx.Err() == nil; {
-		w, err := store.Change(h.ctx, h.crew.work, h.id, in.underLock(h.lease, events))
+		w, err := store.Change(h.ctx, h.runtime.work, h.id, in.underLock(h.lease, events))
 		result, succeeded := soleSuccess(events)
 		switch {
 		case err == nil:
@@ -148,7 +148,7 @@ func (h *holder) commit(in intent, events ...machine.Event) {
 		case errors.Is(err, store.ErrBusy):
 			retry.wait(h.ctx)
 		default:
-			h.crew.trouble(h.ctx, "store a step's result", err)
+			h.runtime.logRetry(h.ctx, "store a step's result", err)
 			retry.wait(h.ctx)
 		}
 	}
@@ -162,7 +162,7 @@ func soleSuccess(events []machine.Event) (machine.Result, bool) {
 	return result, ok && result.Outcome == machine.Succeeded
 }
 
-func (h *holder) adopt(w *store.Write) {
+func (h *runner) adopt(w *store.Write) {
 	h.instance = w.After
 	if !w.After.State.Suspect() {
 		h.leaveQuarantine()
@@ -178,7 +178,7 @@ func (h *holder) adopt(w *store.Write) {
 }
 
 // setAside takes an instance that cannot be run out of the queue.
-func (h *holder) setAside(cause error) {
+func (h *runner) setAside(cause error) {
 	if errors.Is(cause, graph.ErrNewerFormat) {
 		h.logger().WarnContext(h.ctx, "steptable: instance is left to a newer replica, once its lease runs out", "error", cause)
 		h.lose(cause)
@@ -186,14 +186,14 @@ func (h *holder) setAside(cause error) {
 	}
 	h.logger().ErrorContext(h.ctx, "steptable: instance cannot be run and is set aside", "error", cause)
 	instance := h.instance
-	if err := store.Do(h.ctx, h.crew.work, func(tx *store.Tx) error { return tx.SetAside(instance, cause) }); err != nil {
-		h.crew.trouble(h.ctx, "set an instance aside", err)
+	if err := store.Do(h.ctx, h.runtime.work, func(tx *store.Tx) error { return tx.SetAside(instance, cause) }); err != nil {
+		h.runtime.logRetry(h.ctx, "set an instance aside", err)
 	}
 	h.lose(cause)
 }
 
 // reload takes in a change from outside.
-func (h *holder) reload() {
+func (h *runner) reload() {
 	id := h.id
 	instance, ok := read(h, func(tx *store.Tx) (*store.Instance, error) { return tx.Load(id) })
 	switch {
@@ -205,7 +205,7 @@ func (h *holder) reload() {
 	}
 }
 
-func (h *holder) loadPayload() bool {
+func (h *runner) loadPayload() bool {
 	loaded := *h.instance
 	data, ok := read(h, func(tx *store.Tx) ([]byte, error) { return tx.Payload(loaded.ID) })
 	if ok {
@@ -217,9 +217,9 @@ func (h *holder) loadPayload() bool {
 }
 
 // read tries f until it works or the lease is gone.
-func read[T any](h *holder, f func(*store.Tx) (T, error)) (value T, ok bool) {
+func read[T any](h *runner, f func(*store.Tx) (T, error)) (value T, ok bool) {
 	for retry := (backoff{}); h.ctx.Err() == nil; retry.wait(h.ctx) {
-		value, err := store.InTx(h.ctx, h.crew.work, f)
+		value, err := store.InTx(h.ctx, h.runtime.work, f)
 		if err == nil {
 			return value, true
 		}
@@ -228,7 +228,7 @@ func read[T any](h *holder, f func(*store.Tx) (T, error)) (value T, ok bool) {
 		} else if store.Unstorable(err) {
 			h.setAside(fmt.Errorf("PostgreSQL cannot give it back: %w", err))
 		}
-		h.crew.trouble(h.ctx, "read an instance", err)
+		h.runtime.logRetry(h.ctx, "read an instance", err)
 	}
 	return value, false
 }

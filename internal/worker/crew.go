@@ -14,32 +14,32 @@ import (
 // abandonGrace is how long a handler has to return once its context has ended for good.
 const abandonGrace = time.Second
 
-// crew is what holders share. It runs for as long as it has users: Run, or
+// runtime is what holders share. It runs for as long as it has users: Run, or
 // calls of Drive when there is no Run.
-type crew struct {
+type runtime struct {
 	*Worker
 	// work is for claims and commits. Renewals have a connection to themselves, except in the smallest pool.
-	work, renewals *store.Reserve
+	work, renewals *store.ReservedPool
 	writes         chan *queuedWrite
 	txSlots        *txSlots
-	// crossings go to keepLimits.
-	crossings chan *crossing
-	runners   runners
+	// permitRequests go to keepLimits.
+	permitRequests chan *permitRequest
+	goroutines     goroutinePool
 
 	users    int // guarded by Worker.mu
 	stop     context.CancelFunc
 	services sync.WaitGroup
 
 	mu      sync.Mutex
-	holders map[string]*holder
+	runners map[string]*runner
 	mode    mode
 	// vacant rings when the last holder has gone.
-	vacant bell
+	vacant wakeup
 	active int
 }
 
-// newCrew starts a crew with one user. Run's is lasting.
-func newCrew(w *Worker, connections int, lasting bool) *crew {
+// newRuntime starts a crew with one user. Run's is lasting.
+func newRuntime(w *Worker, connections int, lasting bool) *runtime {
 	size, kept := w.Store.PoolSize(), connections
 	work := w.Store.Reserve(connections, lasting)
 	renewals := work
@@ -53,11 +53,11 @@ func newCrew(w *Worker, connections int, lasting bool) *crew {
 		slots = max(1, (size-kept)*3/4)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	c := &crew{
+	c := &runtime{
 		Worker: w, work: work, renewals: renewals,
 		writes: make(chan *queuedWrite, maxBatchRows), txSlots: newTxSlots(cmp.Or(w.TxConcurrency, slots)),
-		users: 1, stop: stop, holders: map[string]*holder{}, vacant: newBell(), crossings: make(chan *crossing),
-		runners: runners{next: make(chan *attempt), stop: ctx.Done()},
+		users: 1, stop: stop, runners: map[string]*runner{}, vacant: newWakeup(), permitRequests: make(chan *permitRequest),
+		goroutines: goroutinePool{next: make(chan *attempt), stop: ctx.Done()},
 	}
 	c.services.Go(func() { work.ReplaceExpired(ctx) })
 	if renewals != work {
@@ -72,23 +72,23 @@ func newCrew(w *Worker, connections int, lasting bool) *crew {
 }
 
 // join returns the current crew, or a small new one. Every join needs a leave.
-func (w *Worker) join() *crew {
+func (w *Worker) join() *runtime {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.crew == nil {
-		w.crew = newCrew(w, 1, false)
+	if w.runtime == nil {
+		w.runtime = newRuntime(w, 1, false)
 	} else {
-		w.crew.users++
+		w.runtime.users++
 	}
-	return w.crew
+	return w.runtime
 }
 
-func (w *Worker) leave(c *crew) {
+func (w *Worker) leave(c *runtime) {
 	w.mu.Lock()
 	c.users--
 	last := c.users == 0
-	if last && w.crew == c {
-		w.crew = nil
+	if last && w.runtime == c {
+		w.runtime = nil
 	}
 	w.mu.Unlock()
 	if last {
@@ -100,8 +100,8 @@ func (w *Worker) leave(c *crew) {
 }
 
 // connect takes the crew's connections before any handler can.
-func (c *crew) connect(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, c.Store.Patience)
+func (c *runtime) connect(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, c.Store.IdleTxTimeout)
 	defer cancel()
 	return errors.Join(c.renewals.Fill(ctx), c.work.Fill(ctx))
 }
@@ -112,8 +112,8 @@ type transactor[T any] func(context.Context, store.Source, func(*store.Tx) (T, e
 // claim runs a claim, and returns a time no later than the start of its leases.
 // The end of ctx gives it a moment more, since rows that were leased but never
 // held would count as lost.
-func (c *crew) claim(ctx context.Context, transact transactor[[]*store.Claimed], claim func(*store.Tx) ([]*store.Claimed, error)) ([]*store.Claimed, time.Time, error) {
-	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Store.Patience)
+func (c *runtime) claim(ctx context.Context, transact transactor[[]*store.Claimed], claim func(*store.Tx) ([]*store.Claimed, error)) ([]*store.Claimed, time.Time, error) {
+	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Store.IdleTxTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() {
 		sleep(patient, 2*abandonGrace, nil)
@@ -131,13 +131,13 @@ func (c *crew) claim(ctx context.Context, transact transactor[[]*store.Claimed],
 }
 
 // hold starts a holder for a claimed row. p is nil if it takes none of the poller's slots.
-func (c *crew) hold(ctx context.Context, claimed *store.Claimed, leasedAt time.Time, p *poller) *holder {
-	h := newHolder(ctx, c, claimed, leasedAt, p)
+func (c *runtime) hold(ctx context.Context, claimed *store.Claimed, leasedAt time.Time, p *poller) *runner {
+	h := newInstanceRunner(ctx, c, claimed, leasedAt, p)
 	c.mu.Lock()
-	if stale := c.holders[h.id]; stale != nil {
+	if stale := c.runners[h.id]; stale != nil {
 		stale.lose(errLeaseLost)
 	}
-	c.holders[h.id] = h
+	c.runners[h.id] = h
 	c.active++
 	h.setMode(c.mode)
 	c.mu.Unlock()
@@ -148,11 +148,11 @@ func (c *crew) hold(ctx context.Context, claimed *store.Claimed, leasedAt time.T
 			p.free(claimed.Process)
 		}
 		c.mu.Lock()
-		if c.holders[h.id] == h {
-			delete(c.holders, h.id)
+		if c.runners[h.id] == h {
+			delete(c.runners, h.id)
 		}
 		if c.active--; c.active == 0 {
-			c.vacant.ring()
+			c.vacant.notify()
 		}
 		c.mu.Unlock()
 		close(h.done)
@@ -160,12 +160,12 @@ func (c *crew) hold(ctx context.Context, claimed *store.Claimed, leasedAt time.T
 	return h
 }
 
-// hear tells holders that their instance was changed from outside.
-func (c *crew) hear(news *store.News) {
+// onCommit tells holders that their instance was changed from outside.
+func (c *runtime) onCommit(event *store.CommitEvent) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, w := range news.Writes {
-		if h := c.holders[w.After.ID]; h != nil && !w.ByHolder {
+	for _, w := range event.Writes {
+		if h := c.runners[w.After.ID]; h != nil && !w.ByRunner {
 			h.notice(w.After.Revision)
 		}
 	}
@@ -173,10 +173,10 @@ func (c *crew) hear(news *store.News) {
 
 // shutDown lets open attempts finish, then cancels those that remain, and at
 // last gives up on holders that cannot reach the database.
-func (c *crew) shutDown(allowance time.Duration) {
+func (c *runtime) shutDown(allowance time.Duration) {
 	// Calls of Drive from now on get a crew of their own.
 	c.Worker.mu.Lock()
-	c.crew = nil
+	c.runtime = nil
 	c.Worker.mu.Unlock()
 	for _, stage := range []struct {
 		mode mode
@@ -184,7 +184,7 @@ func (c *crew) shutDown(allowance time.Duration) {
 	}{{draining, allowance}, {interrupting, 5 * abandonGrace}, {leaving, 5 * abandonGrace}} {
 		c.mu.Lock()
 		c.mode = stage.mode
-		for _, h := range c.holders {
+		for _, h := range c.runners {
 			h.setMode(stage.mode)
 		}
 		c.mu.Unlock()
@@ -197,7 +197,7 @@ func (c *crew) shutDown(allowance time.Duration) {
 	}
 }
 
-func (c *crew) isVacant() bool {
+func (c *runtime) isVacant() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.active == 0

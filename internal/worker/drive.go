@@ -33,7 +33,7 @@ func (w *Worker) driveOnce(ctx context.Context, id string) (idle bool, err error
 		return false, err
 	}
 	c := w.join()
-	var h *holder
+	var h *runner
 	defer func() {
 		if h == nil {
 			w.leave(c)

@@ -33,10 +33,10 @@ var (
 	errStopped  = errors.New("steptable: the step was cancelled")
 )
 
-// holder runs one instance under one lease. The state says which attempts are
+// runner runs one instance under one lease. The state says which attempts are
 // open; the holder's whole job is to run exactly those and report them.
-type holder struct {
-	crew      *crew
+type runner struct {
+	runtime   *runtime
 	poller    *poller
 	id, lease string
 	// ctx ends with the lease, by this machine's own timer if need be.
@@ -48,7 +48,7 @@ type holder struct {
 
 	mode    atomic.Int32
 	newest  atomic.Int64 // the highest revision that anybody has seen
-	wake    bell
+	wake    wakeup
 	reports chan report
 	done    chan struct{}
 
@@ -63,10 +63,10 @@ type holder struct {
 	nextTx *store.StepTx
 }
 
-func newHolder(ctx context.Context, c *crew, claimed *store.Claimed, leasedAt time.Time, p *poller) *holder {
-	h := &holder{
-		crew: c, poller: p, id: claimed.ID, lease: claimed.Lease, claimedAt: leasedAt, leasedAt: leasedAt,
-		wake: newBell(), reports: make(chan report), done: make(chan struct{}),
+func newInstanceRunner(ctx context.Context, c *runtime, claimed *store.Claimed, leasedAt time.Time, p *poller) *runner {
+	h := &runner{
+		runtime: c, poller: p, id: claimed.ID, lease: claimed.Lease, claimedAt: leasedAt, leasedAt: leasedAt,
+		wake: newWakeup(), reports: make(chan report), done: make(chan struct{}),
 		instance: &claimed.Instance, running: map[machine.AttemptID]*attempt{},
 	}
 	h.ctx, h.lose = context.WithCancelCause(ctx)
@@ -74,10 +74,10 @@ func newHolder(ctx context.Context, c *crew, claimed *store.Claimed, leasedAt ti
 	return h
 }
 
-func (h *holder) setMode(m mode) {
+func (h *runner) setMode(m mode) {
 	for old := h.mode.Load(); old < int32(m); old = h.mode.Load() {
 		if h.mode.CompareAndSwap(old, int32(m)) {
-			h.wake.ring()
+			h.wake.notify()
 		}
 	}
 	if m == leaving {
@@ -86,20 +86,20 @@ func (h *holder) setMode(m mode) {
 }
 
 // notice says that the row has reached this revision.
-func (h *holder) notice(revision int64) {
+func (h *runner) notice(revision int64) {
 	if revision > h.newest.Load() {
 		h.newest.Store(revision)
-		h.wake.ring()
+		h.wake.notify()
 	}
 }
 
-func (h *holder) logger() *slog.Logger {
-	return h.crew.Logger.With("instance_id", h.id, "process", h.instance.Process, "business_key", h.instance.Key)
+func (h *runner) logger() *slog.Logger {
+	return h.runtime.Logger.With("instance_id", h.id, "process", h.instance.Process, "business_key", h.instance.Key)
 }
 
-func (h *holder) holding() bool { return h.ctx.Err() == nil && h.instance.Lease == h.lease }
+func (h *runner) holding() bool { return h.ctx.Err() == nil && h.instance.Lease == h.lease }
 
-func (h *holder) run(lost bool) {
+func (h *runner) run(lost bool) {
 	defer h.finish()
 	if h.instance.Unreadable != nil {
 		h.setAside(h.instance.Unreadable)
@@ -107,7 +107,7 @@ func (h *holder) run(lost bool) {
 	}
 	if lost {
 		h.commit(intent{keep: true}, machine.LeaseLost{})
-	} else if h.instance.State.OpenedLateRetry(h.crew.Store.Clock.Now()) {
+	} else if h.instance.State.OpenedLateRetry(h.runtime.Store.Clock.Now()) {
 		h.commit(intent{keep: true}, machine.PutBack{})
 	}
 	for h.holding() {
@@ -119,7 +119,7 @@ func (h *holder) run(lost bool) {
 	}
 }
 
-func (h *holder) finish() {
+func (h *runner) finish() {
 	if p := recover(); p != nil {
 		h.logger().Error("steptable: internal error; the instance is left to its next claim", "panic", p)
 	}
@@ -130,12 +130,12 @@ func (h *holder) finish() {
 	h.expiry.Stop()
 	h.leaveQuarantine()
 	if h.nextTx != nil {
-		h.crew.rollBack(h.nextTx)
+		h.runtime.rollBack(h.nextTx)
 	}
 }
 
 // launchOpenAttempts makes what runs match the state, and reports whether anything does.
-func (h *holder) launchOpenAttempts() bool {
+func (h *runner) launchOpenAttempts() bool {
 	open := h.instance.State.OpenAttempts()
 	if len(open) > 0 && h.instance.Payload == nil && !h.loadPayload() {
 		return true
@@ -145,7 +145,7 @@ func (h *holder) launchOpenAttempts() bool {
 		if a == nil {
 			a = newAttempt(h, o)
 			h.running[o.AttemptID] = a
-			defer h.crew.runners.launch(a) // after any cancel below, which it then sees before it begins
+			defer h.runtime.goroutines.launch(a) // after any cancel below, which it then sees before it begins
 		}
 		if h.instance.State.Cancels(h.instance.Graph, o.Token) {
 			a.cancel(errStopped)
@@ -158,9 +158,9 @@ func (h *holder) launchOpenAttempts() bool {
 }
 
 // awaitChange waits for a report, a due token or news from outside, and acts on it.
-func (h *holder) awaitChange() {
+func (h *runner) awaitChange() {
 	var alarm <-chan time.Time
-	now := h.crew.Store.Clock.Now()
+	now := h.runtime.Store.Clock.Now()
 	if due := h.instance.State.Summarize(h.instance.Graph, now).Due; due > now || due != 0 && h.intent().dispatch {
 		alarm = time.After(due.Sub(now))
 	}
@@ -178,29 +178,29 @@ func (h *holder) awaitChange() {
 }
 
 // advance lets time pass and opens what is due, or else gives the instance up.
-func (h *holder) advance() {
+func (h *runner) advance() {
 	if len(h.running) == 0 && h.instance.State.Suspect() && !h.quarantined && mode(h.mode.Load()) == working {
 		select {
-		case h.crew.quarantine <- struct{}{}:
+		case h.runtime.quarantine <- struct{}{}:
 			h.quarantined = true
 		case <-h.ctx.Done():
 			return
 		case <-time.After(quarantineWait):
-			h.commit(intent{notBefore: h.crew.Store.Clock.Now().Add(quarantineWait)})
+			h.commit(intent{notBefore: h.runtime.Store.Clock.Now().Add(quarantineWait)})
 			return
 		}
 	}
 	h.commit(h.intent())
 }
 
-func (h *holder) leaveQuarantine() {
+func (h *runner) leaveQuarantine() {
 	if h.quarantined {
 		h.quarantined = false
-		<-h.crew.quarantine
+		<-h.runtime.quarantine
 	}
 }
 
-func (h *holder) intent() intent {
+func (h *runner) intent() intent {
 	return intent{
 		dispatch: mode(h.mode.Load()) == working && (h.quarantined || !h.instance.State.Suspect()) && h.code() != nil,
 		version:  h.instance.Number,
@@ -208,11 +208,11 @@ func (h *holder) intent() intent {
 }
 
 // code is nil if the instance was migrated to a version that this binary cannot run.
-func (h *holder) code() code {
-	bound, _ := h.crew.catalog.bind(h.instance.VersionID, h.instance.Graph)
+func (h *runner) code() code {
+	bound, _ := h.runtime.catalog.bind(h.instance.VersionID, h.instance.Graph)
 	return bound
 }
 
-func (h *holder) shouldYield() bool {
+func (h *runner) shouldYield() bool {
 	return len(h.running) == 0 && h.poller != nil && time.Since(h.claimedAt) > yieldAfter && h.poller.crowded()
 }

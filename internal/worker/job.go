@@ -23,7 +23,7 @@ const (
 // perform runs the code that the token's phase calls for.
 func (a *attempt) perform() (machine.Result, error) {
 	if a.code == nil {
-		return machine.Result{}, hiccup{errors.New("this binary has no code for the instance's version")}
+		return machine.Result{}, transientError{errors.New("this binary has no code for the instance's version")}
 	}
 	if a.Token.Undoing != nil {
 		return a.performUndo()
@@ -33,10 +33,10 @@ func (a *attempt) perform() (machine.Result, error) {
 
 func (a *attempt) performOn(view json.RawMessage) (machine.Result, error) {
 	if err := a.ctx.Err(); err != nil {
-		return machine.Result{}, hiccup{err}
+		return machine.Result{}, transientError{err}
 	}
-	in := handler.Input{Payload: view, Now: a.crew.Store.Clock.Now().Std()}
-	if report := a.crew.catalog.dropped.Load(); report != nil {
+	in := handler.Input{Payload: view, Now: a.runtime.Store.Clock.Now().Std()}
+	if report := a.runtime.catalog.dropped.Load(); report != nil {
 		in.Dropped = func(field string) { (*report)(a.node.ID, field) }
 	}
 	if a.Token.Phase == machine.Acting {
@@ -45,7 +45,7 @@ func (a *attempt) performOn(view json.RawMessage) (machine.Result, error) {
 	ctx, cancel := a.start()
 	defer cancel()
 	switch a.Token.Phase {
-	case machine.Dating:
+	case machine.ResolvingDates:
 		return a.findDates(ctx, in)
 	case machine.Choosing:
 		return a.askConditions(ctx, in)
@@ -56,11 +56,11 @@ func (a *attempt) performOn(view json.RawMessage) (machine.Result, error) {
 	case machine.Checking:
 		return a.checkProgress(ctx, in)
 	case machine.Collecting:
-		in.Children = a.children(0, a.Token.Brood.Started)
+		in.Children = a.children(0, a.Token.Children.Started)
 		out, err := a.code[a.node.Children.Collect](ctx, in)
 		return machine.Result{Patch: out.Patch}, err
 	default:
-		return a.performForOffer(ctx, in)
+		return a.performForWork(ctx, in)
 	}
 }
 
@@ -75,7 +75,7 @@ func (a *attempt) findDates(ctx context.Context, in handler.Input) (machine.Resu
 			return machine.Result{}, err
 		}
 		if out.Time.IsZero() {
-			return machine.Result{}, &handler.Parking{Err: fmt.Errorf("the date that %q waits for is not set; edit the payload and retry", a.node.Title())}
+			return machine.Result{}, &handler.Parked{Err: fmt.Errorf("the date that %q waits for is not set; edit the payload and retry", a.node.Title())}
 		}
 		dates[trigger.Name] = machine.TimeOf(out.Time)
 	}
@@ -122,7 +122,7 @@ func (a *attempt) listItems(ctx context.Context, in handler.Input) (machine.Resu
 	}
 	total := 0
 	for _, item := range out.Items {
-		if err := payload.CheckSize("a child's payload", item, a.crew.Store.MaxPayload); err != nil {
+		if err := payload.CheckSize("a child's payload", item, a.runtime.Store.MaxPayload); err != nil {
 			return machine.Result{}, handler.Unstorable(err)
 		}
 		total += payload.Size(item)
@@ -132,7 +132,7 @@ func (a *attempt) listItems(ctx context.Context, in handler.Input) (machine.Resu
 			len(out.Items), total, maxItems, maxItemsBytes))
 	}
 	process := a.node.Children.Process
-	callee := a.crew.OwnVersion(process)
+	callee := a.runtime.OwnVersion(process)
 	if callee == nil {
 		if callee, err = lookUp(a, func(tx *store.Tx) (*store.Version, error) { return tx.Current(process) }); err != nil {
 			return machine.Result{}, err
@@ -142,7 +142,7 @@ func (a *attempt) listItems(ctx context.Context, in handler.Input) (machine.Resu
 }
 
 func (a *attempt) checkProgress(ctx context.Context, in handler.Input) (machine.Result, error) {
-	b, until := a.Token.Brood, a.node.Children.Until
+	b, until := a.Token.Children, a.node.Children.Until
 	if len(b.Unchecked) == 0 {
 		return machine.Result{}, nil
 	}

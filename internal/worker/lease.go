@@ -12,16 +12,16 @@ var errLeaseLost = errors.New("steptable: this worker lost its lease on the inst
 
 // renewLeases extends leases once a third of them is used, and between times
 // looks for changes from outside. Most holders are gone before their first look.
-func (c *crew) renewLeases(ctx context.Context) {
+func (c *runtime) renewLeases(ctx context.Context) {
 	period := min(c.Lease/6, 500*time.Millisecond)
 	for sleep(ctx, period, nil); ctx.Err() == nil; sleep(ctx, period, nil) {
 		began := time.Now()
-		var holders []*holder
+		var runners []*runner
 		var holds []store.Hold
 		c.mu.Lock()
-		for _, h := range c.holders {
+		for _, h := range c.runners {
 			if began.Sub(h.claimedAt) >= period && h.ctx.Err() == nil {
-				holders = append(holders, h)
+				runners = append(runners, h)
 				holds = append(holds, store.Hold{ID: h.id, Lease: h.lease, Extend: began.Sub(h.leasedAt) >= c.Lease/3})
 			}
 		}
@@ -35,11 +35,11 @@ func (c *crew) renewLeases(ctx context.Context) {
 		all, err := store.Single(bounded, c.renewals, func(tx *store.Tx) ([]store.Held, error) { return tx.Renew(c.Lease, holds) })
 		cancel()
 		if err != nil {
-			c.trouble(ctx, "renew leases", err)
+			c.logRetry(ctx, "renew leases", err)
 			continue
 		}
 		for _, held := range all {
-			switch h := holders[held.N-1]; {
+			switch h := runners[held.N-1]; {
 			case held.Revision == 0:
 				h.lose(errLeaseLost)
 			case held.Extended:

@@ -17,8 +17,8 @@ import (
 const (
 	// askAgainAfter is a safety net: a held-back step is woken when its turn comes.
 	askAgainAfter = time.Hour
-	// leavePatience is how long a result waits for its permit to be returned. After that a review finds it.
-	leavePatience = 2 * time.Second
+	// returnPermitTimeout is how long a result waits for its permit to be returned. After that a review finds it.
+	returnPermitTimeout = 2 * time.Second
 	// leastRest keeps timers from running passes back to back.
 	leastRest = 5 * time.Millisecond
 )
@@ -28,9 +28,9 @@ type heldBack struct{ delay time.Duration }
 
 func (heldBack) Error() string { return "held back by a limit" }
 
-// crossing is a request to keepLimits. Its answer is nil, heldBack or a hiccup.
-type crossing struct {
-	store.Crossing
+// permitRequest is a request to keepLimits. Its answer is nil, heldBack or a hiccup.
+type permitRequest struct {
+	store.PermitRequest
 	answer chan error
 }
 
@@ -39,22 +39,22 @@ func (a *attempt) admit(in handler.Input) error {
 	if len(a.node.Limits) == 0 {
 		return nil
 	}
-	leaving := store.Crossing{Asker: store.Asker{Instance: a.instance.ID, Run: a.Run}, Try: a.Try, Priority: a.instance.Priority}
+	leaving := store.PermitRequest{RunID: store.RunID{Instance: a.instance.ID, Run: a.Run}, Try: a.Try, Priority: a.instance.Priority}
 	entering := leaving
 	var err error
 	if entering.Needs, err = a.needs(in); err != nil {
 		return err
 	}
-	if err := a.crew.ask(a.ctx, entering); err != nil {
+	if err := a.runtime.ask(a.ctx, entering); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(entering.Needs, func(n store.Need) bool { return n.Per == 0 }) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.leave = func() {
-			ctx, cancel := context.WithTimeout(context.Background(), leavePatience)
+			ctx, cancel := context.WithTimeout(context.Background(), returnPermitTimeout)
 			defer cancel()
-			_ = a.crew.ask(ctx, leaving)
+			_ = a.runtime.ask(ctx, leaving)
 		}
 	}
 	return nil
@@ -85,36 +85,36 @@ func (a *attempt) needs(in handler.Input) ([]store.Need, error) {
 	return append(keyed, shared...), nil
 }
 
-func (c *crew) ask(ctx context.Context, request store.Crossing) error {
-	p := &crossing{Crossing: request, answer: make(chan error, 1)}
+func (c *runtime) ask(ctx context.Context, request store.PermitRequest) error {
+	p := &permitRequest{PermitRequest: request, answer: make(chan error, 1)}
 	select {
-	case c.crossings <- p:
+	case c.permitRequests <- p:
 	case <-ctx.Done():
-		return hiccup{ctx.Err()}
+		return transientError{ctx.Err()}
 	}
 	select {
 	case err := <-p.answer:
 		return err
 	case <-ctx.Done():
-		return hiccup{ctx.Err()}
+		return transientError{ctx.Err()}
 	}
 }
 
 // keepLimits serves whatever crossings have queued in one transaction, and
 // between times frees the permits whose time is up. It sends no statement
 // until this worker serves a version that has a limit.
-func (c *crew) keepLimits(ctx context.Context) {
+func (c *runtime) keepLimits(ctx context.Context) {
 	alarm := time.NewTimer(store.ReviewEvery)
 	defer alarm.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case first := <-c.crossings:
-			alarm.Reset(c.serveCrossings(ctx, c.gatherCrossings(first)))
+		case first := <-c.permitRequests:
+			alarm.Reset(c.grantPermits(ctx, c.gatherPermitRequests(first)))
 		case <-alarm.C:
 			if c.catalog.limited.Load() {
-				alarm.Reset(c.serveCrossings(ctx, c.gatherCrossings()))
+				alarm.Reset(c.grantPermits(ctx, c.gatherPermitRequests()))
 			} else {
 				alarm.Reset(store.ReviewEvery)
 			}
@@ -122,10 +122,10 @@ func (c *crew) keepLimits(ctx context.Context) {
 	}
 }
 
-func (c *crew) gatherCrossings(batch ...*crossing) []*crossing {
+func (c *runtime) gatherPermitRequests(batch ...*permitRequest) []*permitRequest {
 	for len(batch) < maxBatchRows {
 		select {
-		case next := <-c.crossings:
+		case next := <-c.permitRequests:
 			batch = append(batch, next)
 		default:
 			return batch
@@ -134,27 +134,27 @@ func (c *crew) gatherCrossings(batch ...*crossing) []*crossing {
 	return batch
 }
 
-// serveCrossings returns how long the limits can now be left alone.
-func (c *crew) serveCrossings(ctx context.Context, batch []*crossing) time.Duration {
-	requests := make([]store.Crossing, len(batch))
+// grantPermits returns how long the limits can now be left alone.
+func (c *runtime) grantPermits(ctx context.Context, batch []*permitRequest) time.Duration {
+	requests := make([]store.PermitRequest, len(batch))
 	for i, p := range batch {
-		requests[i] = p.Crossing
+		requests[i] = p.PermitRequest
 	}
-	bounded, cancel := context.WithTimeout(ctx, c.Store.Patience)
+	bounded, cancel := context.WithTimeout(ctx, c.Store.IdleTxTimeout)
 	defer cancel()
-	passed, err := store.InTx(bounded, c.work, func(tx *store.Tx) (store.Passed, error) { return tx.Pass(requests) })
+	grants, err := store.InTx(bounded, c.work, func(tx *store.Tx) (store.Grants, error) { return tx.GrantPermits(requests) })
 	if err != nil {
 		if len(batch) == 0 {
-			c.trouble(ctx, "review limits", err)
+			c.logRetry(ctx, "review limits", err)
 		}
 		for _, p := range batch {
-			p.answer <- hiccup{err}
+			p.answer <- transientError{err}
 		}
 		return store.ReviewEvery
 	}
 	// Those who leave wait for the wake-up, since the end of a Drive would cut it short.
 	for _, p := range batch {
-		if len(p.Needs) > 0 && passed.Admitted[p.Asker] == p.Try {
+		if len(p.Needs) > 0 && grants.Admitted[p.RunID] == p.Try {
 			p.answer <- nil
 		} else if len(p.Needs) > 0 {
 			p.answer <- heldBack{askAgainAfter}
@@ -162,29 +162,29 @@ func (c *crew) serveCrossings(ctx context.Context, batch []*crossing) time.Durat
 			defer func() { p.answer <- nil }()
 		}
 	}
-	if err := store.Wake(bounded, c.work, passed.Wake); err != nil {
-		c.trouble(ctx, "wake the steps that a limit held back", err)
+	if err := store.Wake(bounded, c.work, grants.Wake); err != nil {
+		c.logRetry(ctx, "wake the steps that a limit held back", err)
 	}
 	switch {
-	case passed.Again:
+	case grants.Again:
 		return 0
-	case passed.Next == 0:
+	case grants.Next == 0:
 		return store.ReviewEvery
 	}
-	return min(max(passed.Next.Sub(c.Store.Clock.Now()), leastRest), store.ReviewEvery)
+	return min(max(grants.Next.Sub(c.Store.Clock.Now()), leastRest), store.ReviewEvery)
 }
 
 // ReviewLimits does at once what Run does for limits as time passes.
 func (w *Worker) ReviewLimits(ctx context.Context) error {
 	for again := w.catalog.limited.Load(); again; {
-		passed, err := store.InTx(ctx, w.Store, func(tx *store.Tx) (store.Passed, error) { return tx.Pass(nil) })
+		grants, err := store.InTx(ctx, w.Store, func(tx *store.Tx) (store.Grants, error) { return tx.GrantPermits(nil) })
 		if err == nil {
-			err = store.Wake(ctx, w.Store, passed.Wake)
+			err = store.Wake(ctx, w.Store, grants.Wake)
 		}
 		if err != nil {
 			return err
 		}
-		again = passed.Again
+		again = grants.Again
 	}
 	return nil
 }

@@ -17,9 +17,9 @@ func (w *Worker) deliverOnCall(ctx context.Context, p *poller) {
 			return
 		case <-p.mail:
 		}
-		changed, err := Deliver(ctx, p.crew.work)
+		changed, err := Deliver(ctx, p.runtime.work)
 		if err != nil {
-			w.trouble(ctx, "deliver messages", err)
+			w.logRetry(ctx, "deliver messages", err)
 		}
 		// The same few would otherwise be reported at every poll.
 		if len(changed.Failed) > undeliverable {

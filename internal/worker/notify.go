@@ -39,19 +39,19 @@ func (a *announcer) announce(s *store.Store, late bool) {
 }
 
 // leavesWork reports whether the news holds work that p, which may be nil, will not take itself.
-func leavesWork(news *store.News, p *poller) bool {
+func leavesWork(event *store.CommitEvent, p *poller) bool {
 	if p == nil {
-		return news.Mail || len(news.Started) > 0 || slices.ContainsFunc(news.Writes, dueNow)
+		return event.Mail || len(event.Started) > 0 || slices.ContainsFunc(event.Writes, dueNow)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	full := p.busy+len(news.Started) > p.Concurrency
-	for _, started := range news.Started {
+	full := p.busy+len(event.Started) > p.Concurrency
+	for _, started := range event.Started {
 		if full || !slices.Contains(p.versions, started.Lane.VersionID) {
 			return true
 		}
 	}
-	return slices.ContainsFunc(news.Writes, func(w *store.Write) bool {
+	return slices.ContainsFunc(event.Writes, func(w *store.Write) bool {
 		return dueNow(w) && !slices.Contains(p.versions, w.After.VersionID)
 	})
 }
@@ -64,7 +64,7 @@ func dueNow(w *store.Write) bool {
 func (w *Worker) listen(ctx context.Context, p *poller) {
 	listener := pq.NewListener(w.ListenDSN, 100*time.Millisecond, 10*time.Second, func(_ pq.ListenerEventType, err error) {
 		if err != nil {
-			w.trouble(ctx, "listen for wake-ups, so only polling finds work", err)
+			w.logRetry(ctx, "listen for wake-ups, so only polling finds work", err)
 		}
 	})
 	// Listen blocks until there is a connection, and Close on a silent network.
@@ -85,7 +85,7 @@ func (w *Worker) listen(ctx context.Context, p *poller) {
 			p.mu.Lock()
 			p.pollWithin(0)
 			p.mu.Unlock()
-			p.wake.ring()
+			p.wake.notify()
 		}
 	}
 }

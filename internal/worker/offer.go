@@ -15,14 +15,14 @@ import (
 	"github.com/steptable/steptable/internal/store"
 )
 
-// performForOffer runs the code on either side of a task or a piece of external work.
-func (a *attempt) performForOffer(ctx context.Context, in handler.Input) (machine.Result, error) {
+// performForWork runs the code on either side of a task or a piece of external work.
+func (a *attempt) performForWork(ctx context.Context, in handler.Input) (machine.Result, error) {
 	if a.Token.Phase == machine.Accepting {
 		return a.accept(ctx, in)
 	}
-	ref := a.node.Offer.Assign
+	ref := a.node.Work.Assign
 	if a.node.Kind == graph.External {
-		ref = a.node.Offer.Input
+		ref = a.node.Work.Input
 	}
 	switch {
 	case !ref.IsZero():
@@ -37,7 +37,7 @@ func (a *attempt) performForOffer(ctx context.Context, in handler.Input) (machin
 // accept applies the answers. An outside worker's is a change to the payload
 // that it fetched, which others may have changed since.
 func (a *attempt) accept(ctx context.Context, in handler.Input) (machine.Result, error) {
-	o, current := a.Token.Offer, in.Payload
+	o, current := a.Token.Work, in.Payload
 	if o == nil || o.Seen == 0 {
 		return a.applyResults(ctx, in)
 	}
@@ -85,8 +85,8 @@ func (a *attempt) applyResults(ctx context.Context, in handler.Input) (machine.R
 	}
 	apply := a.mergeResult
 	// The variables that come with a worker's rejection are not the result that Apply expects.
-	if o := a.Token.Offer; !a.node.Offer.Apply.IsZero() && (o == nil || o.Verdict == nil || o.Verdict.Kind == machine.WorkDone) {
-		apply = a.code[a.node.Offer.Apply]
+	if o := a.Token.Work; !a.node.Work.Apply.IsZero() && (o == nil || o.Verdict == nil || o.Verdict.Kind == machine.WorkDone) {
+		apply = a.code[a.node.Work.Apply]
 	}
 	var r machine.Result
 	for _, answer := range answers {
@@ -152,7 +152,7 @@ func (a *attempt) mergeResult(_ context.Context, in handler.Input) (handler.Outp
 	}
 	replaced, written := map[string]json.RawMessage{}, map[string]json.RawMessage{}
 	for _, name := range slices.Sorted(maps.Keys(result)) {
-		for _, key := range payload.Spellings(fields, name, a.crew.catalog.distinguishes(a.instance.Process)) {
+		for _, key := range payload.Spellings(fields, name, a.runtime.catalog.distinguishes(a.instance.Process)) {
 			if written[key] = result[name]; fields[key] != nil {
 				replaced[key] = fields[key]
 			}

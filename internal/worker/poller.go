@@ -24,9 +24,9 @@ const (
 // poller claims as many due rows as there are free slots.
 type poller struct {
 	*Worker
-	crew *crew
-	wake bell
-	mail bell
+	runtime *runtime
+	wake    wakeup
+	mail    wakeup
 
 	catalogSeen int64
 	unhealthy   bool
@@ -44,24 +44,24 @@ type poller struct {
 	pollAt, restUntil time.Time
 }
 
-func newPoller(w *Worker, c *crew) *poller {
-	return &poller{Worker: w, crew: c, wake: newBell(), mail: newBell(), lanes: lanes{}, held: map[string]int{}}
+func newPoller(w *Worker, c *runtime) *poller {
+	return &poller{Worker: w, runtime: c, wake: newWakeup(), mail: newWakeup(), lanes: lanes{}, held: map[string]int{}}
 }
 
 func (p *poller) run(ctx context.Context) {
 	for retry := (backoff{}); ctx.Err() == nil; retry.wait(ctx) {
-		err := p.crew.connect(ctx)
+		err := p.runtime.connect(ctx)
 		for err == nil && ctx.Err() == nil {
-			if err = p.turn(ctx); err == nil {
+			if err = p.step(ctx); err == nil {
 				retry = backoff{}
 			}
 		}
-		p.trouble(ctx, "claim work", err)
+		p.logRetry(ctx, "claim work", err)
 	}
 }
 
-// turn polls, claims or sleeps, whichever is due.
-func (p *poller) turn(ctx context.Context) error {
+// step polls, claims or sleeps, whichever is due.
+func (p *poller) step(ctx context.Context) error {
 	healthy := p.checkHealth(ctx)
 	p.mu.Lock()
 	idle := max(time.Until(p.pollAt), time.Until(p.restUntil))
@@ -108,9 +108,9 @@ func (p *poller) makeRoom() {
 		}
 		for process, held := range p.held {
 			if process == lane.Process {
-				room -= p.crew.txSlots.displace(process, lane.Priority, room)
+				room -= p.runtime.txSlots.displace(process, lane.Priority, room)
 			} else {
-				room -= p.crew.txSlots.displace(process, store.MaxPriority+1, min(room, (held-p.held[lane.Process])/2))
+				room -= p.runtime.txSlots.displace(process, store.MaxPriority+1, min(room, (held-p.held[lane.Process])/2))
 			}
 		}
 	}
@@ -133,34 +133,34 @@ func (p *poller) poll(ctx context.Context) error {
 	p.pollAt = began.Add(p.PollInterval)
 	p.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(ctx, p.Store.Patience)
+	ctx, cancel := context.WithTimeout(ctx, p.Store.IdleTxTimeout)
 	defer cancel()
 	var took time.Duration
-	outlook, err := store.Single(ctx, p.crew.work, func(tx *store.Tx) (store.Outlook, error) {
+	result, err := store.Single(ctx, p.runtime.work, func(tx *store.Tx) (store.PollResult, error) {
 		defer func(sent time.Time) { took = time.Since(sent) }(time.Now())
 		return tx.Poll(versions)
 	})
 	if err != nil {
 		return err
 	}
-	if outlook.Mail {
-		p.mail.ring()
+	if result.Mail {
+		p.mail.notify()
 	}
-	if outlook.Catalog != p.catalogSeen {
-		p.catalogSeen = outlook.Catalog
+	if result.Catalog != p.catalogSeen {
+		p.catalogSeen = result.Catalog
 		p.RefreshCatalog()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.restUntil = time.Now().Add(min(5*took, time.Second))
-	for lane, due := range outlook.Due {
+	for lane, due := range result.Due {
 		p.lanes.note(lane, due)
 	}
 	return nil
 }
 
 func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
-	claimed, began, err := p.crew.claim(ctx, store.Single, func(tx *store.Tx) ([]*store.Claimed, error) { return tx.Claim(p.Lease, quotas...) })
+	claimed, began, err := p.runtime.claim(ctx, store.Single, func(tx *store.Tx) ([]*store.Claimed, error) { return tx.Claim(p.Lease, quotas...) })
 	if err != nil {
 		return err
 	}
@@ -176,7 +176,7 @@ func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
 	}
 	p.mu.Unlock()
 	for i := range claimed {
-		p.crew.hold(context.WithoutCancel(ctx), claimed[i], began, p)
+		p.runtime.hold(context.WithoutCancel(ctx), claimed[i], began, p)
 	}
 	return nil
 }
@@ -201,7 +201,7 @@ func (p *poller) free(process string) {
 	waiting := len(p.lanes) > 0
 	p.mu.Unlock()
 	if waiting {
-		p.wake.ring()
+		p.wake.notify()
 	}
 }
 
@@ -220,35 +220,35 @@ func (p *poller) serve(versions []store.VersionID) {
 	if !slices.Equal(p.versions, versions) {
 		p.versions = versions
 		p.pollWithin(0)
-		p.wake.ring()
+		p.wake.notify()
 	}
 }
 
-func (p *poller) hear(news *store.News) {
+func (p *poller) onCommit(event *store.CommitEvent) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if news.Uncommitted {
+	if event.Uncommitted {
 		p.pollWithin(soon)
-		p.wake.ring()
+		p.wake.notify()
 		return
 	}
-	if news.Mail {
-		p.mail.ring()
+	if event.Mail {
+		p.mail.notify()
 	}
 	noted := false
-	for _, started := range news.Started {
+	for _, started := range event.Started {
 		if slices.Contains(p.versions, started.Lane.VersionID) {
 			p.lanes.note(started.Lane, started.Due)
 			noted = true
 		}
 	}
-	for _, w := range news.Writes {
+	for _, w := range event.Writes {
 		if after := w.After; after.Lease == "" && after.NextAttempt != 0 && slices.Contains(p.versions, after.VersionID) {
 			p.lanes.note(after.Lane(), after.NextAttempt)
 			noted = true
 		}
 	}
 	if noted {
-		p.wake.ring()
+		p.wake.notify()
 	}
 }

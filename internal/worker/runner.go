@@ -6,19 +6,19 @@ import (
 	"github.com/steptable/steptable/internal/stack"
 )
 
-// maxIdleRunners is enough for quick steps, which end about as fast as they begin.
-const maxIdleRunners = 32
+// maxIdleGoroutines is enough for quick steps, which end about as fast as they begin.
+const maxIdleGoroutines = 32
 
-// runners gives each attempt a goroutine to itself, and keeps a few whose
+// goroutinePool gives each attempt a goroutine to itself, and keeps a few whose
 // stacks have grown for the next ones.
-type runners struct {
+type goroutinePool struct {
 	next chan *attempt
 	stop <-chan struct{}
 	idle atomic.Int32
 }
 
 // launch never waits.
-func (r *runners) launch(a *attempt) {
+func (r *goroutinePool) launch(a *attempt) {
 	select {
 	case r.next <- a:
 	default:
@@ -26,16 +26,16 @@ func (r *runners) launch(a *attempt) {
 	}
 }
 
-func (r *runners) run(a *attempt) {
+func (r *goroutinePool) run(a *attempt) {
 	for stack.Grow(); a != nil; a = r.await() {
 		a.run()
 	}
 }
 
 // await returns nil if the goroutine is not needed.
-func (r *runners) await() *attempt {
+func (r *goroutinePool) await() *attempt {
 	defer r.idle.Add(-1)
-	if r.idle.Add(1) > maxIdleRunners {
+	if r.idle.Add(1) > maxIdleGoroutines {
 		return nil
 	}
 	select {

@@ -22,13 +22,13 @@ func (a *attempt) beginTx() (*store.StepTx, error) {
 	if inherited != nil {
 		return inherited, nil
 	}
-	slots, process := a.crew.txSlots, a.instance.Process
+	slots, process := a.runtime.txSlots, a.instance.Process
 	// A step that a limit has admitted would lose its turn there.
-	displaceable := a.holder.poller != nil && len(a.node.Limits) == 0
+	displaceable := a.runner.poller != nil && len(a.node.Limits) == 0
 	if err := slots.acquire(a.ctx, process, a.instance.Priority, displaceable); err != nil {
 		return nil, err
 	}
-	tx, err := a.crew.Store.BeginStep(a.ctx, a.node.AttemptTimeout())
+	tx, err := a.runtime.Store.BeginStep(a.ctx, a.node.AttemptTimeout())
 	if err != nil {
 		slots.releaseUnused(process)
 		return nil, err
@@ -40,14 +40,14 @@ func (a *attempt) beginTx() (*store.StepTx, error) {
 	return tx, nil
 }
 
-func (c *crew) rollBack(tx *store.StepTx) {
+func (c *runtime) rollBack(tx *store.StepTx) {
 	tx.Rollback()
 	c.txSlots.release(tx)
 }
 
 // commitStep writes a Tx step's result in the step's own transaction.
-func (h *holder) commitStep(in intent, r report) error {
-	s, base, lease, events := h.crew.Store, h.instance, h.lease, []machine.Event{r.Result}
+func (h *runner) commitStep(in intent, r report) error {
+	s, base, lease, events := h.runtime.Store, h.instance, h.lease, []machine.Event{r.Result}
 	write := func(tx *store.Tx) (*store.Write, error) {
 		if w, err := in.optimistic(s, base, events); err == nil {
 			if stored, err := tx.Write(w); err != nil || stored[0] {
@@ -72,12 +72,12 @@ func (h *holder) commitStep(in intent, r report) error {
 		return 0
 	})
 	if h.nextTx = committed.Next; h.nextTx == nil {
-		h.crew.txSlots.release(r.tx)
+		h.runtime.txSlots.release(r.tx)
 	}
 	if err == nil {
 		h.adopt(committed.Write)
-	} else if !store.Refused(err) && !errors.Is(err, errSuperseded) && !errors.Is(err, errLeaseLost) {
-		h.crew.trouble(h.ctx, "commit a Tx step", err) // no attempt is used, so the history will not show it
+	} else if !store.IsCommitRejected(err) && !errors.Is(err, errSuperseded) && !errors.Is(err, errLeaseLost) {
+		h.runtime.logRetry(h.ctx, "commit a Tx step", err) // no attempt is used, so the history will not show it
 	}
 	return err
 }

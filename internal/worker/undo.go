@@ -38,14 +38,14 @@ func (a *attempt) performUndo() (machine.Result, error) {
 		view.trail.Add(entry)
 	}
 	view.trail.From = a.Token.Undoing.Seq - 1
-	a.holder.trail.Store(view.trail)
+	a.runner.trail.Store(view.trail)
 	return r, err
 }
 
 // readUndoView goes on from the trail of the undo before, so that undoing a loop reads each entry once.
 func (a *attempt) readUndoView() (undoView, error) {
 	i, t := a.instance, a.Token
-	done, trail := *t.Undoing, a.holder.trail.Swap(nil)
+	done, trail := *t.Undoing, a.runner.trail.Swap(nil)
 	if trail == nil || trail.From < done.Seq || trail.To > i.State.Seq {
 		trail = machine.NewTrail(done.Seq)
 	}

@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// bell wakes one goroutine. Rings that nobody has heard yet count as one.
-type bell chan struct{}
+// wakeup wakes one goroutine. Rings that nobody has heard yet count as one.
+type wakeup chan struct{}
 
-func newBell() bell { return make(bell, 1) }
+func newWakeup() wakeup { return make(wakeup, 1) }
 
-func (b bell) ring() {
+func (b wakeup) notify() {
 	select {
 	case b <- struct{}{}:
 	default:
@@ -19,7 +19,7 @@ func (b bell) ring() {
 }
 
 // sleep waits for d, the bell or the end of ctx. A nil bell never rings.
-func sleep(ctx context.Context, d time.Duration, b bell) {
+func sleep(ctx context.Context, d time.Duration, b wakeup) {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

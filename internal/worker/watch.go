@@ -15,7 +15,7 @@ type watchKey struct{ process, key string }
 
 // watcher is a caller that waits for an instance to come to rest.
 type watcher struct {
-	changed bell
+	changed wakeup
 	// last is the write that rang the bell.
 	last atomic.Pointer[store.Write]
 }
@@ -26,7 +26,7 @@ type watchers struct {
 }
 
 func (ws *watchers) watch(process, key string) (_ *watcher, stop func()) {
-	k, w := watchKey{process, key}, &watcher{changed: newBell()}
+	k, w := watchKey{process, key}, &watcher{changed: newWakeup()}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	if ws.byKey == nil {
@@ -42,17 +42,17 @@ func (ws *watchers) watch(process, key string) (_ *watcher, stop func()) {
 	}
 }
 
-func (ws *watchers) hear(news *store.News) {
+func (ws *watchers) onCommit(event *store.CommitEvent) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	if len(ws.byKey) == 0 {
 		return
 	}
-	for _, write := range news.Writes {
+	for _, write := range event.Writes {
 		if write.After.Lease == "" || write.Status == machine.StatusFailed {
 			for _, w := range ws.byKey[watchKey{write.After.Process, write.After.Key}] {
 				w.last.Store(write)
-				w.changed.ring()
+				w.changed.notify()
 			}
 		}
 	}
@@ -66,7 +66,7 @@ func (w *Worker) Await(ctx context.Context, process, key string) (store.Record, 
 	for pause := soon; ; pause = min(2*pause, max(w.PollInterval, 500*time.Millisecond)) {
 		found, err := store.Glance(ctx, w.Store, func(tx *store.Tx) (store.Awaited, error) { return tx.Awaited(process, key) })
 		record := found.Record
-		if err == nil && found.AtRest || err != nil && !store.Passing(err) {
+		if err == nil && found.AtRest || err != nil && !store.IsTransient(err) {
 			return record, err
 		}
 		if sleep(ctx, pause, watcher.changed); ctx.Err() != nil {

@@ -48,21 +48,21 @@ type Worker struct {
 	quarantine chan struct{}
 	// abandoned counts the handlers that are still running long after their timeout.
 	abandoned atomic.Int64
-	// troubles holds the second, counted from born, in which each kind was last logged.
-	troubles sync.Map
-	born     time.Time
+	// lastLogged holds the second, counted from born, in which each kind was last logged.
+	lastLogged sync.Map
+	born       time.Time
 
 	mu sync.Mutex
 	// poller is set while Run is, and crew while anybody needs one.
-	poller *poller
-	crew   *crew
+	poller  *poller
+	runtime *runtime
 }
 
 // New returns a worker that does nothing until Run or Drive is called.
 func New(s *store.Store, config Config) *Worker {
 	w := &Worker{Store: s, Config: config, quarantine: make(chan struct{}, 1), born: time.Now()}
-	w.catalog.refreshSoon = newBell()
-	s.Listen(w.hear)
+	w.catalog.refreshSoon = newWakeup()
+	s.Listen(w.onCommit)
 	return w
 }
 
@@ -82,7 +82,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	// The heartbeat goes on through the drain, like the renewal of leases.
 	alive, retire := context.WithCancel(context.WithoutCancel(ctx))
 	var heart, duties sync.WaitGroup
-	heart.Go(func() { w.beat(store.BeginPromptly(alive), p) })
+	heart.Go(func() { w.heartbeat(store.BeginPromptly(alive), p) })
 	duties.Go(func() { w.deliverOnCall(store.BeginPromptly(ctx), p) })
 	if w.ListenDSN != "" {
 		duties.Go(func() { w.listen(ctx, p) })
@@ -90,14 +90,14 @@ func (w *Worker) Run(ctx context.Context) error {
 	p.run(ctx)
 	duties.Wait()
 
-	p.crew.shutDown(w.ShutdownTimeout)
+	p.runtime.shutDown(w.ShutdownTimeout)
 	retire()
 	heart.Wait()
 	w.Store.DropPrepared()
 	w.mu.Lock()
 	w.poller = nil
 	w.mu.Unlock()
-	w.leave(p.crew)
+	w.leave(p.runtime)
 	return nil
 }
 
@@ -114,7 +114,7 @@ func (w *Worker) awaitSchema(ctx context.Context) error {
 		if err == nil || errors.Is(err, store.ErrSchema) {
 			return err
 		}
-		w.trouble(ctx, "reach the database", err)
+		w.logRetry(ctx, "reach the database", err)
 	}
 	return nil
 }
@@ -130,40 +130,40 @@ func (w *Worker) beginRun() (*poller, error) {
 		connections = 1
 	}
 	w.Store.AllowPrepared()
-	w.crew = newCrew(w, connections, true)
+	w.runtime = newRuntime(w, connections, true)
 	if connections > 1 {
-		w.crew.work.Lend()
+		w.runtime.work.Lend()
 	}
-	w.poller = newPoller(w, w.crew)
+	w.poller = newPoller(w, w.runtime)
 	return w.poller, nil
 }
 
-// hear shortens the sleep of whoever a local transaction concerns. Polling
+// onCommit shortens the sleep of whoever a local transaction concerns. Polling
 // would find the same, later.
-func (w *Worker) hear(news *store.News) {
+func (w *Worker) onCommit(event *store.CommitEvent) {
 	w.mu.Lock()
-	p, c := w.poller, w.crew
+	p, c := w.poller, w.runtime
 	w.mu.Unlock()
 	if p != nil {
-		p.hear(news)
+		p.onCommit(event)
 	}
 	if c != nil {
-		c.hear(news)
+		c.onCommit(event)
 	}
-	w.watchers.hear(news)
-	if w.ListenDSN != "" && leavesWork(news, p) {
-		w.announcer.announce(w.Store, news.Uncommitted)
+	w.watchers.onCommit(event)
+	if w.ListenDSN != "" && leavesWork(event, p) {
+		w.announcer.announce(w.Store, event.Uncommitted)
 	}
 }
 
-// trouble logs a failure that will be tried again, unless it is only the end of ctx.
+// logRetry logs a failure that will be tried again, unless it is only the end of ctx.
 // In an outage every held instance has the same trouble, so each kind is logged once a second.
-func (w *Worker) trouble(ctx context.Context, doing string, err error) {
+func (w *Worker) logRetry(ctx context.Context, doing string, err error) {
 	if ctx.Err() != nil {
 		return
 	}
 	second := int64(time.Since(w.born) / time.Second)
-	if last, known := w.troubles.Swap(doing, second); !known || last != second {
+	if last, known := w.lastLogged.Swap(doing, second); !known || last != second {
 		w.Logger.WarnContext(ctx, "steptable: cannot "+doing+"; trying again", "error", err)
 	}
 }

@@ -18,7 +18,7 @@ type queuedWrite struct {
 
 // commitInGroup stores w together with whatever else has queued. False means
 // that it may not have been stored, for any reason.
-func (c *crew) commitInGroup(ctx context.Context, w *store.Write) bool {
+func (c *runtime) commitInGroup(ctx context.Context, w *store.Write) bool {
 	queued := &queuedWrite{write: w, stored: make(chan bool, 1)}
 	select {
 	case c.writes <- queued:
@@ -34,7 +34,7 @@ func (c *crew) commitInGroup(ctx context.Context, w *store.Write) bool {
 }
 
 // commitInGroups never waits to fill a batch: one forms while the last commits.
-func (c *crew) commitInGroups(ctx context.Context) {
+func (c *runtime) commitInGroups(ctx context.Context) {
 	for {
 		var batch []*queuedWrite
 		select {
@@ -51,7 +51,7 @@ func (c *crew) commitInGroups(ctx context.Context) {
 		if store.OneStatement(writes...) {
 			transact = store.Single
 		}
-		bounded, cancel := context.WithTimeout(ctx, c.Store.Patience)
+		bounded, cancel := context.WithTimeout(ctx, c.Store.IdleTxTimeout)
 		stored, err := transact(bounded, c.work, func(tx *store.Tx) ([]bool, error) { return tx.Write(writes...) })
 		cancel()
 		if err != nil {
@@ -63,7 +63,7 @@ func (c *crew) commitInGroups(ctx context.Context) {
 	}
 }
 
-func (c *crew) gather(first *queuedWrite) []*queuedWrite {
+func (c *runtime) gather(first *queuedWrite) []*queuedWrite {
 	batch := []*queuedWrite{first}
 	for size := first.write.Size(); len(batch) < maxBatchRows && size < maxBatchBytes; {
 		select {

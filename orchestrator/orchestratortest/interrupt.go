@@ -109,7 +109,7 @@ func (in *interrupter) deadlines(ctx context.Context, id, step string) (process 
 			for _, timer := range t.Timers {
 				trigger := node.Trigger(timer.Name)
 				limits := node.Kind != graph.Wait || strings.HasPrefix(timer.Name, "timeout")
-				if limits && !trigger.Beside && i.Graph.Within(step, t.Node) && i.State.Listens(t, trigger) {
+				if limits && !trigger.NonInterrupting && i.Graph.Within(step, t.Node) && i.State.Listens(t, trigger) {
 					all = append(all, deadline{t.Node + ": " + timer.Name, timer.Due})
 				}
 			}

@@ -18,10 +18,10 @@ import (
 	"bytes"
 	_ "embed" // for the schema
 
-	"github.com/steptable/steptable/internal/bpmnfile"
-	"github.com/steptable/steptable/internal/deffile"
+	"github.com/steptable/steptable/internal/file/bpmnfile"
+	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/jsonfile"
 	"github.com/steptable/steptable/internal/graph"
-	"github.com/steptable/steptable/internal/jsonfile"
 	"github.com/steptable/steptable/internal/sealed"
 )
 

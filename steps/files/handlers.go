@@ -8,10 +8,10 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/steptable/steptable/internal/formula"
+	"github.com/steptable/steptable/internal/file/formula"
+	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/payload"
-	"github.com/steptable/steptable/internal/recipe"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/text"
 )

@@ -60,7 +60,7 @@ func TestHTTPCallKeepsValuesAsText(t *testing.T) {
 }
 
 func outcome(err error) string {
-	if _, parked := errors.AsType[*handler.Parking](err); parked {
+	if _, parked := errors.AsType[*handler.Parked](err); parked {
 		return "park: " + err.Error()
 	} else if _, rejected := errors.AsType[*handler.Rejection](err); rejected {
 		return "reject: " + err.Error()

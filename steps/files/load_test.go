@@ -11,9 +11,9 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
-	"github.com/steptable/steptable/internal/recipe"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/steps/files"
 )
@@ -74,8 +74,8 @@ func TestPoliciesAreRead(t *testing.T) {
 	if a := g.Node("a"); a.Kind != graph.Tx || a.Timeout != 20*time.Second || a.Retry != (graph.Retry{Attempts: 5, Initial: 10 * time.Second, Fixed: true}) {
 		t.Errorf("got %+v", a)
 	}
-	got := *g.Node("b").Offer
-	want := graph.Offer{
+	got := *g.Node("b").Work
+	want := graph.WorkSpec{
 		Users: []string{"ann", "bo"}, Groups: []string{"credit", "audit", "risk", "legal"}, Due: 48 * time.Hour, FormKey: "review", Apply: got.Apply,
 		Form: json.RawMessage(`{"type":"object","properties":{"sum":{"type":"integer","title":"Sum","minimum":1},"fine":{"type":"boolean"}},"required":["sum"]}`),
 	}

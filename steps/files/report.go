@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/steptable/steptable/internal/deffile"
+	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/graph"
-	"github.com/steptable/steptable/internal/recipe"
 )
 
 // Report says what a file holds, what it needs in order to run, and what is wrong with it.
@@ -90,8 +90,8 @@ func (r *Report) addNeeds(g *graph.Graph) {
 		}
 	}
 	for _, n := range g.Nodes {
-		if n.Offer != nil {
-			r.Topics = append(r.Topics, n.Offer.Topic)
+		if n.Work != nil {
+			r.Topics = append(r.Topics, n.Work.Topic)
 		}
 		if n.Children != nil {
 			r.Calls = append(r.Calls, n.Children.Process)

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/pgtest"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/worker"
 	"github.com/steptable/steptable/migrations"

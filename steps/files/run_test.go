@@ -11,8 +11,8 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/payload"
-	"github.com/steptable/steptable/internal/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/steps/files"

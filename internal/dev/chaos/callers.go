@@ -1,0 +1,117 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/steptable/steptable/internal/dev/chaos/audit"
+	"github.com/steptable/steptable/internal/dev/chaos/bank"
+	"github.com/steptable/steptable/orchestrator"
+)
+
+// callers start sagas, signal them and meddle with them, through the public
+// API, and note what it accepted.
+type callers struct {
+	engine    *orchestrator.Engine
+	transfers *orchestrator.Process[bank.Transfer]
+	random    *rand.Rand
+	accepted  *tally
+	// promises may be read once errands is done. A saga's errands write different fields.
+	promises []*audit.Promises
+	errands  sync.WaitGroup
+}
+
+var meddling = []orchestrator.Action{orchestrator.ActionCancel, orchestrator.ActionPause, orchestrator.ActionEdit}
+
+// start starts n new sagas and sends their errands on their way.
+func (c *callers) start(ctx context.Context, n int) error {
+	batch, requests := make([]*audit.Promises, n), make([]orchestrator.Request[bank.Transfer], n)
+	for i := range batch {
+		order := bank.NewOrder(c.random, len(c.promises)+i)
+		batch[i] = &audit.Promises{Order: order}
+		requests[i] = orchestrator.Request[bank.Transfer]{BusinessKey: order.Key, Payload: bank.Transfer{Order: order, Receipts: map[string]string{}}}
+	}
+	// Every tenth batch is sent twice.
+	for range 1 + c.random.IntN(10)/9 {
+		if err := insist(ctx, func(ctx context.Context) error {
+			started, err := c.transfers.StartMany(ctx, requests)
+			for i, s := range started {
+				batch[i].StartedAs = append(batch[i].StartedAs, s.ID)
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	c.promises = append(c.promises, batch...)
+	for _, p := range batch {
+		if delay := between(c.random, 0, time.Second); p.Order.Confirmations > 0 {
+			c.errands.Go(func() { c.confirm(ctx, p, delay) })
+		}
+		if delay, n := between(c.random, 0, 400*time.Millisecond), c.random.IntN(50); n < len(meddling) {
+			c.errands.Go(func() { c.meddle(ctx, p, meddling[n], delay) })
+		}
+	}
+	return nil
+}
+
+// confirm sends each signal twice.
+func (c *callers) confirm(ctx context.Context, p *audit.Promises, delay time.Duration) {
+	for n := range p.Order.Confirmations {
+		pause(ctx, delay)
+		id := fmt.Sprint("confirmation-", n)
+		send := func(ctx context.Context) error {
+			return c.transfers.Signal(ctx, p.Order.Key, bank.Confirmed.With(id, id))
+		}
+		if insist(ctx, send) == nil {
+			p.Signals = append(p.Signals, id)
+			c.accepted.add("signal", 1)
+			_ = insist(ctx, send)
+		}
+	}
+}
+
+func (c *callers) meddle(ctx context.Context, p *audit.Promises, action orchestrator.Action, delay time.Duration) {
+	pause(ctx, delay)
+	id := p.StartedAs[0]
+	switch action {
+	case orchestrator.ActionCancel:
+		p.CancelTried = true
+		p.CancelAccepted = insist(ctx, func(ctx context.Context) error {
+			if delay%2 == 0 { // a service's cancel takes another path than an operator's
+				return c.count("cancel", c.transfers.Cancel(ctx, p.Order.Key, reason))
+			}
+			return c.repair(ctx, id, orchestrator.Repair{Action: action})
+		}) == nil
+	case orchestrator.ActionEdit:
+		edit := orchestrator.Repair{Action: action, Patch: []byte(`{"note": "looked at"}`)}
+		if insist(ctx, func(ctx context.Context) error { return c.repair(ctx, id, edit) }) == nil {
+			p.Edits = append(p.Edits, "note")
+		}
+	default:
+		_ = insist(ctx, func(ctx context.Context) error { return c.repair(ctx, id, orchestrator.Repair{Action: action}) })
+	}
+}
+
+// insist repeats a request, as a caller must, until the engine gives a definite answer.
+func insist(ctx context.Context, request func(context.Context) error) error {
+	for {
+		bounded, cancel := context.WithTimeout(ctx, lease)
+		err := request(bounded)
+		cancel()
+		for _, answer := range []error{nil, orchestrator.ErrFinished, orchestrator.ErrRefused, orchestrator.ErrNotFound, orchestrator.ErrInvalid} {
+			if errors.Is(err, answer) {
+				return err
+			}
+		}
+		if !pause(ctx, 100*time.Millisecond) {
+			return errors.Join(context.Cause(ctx), err)
+		}
+	}
+}

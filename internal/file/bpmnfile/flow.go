@@ -1,0 +1,244 @@
+package bpmnfile
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/formula"
+	"github.com/steptable/steptable/internal/graph"
+)
+
+// scope is where a node lies.
+type scope struct {
+	node string
+	// locals are the enclosing scopes that have variables of their own.
+	locals []string
+}
+
+func (s scope) withLocals(id string) scope {
+	return scope{node: s.node, locals: append(slices.Clip(s.locals), id)}
+}
+
+// unit is the nodes of one element, as seen from outside.
+type unit struct {
+	// entry takes the incoming flows and the boundary events, exit the outgoing flows.
+	entry, exit *graph.Node
+}
+
+func single(n *graph.Node) unit { return unit{entry: n, exit: n} }
+
+func lead(from, to *graph.Node) { from.Next = append(from.Next, graph.Edge{To: to.ID}) }
+
+func isFlowNode(e *element) bool {
+	if strings.Contains(e.name, ":") {
+		return false
+	}
+	return isActivity(e) || strings.HasSuffix(e.name, "Event") || strings.HasSuffix(e.name, "Gateway")
+}
+
+func isActivity(e *element) bool {
+	return strings.HasSuffix(e.name, "Task") || slices.Contains([]string{"task", "subProcess", "callActivity", "transaction", "adHocSubProcess"}, e.name)
+}
+
+// container is the inside of a process or a sub-process while it is built.
+type container struct {
+	*builder
+	in                 scope
+	nodes              []*element
+	incoming, outgoing map[string][]*element
+	boundaries         map[string][]*element
+	units              map[string]unit
+}
+
+// contents builds what is in e, and returns the nodes that begin it.
+func (b *builder) contents(e *element, in scope) (entries []string) {
+	c := b.survey(e, in)
+	for _, node := range c.nodes {
+		if node.name != "boundaryEvent" {
+			c.units[node.id] = c.node(node)
+		}
+	}
+	for _, node := range c.nodes {
+		if node.name == "boundaryEvent" {
+			c.units[node.id] = c.boundary(node)
+		}
+	}
+	var unfed []string
+	for _, node := range c.nodes {
+		c.connect(node)
+		entry := c.units[node.id].entry
+		switch {
+		case entry == nil:
+		case node.name == "startEvent":
+			entries = append(entries, entry.ID)
+		case len(c.incoming[node.id]) == 0 && (isActivity(node) || strings.HasSuffix(node.name, "Gateway")):
+			unfed = append(unfed, entry.ID)
+		}
+	}
+	if len(entries) == 0 {
+		return unfed
+	}
+	return entries
+}
+
+func (b *builder) survey(e *element, in scope) *container {
+	c := &container{
+		builder: b, in: in, units: map[string]unit{},
+		incoming: map[string][]*element{}, outgoing: map[string][]*element{}, boundaries: map[string][]*element{},
+	}
+	inside := map[string]bool{}
+	for _, child := range e.children {
+		if !isFlowNode(child) || child.is("isForCompensation", false) {
+			continue
+		}
+		if child.used = true; child.is("triggeredByEvent", false) {
+			b.refuse(child, "an event sub-process", "put the steps that it watches in a sub-process, and attach a boundary event to that")
+			continue
+		}
+		c.nodes, inside[child.id] = append(c.nodes, child), true
+		if host := child.ref("attachedToRef"); child.name == "boundaryEvent" {
+			c.boundaries[host] = append(c.boundaries[host], child)
+		}
+	}
+	for _, flow := range e.all("sequenceFlow") {
+		source, target := flow.ref("sourceRef"), flow.ref("targetRef")
+		switch {
+		case !inside[source] || !inside[target]:
+			b.Fault(flow.Place, "leads from %q to %q, but both must be on the forward path of the same process or sub-process", source, target)
+		case b.byID[source].name == "endEvent" || b.byID[target].name == "startEvent" || b.byID[target].name == "boundaryEvent":
+			b.Fault(flow.Place, "leads out of an end event, or into a start or boundary event; remove it")
+		default:
+			c.outgoing[source], c.incoming[target] = append(c.outgoing[source], flow), append(c.incoming[target], flow)
+			continue
+		}
+		flow.settle()
+	}
+	return c
+}
+
+func (c *container) node(e *element) unit {
+	joins := len(c.incoming[e.id]) > 1
+	switch {
+	case c.eventGateway(e) != nil:
+		return single(c.add(e, c.in, graph.Pass)) // the gateway does the waiting
+	case isActivity(e):
+		return c.activity(e)
+	case strings.HasSuffix(e.name, "Event"):
+		return c.event(e)
+	case e.name == "exclusiveGateway":
+		return single(c.add(e, c.in, graph.Choice))
+	case e.name == "parallelGateway" && joins:
+		return single(c.add(e, c.in, graph.Join))
+	case e.name == "inclusiveGateway" && joins:
+		return single(c.add(e, c.in, graph.Merge))
+	case e.name == "eventBasedGateway":
+		return single(c.add(e, c.in, graph.Wait))
+	case e.name != "parallelGateway" && e.name != "inclusiveGateway":
+		c.refuse(e, e.spelled, "use an inclusive or an event-based gateway")
+	}
+	return single(c.add(e, c.in, graph.Split))
+}
+
+// eventGateway returns the event-based gateway that waits for e, if there is one.
+func (c *container) eventGateway(e *element) *element {
+	for _, flow := range c.incoming[e.id] {
+		if source := c.byID[flow.ref("sourceRef")]; source.name == "eventBasedGateway" {
+			return source
+		}
+	}
+	return nil
+}
+
+func (c *container) connect(e *element) {
+	from, flows := c.units[e.id].exit, c.outgoing[e.id]
+	switch {
+	case from == nil:
+		if len(flows) > 0 {
+			c.Fault(e.Place, "has an outgoing flow, which a compensation boundary or a link throw cannot have; remove it")
+		}
+		return
+	case from.Kind == graph.Compensate:
+		c.aim(e, from)
+	case e.name == "eventBasedGateway":
+		c.race(from, flows)
+		return
+	case from.IsGateway() && len(flows) == 0:
+		c.Fault(e.Place, "is a gateway that leads nowhere; connect it to a step or an end event")
+	}
+	edges := c.edges(e, flows)
+	if !from.IsGateway() && slices.ContainsFunc(edges, func(edge graph.Edge) bool { return edge.Default || !edge.When.IsZero() }) {
+		split := c.helper(e, c.in, graph.Split, "ways out")
+		lead(from, split)
+		from = split
+	}
+	from.Next = edges
+}
+
+func (c *container) edges(e *element, flows []*element) []graph.Edge {
+	var edges []graph.Edge
+	var plain []int
+	fallback := e.ref("default")
+	for _, flow := range flows {
+		target := c.units[flow.ref("targetRef")].entry
+		edge := graph.Edge{To: target.ID, Label: label(flow), Default: fallback != "" && flow.id == fallback}
+		switch condition := flow.child("conditionExpression"); {
+		case condition.text() == "" && condition.attr("camunda:resource") == "":
+			if !edge.Default {
+				plain = append(plain, len(edges))
+			}
+		case edge.Default:
+			c.Warn(flow.Place, "is the default flow, so its condition is never asked")
+		case e.name == "parallelGateway":
+			c.Fault(flow.Place, "has a condition, but a parallel gateway takes every flow; use an inclusive gateway")
+		default:
+			edge.When = deffile.Condition(condition.text(), c.expression(condition, "condition"), c.in.locals)
+		}
+		edges = append(edges, edge)
+	}
+	if fallback != "" && !slices.ContainsFunc(edges, func(edge graph.Edge) bool { return edge.Default }) {
+		c.Fault(e.Place, "has the default flow %q, which is not one of its outgoing flows", fallback)
+	}
+	switch {
+	case e.name != "exclusiveGateway" || len(plain) == 0 || len(edges) == 1:
+	case len(plain) > 1 || fallback != "":
+		c.Fault(e.Place, "cannot choose: more than one of its flows has no condition; give each a condition, and mark at most one as the default")
+	default:
+		edges[plain[0]].Default = true
+		c.Warn(flows[plain[0]].Place, "has no condition, so it is taken when no other is; mark it as the default flow")
+	}
+	return edges
+}
+
+// expression reads an element whose text is an expression.
+func (b *builder) expression(e *element, what string) string {
+	source, read := e.text(), formula.Expression
+	switch language := strings.ToLower(e.attr("language")); {
+	case strings.Contains(language, "feel"):
+		source, read = strings.TrimPrefix(source, "="), formula.FEEL
+	case language != "" && language != "juel" && language != "expr" && !deffile.IsComputed(source), e.attr("camunda:resource") != "":
+		b.refuse(e, "a "+what+" in "+cmp.Or(e.attr("language"), "a script"), "write it as ${…} or in FEEL, or compute the value in a handler")
+		return "nil"
+	case strings.Contains(source, "getDataObject("):
+		b.refuse(e, "a "+what+" in XPath", "write it as ${…} or in FEEL, such as ${approved}")
+		return "nil"
+	}
+	return b.Read(e.Place, what, source, read)
+}
+
+// race gives an event-based gateway the triggers of the events that follow it.
+func (c *container) race(gateway *graph.Node, flows []*element) {
+	for _, flow := range flows {
+		e := c.byID[flow.ref("targetRef")]
+		trigger := placeholder(e)
+		if e.name != "intermediateCatchEvent" && e.name != "receiveTask" || len(c.incoming[e.id]) > 1 || len(c.boundaries[e.id]) > 0 {
+			c.Fault(e.Place, "follows an event-based gateway, so it must be a timer, a message or a receive task, with no other way in and no boundary event")
+			e.settle()
+		} else {
+			trigger = c.catch(e, c.in)
+		}
+		trigger.Next = e.id
+		gateway.Triggers = append(gateway.Triggers, trigger)
+	}
+}

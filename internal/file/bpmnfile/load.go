@@ -1,0 +1,165 @@
+// Package bpmnfile compiles BPMN 2.0 files to graphs.
+package bpmnfile
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/text"
+)
+
+// Each process keeps a copy of the drawing, and each use of a compensation
+// handler a copy of that, so these bound what a small file can grow to.
+const (
+	maxProcesses   = 20
+	maxHandlerUses = 20
+)
+
+// loader holds what the processes of one file share.
+type loader struct {
+	deffile.File
+	root *element
+	byID map[string]*element
+	// associated lists the elements that each element has an association with.
+	associated map[string][]string
+	// warned are the foreign namespaces that have been reported.
+	warned map[string]bool
+	// nodes counts those of all graphs.
+	nodes int
+}
+
+// Load compiles every executable process of a file.
+func Load(data []byte) *deffile.File {
+	l := &loader{byID: map[string]*element{}, associated: map[string][]string{}, warned: map[string]bool{}}
+	l.Graphs.Parts = map[string][]*graph.Graph{}
+	root, line, err := parse(data)
+	if err != nil {
+		l.Fault(deffile.Place{Line: line}, "cannot read the file: %v", err)
+		return &l.File
+	}
+	if l.root = root; root.name != "definitions" {
+		l.Fault(deffile.Place{Line: root.Line}, "the file is not BPMN 2.0: it begins with <%s>, not with <definitions> of the namespace "+
+			"http://www.omg.org/spec/BPMN/20100524/MODEL", root.spelled)
+		return &l.File
+	}
+	if l.index(root); l.nodes > graph.MaxNodes {
+		l.Fault(deffile.Place{}, "the file has %d nodes and the limit is %d; move some into a called process", l.nodes, graph.MaxNodes)
+	}
+	if len(l.Faults) == 0 {
+		for _, e := range l.executable() {
+			l.process(e)
+		}
+	}
+	return &l.File
+}
+
+func (l *loader) index(e *element) {
+	first := l.byID[e.id]
+	switch {
+	case e.id == "" && (isFlowNode(e) || e.name == "process"):
+		l.Fault(e.Place, "a %s has no id; give it one", e.name)
+	case e.id == "" || e.Element != e.id && e.name != "error" && first != nil:
+	case first == nil || first.Element != e.id && first.name != "error":
+		l.byID[e.id] = e
+	default:
+		l.Fault(e.Place, "has the same id as the %s on line %d; give each its own", first.name, first.Line)
+	}
+	if isFlowNode(e) {
+		l.nodes++
+	}
+	if source, target := e.ref("sourceRef"), e.ref("targetRef"); e.name == "association" {
+		l.associated[source], l.associated[target] = append(l.associated[source], target), append(l.associated[target], source)
+	}
+	for _, child := range e.children {
+		l.index(child)
+	}
+}
+
+// executable leaves out the pools that only show another party's work. Modellers
+// mark a new process as not executable, so that counts only beside one that is.
+func (l *loader) executable() []*element {
+	processes := slices.DeleteFunc(l.root.all("process"), func(e *element) bool { return !slices.ContainsFunc(e.children, isFlowNode) })
+	marked := slices.ContainsFunc(processes, func(e *element) bool { return e.is("isExecutable", false) })
+	unmarked := slices.ContainsFunc(processes, func(e *element) bool { return e.is("isExecutable", true) })
+	if len(processes) == 0 {
+		l.Fault(deffile.Place{Line: l.root.Line}, "the file has no process with anything in it")
+	}
+	if len(processes) > maxProcesses {
+		l.Fault(deffile.Place{Line: l.root.Line}, "the file has %d processes and the limit is %d; split it", len(processes), maxProcesses)
+		return nil
+	}
+	return slices.DeleteFunc(processes, func(e *element) bool {
+		switch {
+		case e.is("isExecutable", !marked):
+			return false
+		case unmarked:
+			l.Warn(e.Place, "is not marked executable, so it is drawn but not deployed")
+			return true
+		}
+		l.Warn(e.Place, "is marked as not executable, but is loaded because no process in the file is")
+		return false
+	})
+}
+
+// builder makes one graph.
+type builder struct {
+	*loader
+	graph  *graph.Graph
+	places map[string]deffile.Place
+	// owner is the file's process that the graph is, or is a part of.
+	owner string
+	// initiator is the variable that names who started the instance.
+	initiator string
+}
+
+func (l *loader) newBuilder(process string, e *element) *builder {
+	return &builder{
+		loader: l, owner: process, initiator: "initiator", places: map[string]deffile.Place{"": e.Place},
+		graph: &graph.Graph{Process: process, Title: label(e)},
+	}
+}
+
+func (l *loader) process(e *element) {
+	b := l.newBuilder(e.id, e)
+	starts := e.find("startEvent")
+	for _, start := range starts {
+		if name := start.attr("camunda:initiator"); name != "" {
+			b.initiator = name
+			l.Warn(start.Place, "expects the starter's name in the variable %q; pass it in the payload when you start an instance", name)
+		}
+	}
+	b.contents(e, scope{})
+	if len(starts) == 0 {
+		l.Fault(e.Place, "has no start event; add one")
+	} else {
+		b.starters(starts)
+		b.graph.Drawing = l.drawing(b.graph.Start, nil)
+		b.seal()
+	}
+	l.account(e)
+	l.Graphs.Processes = append(l.Graphs.Processes, b.graph)
+}
+
+func (b *builder) seal() {
+	b.Seal(b.graph, func(node string) deffile.Place { return b.places[node] })
+}
+
+func label(e *element) string { return deffile.Label(e.attr("name")) }
+
+// add makes the node of an element.
+func (b *builder) add(e *element, in scope, kind graph.Kind) *graph.Node {
+	n := &graph.Node{ID: e.id, Label: label(e), Kind: kind, Scope: in.node}
+	b.graph.Nodes, b.places[n.ID] = append(b.graph.Nodes, n), e.Place
+	return n
+}
+
+// helper makes a further node that an element needs. No XML id has a space, so its own is free.
+func (b *builder) helper(e *element, in scope, kind graph.Kind, part string) *graph.Node {
+	n := b.add(e, in, kind)
+	n.ID, n.Hidden = e.id+" ("+part+")", true
+	n.Label = text.Cut(cmp.Or(n.Label, e.id), text.MaxName-len(part)-3) + " (" + part + ")"
+	b.places[n.ID] = e.Place
+	return n
+}
