@@ -135,7 +135,8 @@ func (c *compiler[P]) addUndo(n *graph.Node, undo *work, retry *graph.Retry) {
 	role := map[graph.Kind]graph.Role{graph.Call: graph.RoleUndo, graph.Tx: graph.RoleUndoTx}[undo.kind]
 	u := c.add(nil, &graph.Node{ID: derived(n.ID, "undo"), Kind: undo.kind, UndoOf: n.ID, Timeout: n.Timeout, Limits: n.Limits})
 	u.Handler = c.bind(n.ID, graph.Ref{Role: role, Name: n.ID}, undo.present, undo.run)
-	if n.Undo = u.ID; retry != nil {
+	n.Undo = u.ID
+	if retry != nil {
 		u.Retry = *retry
 	}
 }

@@ -141,7 +141,8 @@ func (s *schema) addFields(t reflect.Type, depth int) error {
 		}
 		kind := f.Type.Kind()
 		required := !has("omitempty") && !has("omitzero") && !slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Bool, reflect.Slice, reflect.Map}, kind)
-		if name = cmp.Or(name, f.Name); required {
+		name = cmp.Or(name, f.Name)
+		if required {
 			s.Required = append(s.Required, name)
 		}
 		if required && kind == reflect.String && field.Type == "string" {

@@ -83,7 +83,8 @@ func (s ParallelStep[P]) First() ParallelStep[P] { return s.Need(1) }
 func (s ParallelStep[P]) compile(c *compiler[P], in ways) ways {
 	n := c.add(in, &graph.Node{ID: s.name, Kind: graph.Scope, Entries: make([]string, len(s.branches))})
 	if s.need != nil {
-		if n.Need = *s.need; n.Need == 0 {
+		n.Need = *s.need
+		if n.Need == 0 {
 			c.fault(n.ID, "needs 0 of its branches; choose at least 1")
 		}
 	}

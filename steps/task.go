@@ -31,7 +31,7 @@ type Answer[R any] struct {
 // tasks has what they can do with it. Unless it is assigned, anyone may do it.
 type TaskStep[P any] struct {
 	node     graph.Node
-	offer    graph.WorkSpec
+	spec     graph.WorkSpec
 	form     reflect.Type
 	apply    *work
 	assign   *work
@@ -76,13 +76,13 @@ func Decline(reason string) error { return &handler.Declined{Reason: reason} }
 
 // Users lets these people do the task.
 func (t TaskStep[P]) Users(ids ...string) TaskStep[P] {
-	t.offer.Users = slices.Concat(t.offer.Users, ids)
+	t.spec.Users = slices.Concat(t.spec.Users, ids)
 	return t.faultIf(len(ids) == 0, "is given an empty list of users, which would let anyone do it; name at least one")
 }
 
 // Groups lets the members of these groups do the task.
 func (t TaskStep[P]) Groups(names ...string) TaskStep[P] {
-	t.offer.Groups = slices.Concat(t.offer.Groups, names)
+	t.spec.Groups = slices.Concat(t.spec.Groups, names)
 	return t.faultIf(len(names) == 0, "is given an empty list of groups, which would let anyone do it; name at least one")
 }
 
@@ -110,7 +110,7 @@ func (t TaskStep[P]) Assign(assign func(ctx context.Context, p *P) (Assignees, e
 // NeedAll makes the task wait for each of its users and for one member of each
 // of its groups, all different people. One rejection rejects the step.
 func (t TaskStep[P]) NeedAll() TaskStep[P] {
-	t.offer.Need = -1
+	t.spec.Need = -1
 	return t
 }
 
@@ -118,21 +118,21 @@ func (t TaskStep[P]) NeedAll() TaskStep[P] {
 // few users are left to make n or, if it goes to a group, at the first rejection.
 // Without Need or NeedAll, the first answer decides.
 func (t TaskStep[P]) Need(n int) TaskStep[P] {
-	t.offer.Need = max(n, 0)
+	t.spec.Need = max(n, 0)
 	return t.faultIf(n < 1, "needs fewer than one person; give a positive number, or use NeedAll")
 }
 
 // InTurn asks one approver at a time: the users in order, then the groups.
 // Without [TaskStep.Need] it needs them all.
 func (t TaskStep[P]) InTurn() TaskStep[P] {
-	t.offer.InTurn = true
+	t.spec.InTurn = true
 	return t
 }
 
 // AtStation keeps the task out of inboxes. It is listed at the station, and
 // completed by scanning or typing its business key.
 func (t TaskStep[P]) AtStation(name string) TaskStep[P] {
-	t.offer.Station = name
+	t.spec.Station = name
 	return t.faultIf(name == "", "has a station with no name")
 }
 
@@ -150,21 +150,21 @@ func (t TaskStep[P]) Retry(policy RetryPolicy) TaskStep[P] {
 
 // Due sets the due date, d after the task opens. Passing it is logged, and the task stays open.
 func (t TaskStep[P]) Due(d time.Duration) TaskStep[P] {
-	t.offer.Due = d
+	t.spec.Due = d
 	return t.faultIf(d == 0, "is due after no time; give a positive duration")
 }
 
 // Escalate lifts any claim and lets these people do the task too, if it is
 // still open after d. Call it again, with a longer d, for further levels.
 func (t TaskStep[P]) Escalate(d time.Duration, to Assignees) TaskStep[P] {
-	t.offer.Escalations = append(slices.Clip(t.offer.Escalations), graph.Escalation{After: d, To: graph.Assignment(to)})
+	t.spec.Escalations = append(slices.Clip(t.spec.Escalations), graph.Escalation{After: d, To: graph.Assignment(to)})
 	return t
 }
 
 // RejectWhenUntouched has the sweeper reject the step, with the code
 // "untouched", where it would otherwise only report that nobody has touched it.
 func (t TaskStep[P]) RejectWhenUntouched() TaskStep[P] {
-	t.offer.RejectUntouched = true
+	t.spec.RejectUntouched = true
 	return t
 }
 
@@ -223,7 +223,7 @@ func (t TaskStep[P]) compile(c *compiler[P], in ways) ways {
 		c.fault("", "one of its steps is a zero TaskStep; make it with Task or Confirm")
 		return in
 	}
-	n, o := c.add(in, &t.node), &t.offer
+	n, o := c.add(in, &t.node), &t.spec
 	n.Kind, n.Work = graph.Task, o
 	if o.InTurn && o.Need == 0 {
 		o.Need = -1

@@ -38,9 +38,9 @@ type Graph struct {
 	// Drawing is the layout of the file that the graph came from, if any.
 	Drawing *Drawing `json:"drawing,omitempty"`
 
-	byID     map[string]*Node
-	incoming map[string][]string
-	outlook  func() outlook
+	byID         map[string]*Node
+	incoming     map[string][]string
+	reachability func() reachability
 }
 
 // Seal checks a newly built graph and makes it ready for use. Its error is a
@@ -89,7 +89,7 @@ func (g *Graph) Encode() (data []byte, fingerprint string, err error) {
 
 func (g *Graph) index() {
 	g.byID = make(map[string]*Node, len(g.Nodes))
-	g.incoming, g.outlook = make(map[string][]string), sync.OnceValue(g.findOutlook)
+	g.incoming, g.reachability = make(map[string][]string), sync.OnceValue(g.findReachability)
 	for _, n := range g.Nodes {
 		g.byID[n.ID] = n
 		for _, to := range n.Successors() {

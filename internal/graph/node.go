@@ -10,14 +10,14 @@ type Kind string
 
 // The kinds of node.
 const (
-	// Call runs Handler outside any transaction, at least once. With an Offer
+	// Call runs Handler outside any transaction, at least once. With Work
 	// it is a hybrid: a handler that declines hands the step to a person.
 	Call Kind = "call"
 	// Tx runs Handler in the transaction that records its result.
 	Tx Kind = "tx"
-	// Task waits for people, as Offer describes.
+	// Task waits for people, as Work describes.
 	Task Kind = "task"
-	// External waits for an outside worker, as Offer describes.
+	// External waits for an outside worker, as Work describes.
 	External Kind = "external"
 	// Wait does nothing until one of its Triggers ends it.
 	Wait Kind = "wait"
@@ -129,7 +129,7 @@ type Trigger struct {
 	Apply Ref `json:"apply,omitzero"`
 
 	After time.Duration `json:"after,omitempty"`
-	// Repeat is how many more times a Beside timer fires; negative is for ever.
+	// Repeat is how many more times a non-interrupting timer fires; negative is for ever.
 	Repeat int `json:"repeat,omitempty"`
 	Date   Ref `json:"date,omitzero"`
 

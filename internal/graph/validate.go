@@ -107,7 +107,7 @@ func (g *Graph) starts() []string {
 }
 
 func (c *checker) checkSettings(n *Node) {
-	problems := n.offerFaults()
+	problems := n.workFaults()
 	for _, limit := range n.Limits {
 		problems = append(problems, limit.faults()...)
 	}
@@ -194,7 +194,8 @@ func (c *checker) checkLinks(n *Node) {
 	}
 	depth := 0
 	for outer := n; outer.Scope != ""; depth++ {
-		if outer = c.byID[outer.Scope]; outer == nil || outer.Kind != Scope || depth > len(c.Nodes) {
+		outer = c.byID[outer.Scope]
+		if outer == nil || outer.Kind != Scope || depth > len(c.Nodes) {
 			c.fault(n.ID, "lies in a scope that does not exist")
 			break
 		}

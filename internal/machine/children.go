@@ -32,11 +32,12 @@ type ChildCounts struct {
 	Unchecked []int `json:"unchecked,omitempty"`
 }
 
-func (b *ChildCounts) clone() *ChildCounts {
-	if b = copyOf(b); b != nil {
-		b.Unchecked = slices.Clone(b.Unchecked)
+func (counts *ChildCounts) clone() *ChildCounts {
+	counts = copyOf(counts)
+	if counts != nil {
+		counts.Unchecked = slices.Clone(counts.Unchecked)
 	}
-	return b
+	return counts
 }
 
 // FamilyAction is something that the store does to other instances.
@@ -53,7 +54,7 @@ const (
 	DismissChildren
 	TerminateChildren
 	// UndoLastChild reopens the last finished child that has work to take back,
-	// or answers with ChildNews{None: true}.
+	// or answers with ChildUpdate{None: true}.
 	UndoLastChild
 	// StartSuccessor starts the instance that this one hands over to, with Items[0].
 	StartSuccessor
@@ -126,25 +127,25 @@ func (m *machine) listed(t *Token, r Result) {
 }
 
 func (m *machine) advanceChildren(t *Token) bool {
-	b, children := t.Children, m.node(t).Children
-	if len(b.Unchecked) > 0 {
+	counts, children := t.Children, m.node(t).Children
+	if len(counts.Unchecked) > 0 {
 		m.startJob(t, Checking)
 		return true
 	}
-	running := b.Started - b.Ended - max(b.Parked, 0)
-	if more := min(children.Limit-running, b.Total-b.Started); more > 0 && !b.Stopping {
+	running := counts.Started - counts.Ended - max(counts.Parked, 0)
+	if more := min(children.Limit-running, counts.Total-counts.Started); more > 0 && !counts.Stopping {
 		in := Inheritance{cursor: m.cursor, depth: m.Depth + 1}
 		if last := len(m.effects.Family) - 1; last >= 0 && m.effects.Family[last].Action == StartChildren && m.effects.Family[last].Run == t.Run {
 			// One statement starts them all, at the time of the last.
-			m.effects.Family[last].To, m.effects.Family[last].Inheritance = b.Started+more, in
+			m.effects.Family[last].To, m.effects.Family[last].Inheritance = counts.Started+more, in
 		} else {
-			m.order(FamilyOrder{Action: StartChildren, Run: t.Run, Process: children.Process, Version: b.Version, From: b.Started, To: b.Started + more, Inheritance: in})
+			m.order(FamilyOrder{Action: StartChildren, Run: t.Run, Process: children.Process, Version: counts.Version, From: counts.Started, To: counts.Started + more, Inheritance: in})
 		}
-		b.Started += more
+		counts.Started += more
 		return true
 	}
 	switch {
-	case b.Ended < b.Started:
+	case counts.Ended < counts.Started:
 		return false
 	case children.Collect.IsZero():
 		m.complete(t, Entry{Duration: m.now.Sub(t.Since)})
@@ -156,7 +157,8 @@ func (m *machine) advanceChildren(t *Token) bool {
 
 func (m *machine) checked(t *Token, enough bool) {
 	t.Phase, t.Job = Spawning, Job{Try: t.Try}
-	if t.Children.Unchecked = t.Children.Unchecked[min(1, len(t.Children.Unchecked)):]; enough {
+	t.Children.Unchecked = t.Children.Unchecked[min(1, len(t.Children.Unchecked)):]
+	if enough {
 		m.stopChildren(t, false)
 	}
 }
@@ -166,17 +168,17 @@ func (m *machine) stopChildren(t *Token, hard bool) bool {
 	if t.Phase == UndoingChildren && hard {
 		m.order(FamilyOrder{Action: TerminateChildren, Run: t.Undoing.Run})
 	}
-	b := t.Children
-	if b == nil {
+	counts := t.Children
+	if counts == nil {
 		return true
 	}
 	if hard {
 		m.order(FamilyOrder{Action: TerminateChildren, Run: t.Run})
-	} else if !b.Stopping && b.Ended < b.Total {
+	} else if !counts.Stopping && counts.Ended < counts.Total {
 		m.orderStop(t)
 	}
-	b.Stopping, b.Unchecked = true, nil
-	return hard || b.Ended >= b.Started
+	counts.Stopping, counts.Unchecked = true, nil
+	return hard || counts.Ended >= counts.Started
 }
 
 // orderStop cancels t's children, or dismisses them if the instance is ending without undo.
@@ -214,47 +216,47 @@ type ChildUpdate struct {
 	None bool `json:"none,omitempty"`
 }
 
-func (news ChildUpdate) apply(m *machine) error {
+func (update ChildUpdate) apply(m *machine) error {
 	for _, t := range m.Tokens {
-		if t.Phase == UndoingChildren && t.ChildRun() == news.Run {
-			m.childUndone(t, news)
+		if t.Phase == UndoingChildren && t.ChildRun() == update.Run {
+			m.childUndone(t, update)
 			return nil
 		}
 	}
-	t := m.Token(news.Run)
+	t := m.Token(update.Run)
 	if t == nil || t.Children == nil {
 		return nil
 	}
 	if t.Opened != 0 {
-		news.At = m.position(t, m.now, false)
+		update.At = m.position(t, m.now, false)
 	}
-	t.Children.Parked += news.Parked
-	if news.End != nil {
-		m.Results = append(m.Results, PendingResult{At: cmp.Or(news.At, m.now), Child: &news})
+	t.Children.Parked += update.Parked
+	if update.End != nil {
+		m.Results = append(m.Results, PendingResult{At: cmp.Or(update.At, m.now), Child: &update})
 	}
 	return nil
 }
 
-func (m *machine) childEnded(news ChildUpdate) {
-	t := m.Token(news.Run)
+func (m *machine) childEnded(update ChildUpdate) {
+	t := m.Token(update.Run)
 	if t == nil || t.Children == nil {
 		return
 	}
-	if news.After > m.reached {
-		t.After = max(t.After, news.After)
+	if update.After > m.reached {
+		t.After = max(t.After, update.After)
 	}
 	m.actFor(t, m.reached)
-	b, children := t.Children, m.node(t).Children
-	b.Ended++
-	b.Undoable, b.Irreversible = b.Undoable || news.Undoable, b.Irreversible || news.Irreversible
+	counts, children := t.Children, m.node(t).Children
+	counts.Ended++
+	counts.Undoable, counts.Irreversible = counts.Undoable || update.Undoable, counts.Irreversible || update.Irreversible
 	switch {
-	case b.Stopping:
-	case news.End.Status == StatusCompensated && !children.Tolerate:
-		m.childFailed(t, news.End.Code, news.End.Reason)
-	case news.End.Status == StatusCancelled && !children.Tolerate:
-		m.childFailed(t, CodeCancelled, "a child was cancelled: "+cmp.Or(news.End.Reason, "no reason given"))
+	case counts.Stopping:
+	case update.End.Status == StatusCompensated && !children.Tolerate:
+		m.childFailed(t, update.End.Code, update.End.Reason)
+	case update.End.Status == StatusCancelled && !children.Tolerate:
+		m.childFailed(t, CodeCancelled, "a child was cancelled: "+cmp.Or(update.End.Reason, "no reason given"))
 	case !children.Until.IsZero():
-		b.Unchecked = append(b.Unchecked, news.Item)
+		counts.Unchecked = append(counts.Unchecked, update.Item)
 	}
 }
 
@@ -265,13 +267,13 @@ func (m *machine) childFailed(t *Token, code, reason string) {
 	}
 }
 
-func (m *machine) childUndone(t *Token, news ChildUpdate) {
+func (m *machine) childUndone(t *Token, update ChildUpdate) {
 	switch {
 	case m.Stopping(t):
-	case news.None:
+	case update.None:
 		m.cursor = cursor{clock: cmp.Or(m.position(t, m.now, false), m.now), base: m.now}
 		m.complete(t, Entry{Duration: m.now.Sub(t.Since)})
-	case news.End != nil:
-		m.order(FamilyOrder{Action: UndoLastChild, Run: news.Run})
+	case update.End != nil:
+		m.order(FamilyOrder{Action: UndoLastChild, Run: update.Run})
 	}
 }

@@ -26,7 +26,8 @@ func (m *machine) conflicted(t *Token, r Result, entry Entry) {
 	if t.takesTime() {
 		t.At = 0
 	}
-	if t.Conflicts++; t.Conflicts >= MaxConflicts {
+	t.Conflicts++
+	if t.Conflicts >= MaxConflicts {
 		entry.Detail = fmt.Sprintf("%s, %d times in a row; give each writer a field of its own, or retry", r.Error, t.Conflicts)
 		m.park(t, entry)
 		return
@@ -37,7 +38,8 @@ func (m *machine) conflicted(t *Token, r Result, entry Entry) {
 
 // tookEffect records that t's step did its work, although its result was not stored.
 func (m *machine) tookEffect(t *Token) {
-	if t.Tried, t.Doubt = true, true; m.node(t).NoReturn {
+	t.Tried, t.Doubt = true, true
+	if m.node(t).NoReturn {
 		m.passNoReturn(t)
 		t.resolve()
 	}

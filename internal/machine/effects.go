@@ -19,7 +19,7 @@ type Effects struct {
 	Family []FamilyOrder
 	// Work is what to do about tasks and external work, in order.
 	Work []WorkOrder
-	// Ending is set when the instance finishes, and is the news for its parent.
+	// Ending is set when the instance finishes, and is sent to its parent.
 	Ending *ChildUpdate
 	// Mailbox, if set, holds signals that now belong to this instance, which has finished.
 	Mailbox string

@@ -24,7 +24,8 @@ func (m *machine) place(node string, parent int, via string) *Token {
 	if kind := m.graph.Node(node).Kind; kind == graph.Join || kind == graph.Merge {
 		t.Via = via
 	}
-	if m.Tokens = append(m.Tokens, t); m.inside != nil {
+	m.Tokens = append(m.Tokens, t)
+	if m.inside != nil {
 		m.inside[parent]++
 	}
 	return t
@@ -73,7 +74,8 @@ func (m *machine) enter(t *Token) {
 		return
 	}
 	// Work cannot be done in the past, so the timers around it count from now.
-	if t.Since, t.Due = m.base, 0; m.base < m.now && m.graph.BeginsWithWork(n) {
+	t.Since, t.Due = m.base, 0
+	if m.base < m.now && m.graph.BeginsWithWork(n) {
 		t.Since = m.now
 	}
 	if slices.ContainsFunc(n.Triggers, func(trigger graph.Trigger) bool { return trigger.On == graph.OnDate }) {
@@ -190,7 +192,8 @@ func (m *machine) complete(t *Token, entry Entry) {
 	if n.NoReturn {
 		m.passNoReturn(t)
 	}
-	if t.Unresolved, t.Conflicts = false, 0; t.Stop != nil {
+	t.Unresolved, t.Conflicts = false, 0
+	if t.Stop != nil {
 		t.Phase, t.Children, t.Work = Drained, nil, nil
 		return
 	}

@@ -22,8 +22,8 @@ var signalNames = []string{"red", "green"}
 type generator struct {
 	*rand.Rand
 	names int
-	// offers adds tasks and external steps.
-	offers bool
+	// work adds tasks and external steps.
+	work bool
 }
 
 func randomGraph(r *rand.Rand) *graph.Graph { return (&generator{Rand: r}).graph() }
@@ -65,8 +65,8 @@ func (g *generator) signal(then ...step) steps.Case[none] {
 }
 
 func (g *generator) step(depth int) step {
-	if g.offers && g.IntN(2+depth) == 0 {
-		return g.offer()
+	if g.work && g.IntN(2+depth) == 0 {
+		return g.handedOut()
 	}
 	if depth == 0 {
 		return g.action()
@@ -118,7 +118,7 @@ func (g *generator) action() steps.Action[none] {
 	return action.Undo(do)
 }
 
-func (g *generator) offer() step {
+func (g *generator) handedOut() step {
 	do := func(context.Context, *none) error { return nil }
 	task := steps.Task(g.name(), func(*none, steps.Answer[none]) error { return nil }).Undo(do)
 	work := steps.External[none](g.name(), "topic").Retry(steps.Backoff{Attempts: 2})

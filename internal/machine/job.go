@@ -215,7 +215,8 @@ func (r Result) apply(m *machine) error {
 
 func (m *machine) succeed(t *Token, r Result, entry Entry) {
 	// Earlier values are only needed to show an undo the payload of its own run.
-	if entry.Change = r.Patch; m.node(t).Undo == "" {
+	entry.Change = r.Patch
+	if m.node(t).Undo == "" {
 		entry.Change = r.Patch.WithoutOld()
 	}
 	switch t.Phase {
@@ -248,7 +249,7 @@ func (m *machine) succeed(t *Token, r Result, entry Entry) {
 	case Checking:
 		m.checked(t, len(r.Holding) > 0)
 	case Assigning:
-		m.offer(t, r.Value)
+		m.handOut(t, r.Value)
 	}
 }
 
@@ -271,26 +272,37 @@ func (m *machine) fail(t *Token, r Result, entry Entry) {
 		m.log(t, entry)
 		return
 	}
-	t.Failures++
-	t.Error, t.At = r.Error, 0
-	n, failures := m.node(t), t.Failures-t.Forgiven
-	switch {
-	case r.Outcome == Failed && !n.Retry.Exhausted(failures):
-		t.Due = m.now.Add(n.Retry.Delay(failures, r.Jitter))
-		entry.Outcome = LogRetry
-		m.log(t, entry)
-	case r.Outcome == Failed && rejectsWhenExhausted(t, n):
+	policy, failures := m.node(t).Retry, t.countFailure(r.Error)
+	if r.Outcome != Failed {
+		m.park(t, entry)
+	} else if reason := m.retryOrGiveUp(t, entry, policy.Exhausted(failures), policy.Delay(failures, r.Jitter)); reason != "" {
 		entry.Outcome = LogRejected
 		m.log(t, entry)
-		m.reject(t, CodeExhausted, text.Clean(fmt.Sprintf("%q failed %d times: %s", n.Title(), t.Failures, r.Error)))
-	default:
-		m.park(t, entry)
+		m.reject(t, CodeExhausted, reason)
 	}
 }
 
-// rejectsWhenExhausted is false for a point of no return, which one of its failed attempts may have passed.
-func rejectsWhenExhausted(t *Token, n *graph.Node) bool {
-	return n.RejectWhenExhausted && t.Undoing == nil && !isGuarded(n)
+// countFailure returns the number of failures since an operator's last retry.
+func (t *Token) countFailure(problem string) int {
+	t.Failures++
+	t.Error, t.At = text.Clean(problem), 0
+	return t.Failures - t.Forgiven
+}
+
+// retryOrGiveUp schedules the next attempt, or parks t once its attempts are
+// exhausted. If the step rejects instead, it returns the reason for the caller to reject with.
+func (m *machine) retryOrGiveUp(t *Token, entry Entry, exhausted bool, delay time.Duration) (rejection string) {
+	switch n := m.node(t); {
+	case !exhausted:
+		t.Due, entry.Outcome = m.now.Add(delay), LogRetry
+		m.log(t, entry)
+	// A point of no return never rejects: one of its failed attempts may have passed it.
+	case n.RejectWhenExhausted && t.Undoing == nil && !isGuarded(n):
+		return text.Clean(fmt.Sprintf("%q failed %d times: %s", n.Title(), t.Failures, entry.Detail))
+	default:
+		m.park(t, entry)
+	}
+	return ""
 }
 
 // park holds t until a person acts. The entry's Detail says why.

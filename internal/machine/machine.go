@@ -60,7 +60,7 @@ func Apply(g *graph.Graph, s State, now Time, events ...Event) (State, Effects, 
 // state of format 1 must never change.
 func Claimed(g *graph.Graph, s State, at Time) State {
 	if s.Suspect() || s.Recheck != 0 || s.Backlog != nil || s.hasUnappliedEvent(g, at) {
-		return s // its holder must first get leave to run it, or has more to do than that
+		return s // it must wait for the quarantine slot, or has events to apply first
 	}
 	next, effects, err := Apply(g, s, at, claim{})
 	if err != nil || len(effects.Log) > 0 || effects.ReachesOtherTables() || next.firesOnEntry(g) {
@@ -69,7 +69,7 @@ func Claimed(g *graph.Graph, s State, at Time) State {
 	return next
 }
 
-// claim is Dispatch with no signal, timer or news applied.
+// claim is Dispatch with no signal, timer or pending result applied.
 type claim struct{}
 
 func (claim) apply(m *machine) error {

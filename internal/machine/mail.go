@@ -40,7 +40,8 @@ type Backlog struct {
 }
 
 func (b *Backlog) clone() *Backlog {
-	if b = copyOf(b); b != nil {
+	b = copyOf(b)
+	if b != nil {
 		b.Names = slices.Clone(b.Names)
 	}
 	return b
@@ -126,7 +127,8 @@ func (m *machine) trimMail() {
 		}
 		backlog := cmp.Or(m.Backlog, new(Backlog))
 		m.Mail = slices.DeleteFunc(m.Mail, func(s Signal) bool {
-			if seen[s.Name]++; seen[s.Name] <= mailWindow || total[s.Name] <= 2*mailWindow || s.TakenBy != 0 {
+			seen[s.Name]++
+			if seen[s.Name] <= mailWindow || total[s.Name] <= 2*mailWindow || s.TakenBy != 0 {
 				return false
 			}
 			if !backlog.has(s.Name) {

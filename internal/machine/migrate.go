@@ -105,7 +105,8 @@ func (mg Migration) token(s *State, t *Token, now Time) error {
 		if err := mg.done(t.Undoing); err != nil {
 			return err
 		}
-		if n = mg.To.Node(t.Undoing.Node); n.Kind != graph.Spawn {
+		n = mg.To.Node(t.Undoing.Node)
+		if n.Kind != graph.Spawn {
 			n = mg.To.Node(n.Undo)
 		}
 	}
@@ -161,7 +162,7 @@ func checkWork(t *Token, old, n *graph.Node) error {
 		return refuse("it is inside %q, which has other branches in the new version; migrate before it gets there, or after", old.ID)
 	case t.Children != nil && !sameChildren(old.Children, n.Children):
 		return refuse("step %q has children, and the new version treats them differently; migrate when they have ended", old.ID)
-	case t.Work != nil && (old.ID != n.ID || !sameOffer(old.Work, n.Work)):
+	case t.Work != nil && (old.ID != n.ID || !sameWork(old.Work, n.Work)):
 		return refuse("step %q has been handed out, and the new version names or offers it differently; migrate when it is done", old.ID)
 	}
 	return nil
@@ -171,7 +172,7 @@ func sameChildren(a, b *graph.Children) bool {
 	return a != nil && b != nil && a.Process == b.Process && a.Collect.IsZero() == b.Collect.IsZero() && a.Until.IsZero() == b.Until.IsZero()
 }
 
-func sameOffer(a, b *graph.WorkSpec) bool {
+func sameWork(a, b *graph.WorkSpec) bool {
 	return a != nil && b != nil && a.Topic == b.Topic && a.Apply.IsZero() == b.Apply.IsZero() &&
 		a.Assign.IsZero() == b.Assign.IsZero() && a.Input.IsZero() == b.Input.IsZero()
 }

@@ -109,7 +109,8 @@ func (m *machine) branchFrom(id string) map[string]bool {
 	seen := map[string]bool{}
 	for queue := []string{id}; len(queue) > 0; queue = queue[1:] {
 		if n := m.graph.Node(queue[0]); !seen[n.ID] {
-			if seen[n.ID] = true; !isMeeting(n) {
+			seen[n.ID] = true
+			if !isMeeting(n) {
 				queue = append(queue, n.Successors()...)
 			}
 		}

@@ -24,7 +24,8 @@ func (m *machine) passNoReturn(t *Token) {
 			stays = stays || isBranch && around[owner.Parent] || owner.Stop != nil && owner.Stop.Undo
 			inOtherRace = inOtherRace || isBranch
 		}
-		if done.IfLost = done.IfLost || !stays; stays || inOtherRace {
+		done.IfLost = done.IfLost || !stays
+		if stays || inOtherRace {
 			kept = append(kept, done)
 		}
 	}
@@ -93,7 +94,8 @@ func (m *machine) recordChildren(t *Token) {
 	if t.Children.Undoable {
 		entries = append(entries, done)
 	}
-	if done.Barrier = true; t.Children.Irreversible {
+	done.Barrier = true
+	if t.Children.Irreversible {
 		entries = append(entries, done)
 		m.Irreversible = m.Depth > 0
 		// An only child's undo list holds just what it did afterwards. Siblings may have come before.

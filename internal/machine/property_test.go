@@ -51,8 +51,7 @@ type world struct {
 	seq      int
 	signals  int64
 	consumed map[int64]bool
-	// news is the inbox.
-	news []machine.Event
+	inbox    []machine.Event
 	// rows are the tasks and external work, by run.
 	rows    map[int]*workRow
 	results []machine.Result
@@ -77,10 +76,10 @@ func (w *world) turn(unruly bool) {
 		w.disturb()
 	case unruly && len(w.openRows()) > 0 && w.IntN(3) == 0:
 		w.work(true)
-	case len(w.news) > 0 && (len(open) == 0 || w.IntN(2) == 0):
-		news := w.news[0]
-		w.news = w.news[1:]
-		w.apply(news)
+	case len(w.inbox) > 0 && (len(open) == 0 || w.IntN(2) == 0):
+		update := w.inbox[0]
+		w.inbox = w.inbox[1:]
+		w.apply(update)
 	case len(open) > 0:
 		w.report(open[w.IntN(len(open))], unruly)
 	case summary.Status == machine.StatusPaused:
@@ -195,7 +194,8 @@ func (w *world) apply(events ...machine.Event) {
 func (w *world) absorb(effects machine.Effects) {
 	for _, entry := range effects.Log {
 		w.trace = append(w.trace, fmt.Sprintf("  %s#%d %s %s", entry.Step, entry.Run, entry.Outcome, entry.Detail))
-		if w.seq++; entry.Seq != w.seq {
+		w.seq++
+		if entry.Seq != w.seq {
 			w.fail("log entry %d follows %d", entry.Seq, w.seq-1)
 		}
 		if n := w.graph.Node(entry.Step); entry.Outcome == machine.LogOK && n.Undo != "" {
@@ -219,10 +219,10 @@ func (w *world) absorb(effects machine.Effects) {
 	for _, order := range effects.Family {
 		for range order.To - order.From {
 			end := machine.End{Status: []machine.Status{machine.StatusDone, machine.StatusDone, machine.StatusDone, machine.StatusCompensated}[w.IntN(4)]}
-			w.news = append(w.news, machine.ChildUpdate{Run: order.Run, End: &end, Undoable: end.Status == machine.StatusDone})
+			w.inbox = append(w.inbox, machine.ChildUpdate{Run: order.Run, End: &end, Undoable: end.Status == machine.StatusDone})
 		}
 		if order.Action == machine.UndoLastChild {
-			w.news = append(w.news, machine.ChildUpdate{Run: order.Run, None: true})
+			w.inbox = append(w.inbox, machine.ChildUpdate{Run: order.Run, None: true})
 		}
 	}
 }
@@ -265,7 +265,7 @@ func (w *world) checkEnding() {
 		w.fail("it finished despite a cancel")
 	}
 	if open := w.openRows(); len(open) > 0 {
-		w.fail("the work of runs %v is still on offer", open)
+		w.fail("the work of runs %v is still handed out", open)
 	}
 	for run := range w.acted {
 		if status != machine.StatusDone && !w.terminated && !w.undone[run] {

@@ -107,7 +107,8 @@ func (c Skip) apply(m *machine) error {
 	case !n.IsStep() && n.Kind != graph.Scope:
 		return refuse("%q is no step and has no plain way on; move the instance to the step that should follow", n.ID)
 	case n.Kind == graph.Wait && len(n.Next) == 0:
-		if stop.Then, stop.Target = ThenGoTo, expectedExit(n); stop.Target == "" {
+		stop.Then, stop.Target = ThenGoTo, expectedExit(n)
+		if stop.Target == "" {
 			return refuse("%q can end in several ways; send a signal, fire a timer, or move the instance to the step that should follow", n.ID)
 		}
 	}
@@ -131,7 +132,8 @@ func expectedExit(n *graph.Node) string {
 	if len(signals) == 0 {
 		signals = timers
 	}
-	if signals = slices.Compact(signals); len(signals) != 1 {
+	signals = slices.Compact(signals)
+	if len(signals) != 1 {
 		return ""
 	}
 	return signals[0]
@@ -158,7 +160,8 @@ func (m *machine) pick(step string) (*Token, error) {
 		if m.Stopping(t) || !m.isAt(t, step) || step == "" && !t.Parked && (t.Phase == Enclosing || t.Phase == Joining) {
 			continue
 		}
-		if found = append(found, t); t.Parked {
+		found = append(found, t)
+		if t.Parked {
 			parked = append(parked, t)
 		}
 	}
@@ -192,7 +195,8 @@ func positions(tokens []*Token) string {
 func enumerate(names []string) string {
 	const most = 10
 	slices.Sort(names)
-	if names = slices.Compact(names); len(names) > most {
+	names = slices.Compact(names)
+	if len(names) > most {
 		names = append(names[:most], "...")
 	}
 	return strings.Join(names, ", ")
@@ -214,7 +218,8 @@ func (c FireTimer) apply(m *machine) error {
 		described := fmt.Sprintf("%q of step %q", name, t.Node)
 		pending = append(pending, described)
 		if m.isAt(t, c.Step) && (c.Timer == "" || c.Timer == name) {
-			if matching = append(matching, described); due == nil || *at < *due {
+			matching = append(matching, described)
+			if due == nil || *at < *due {
 				token, due = t, at
 			}
 		}

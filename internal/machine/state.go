@@ -257,10 +257,10 @@ func (s *State) Check(g *graph.Graph) error {
 			return fmt.Errorf("the state of step %q does not fit its version", t.Node)
 		}
 	}
-	if slices.ContainsFunc(s.Results, func(news PendingResult) bool {
-		return news.At == 0 || (news.Child == nil || news.Child.End == nil) && news.Verdict == nil
+	if slices.ContainsFunc(s.Results, func(r PendingResult) bool {
+		return r.At == 0 || (r.Child == nil || r.Child.End == nil) && r.Verdict == nil
 	}) {
-		return fmt.Errorf("the state has news that says nothing")
+		return fmt.Errorf("the state has an empty pending result")
 	}
 	for _, done := range s.Undo {
 		if n := g.Node(done.Node); n == nil || n.Undo == "" && n.Kind != graph.Spawn {

@@ -49,7 +49,8 @@ func (s *State) outerStop(t *Token) *Stop {
 
 func (s *State) stopAround(t *Token) *Stop {
 	for t.Parent != 0 {
-		if t = s.Token(t.Parent); t.Stop != nil {
+		t = s.Token(t.Parent)
+		if t.Stop != nil {
 			return t.Stop
 		}
 	}
@@ -86,7 +87,8 @@ func (m *machine) raise(t *Token, code, reason string) {
 		if race := m.race(t); race != nil {
 			n := m.node(race)
 			m.lose(t)
-			if race.Lost++; race.Lost <= len(n.Entries)-n.Need {
+			race.Lost++
+			if race.Lost <= len(n.Entries)-n.Need {
 				race.Rejection = &End{Status: StatusCompensated, Code: code, Reason: reason}
 				t.Stop = &Stop{Then: ThenLose, Undo: true, Code: code, Reason: reason}
 				return

@@ -83,21 +83,21 @@ func (t *Token) ChildRun() int {
 	return 0
 }
 
-// Fault says what message t must have missed, or "" if it agrees with the census.
+// Fault says what message t must have missed, or "" if it agrees with the tally.
 func (c ChildTally) Fault(t *Token) string {
-	switch b := t.Children; {
+	switch counts := t.Children; {
 	case t.Phase == UndoingChildren && c.Live == 0:
 		return "it waited for a child's undo that was not under way"
 	case t.Phase != Spawning:
-	case b.Started-b.Ended != c.Live || b.Parked != c.Parked:
-		return fmt.Sprintf("it counted %d live children, %d of them parked, but there were %d and %d", b.Started-b.Ended, b.Parked, c.Live, c.Parked)
-	case b.Stopping && c.Untold > 0:
+	case counts.Started-counts.Ended != c.Live || counts.Parked != c.Parked:
+		return fmt.Sprintf("it counted %d live children, %d of them parked, but there were %d and %d", counts.Started-counts.Ended, counts.Parked, c.Live, c.Parked)
+	case counts.Stopping && c.Untold > 0:
 		return fmt.Sprintf("%d of its children had not been told to stop", c.Untold)
 	}
 	return ""
 }
 
-// As an event, a census stands in for the messages that were lost.
+// As an event, a tally replaces the updates that were lost.
 func (c ChildTally) apply(m *machine) error {
 	at := slices.IndexFunc(m.Tokens, func(t *Token) bool { return t.ChildRun() == c.Run })
 	if at < 0 {
@@ -108,21 +108,21 @@ func (c ChildTally) apply(m *machine) error {
 		m.childUndone(t, ChildUpdate{Run: c.Run, End: &End{}})
 		return nil
 	}
-	b, children := t.Children, m.node(t).Children
-	moreEnded := b.Started-c.Live > b.Ended
-	b.Ended, b.Parked, b.Undoable = b.Started-c.Live, c.Parked, b.Undoable || c.Undoable
-	b.Irreversible = b.Irreversible || c.Irreversible
+	counts, children := t.Children, m.node(t).Children
+	moreEnded := counts.Started-c.Live > counts.Ended
+	counts.Ended, counts.Parked, counts.Undoable = counts.Started-c.Live, c.Parked, counts.Undoable || c.Undoable
+	counts.Irreversible = counts.Irreversible || c.Irreversible
 	switch {
-	case b.Stopping && c.Untold > 0:
+	case counts.Stopping && c.Untold > 0:
 		m.orderStop(t)
-	case b.Stopping || !moreEnded || m.Stopping(t):
+	case counts.Stopping || !moreEnded || m.Stopping(t):
 	case c.Failure != nil && !children.Tolerate:
-		b.Ended-- // its news counts it again
+		counts.Ended-- // the update below counts it again
 		return ChildUpdate{Run: c.Run, End: c.Failure}.apply(m)
-	case c.Total < b.Started:
-		m.park(t, Entry{Detail: fmt.Sprintf("%d of its children were deleted before they reported; retry to go on without them, or cancel", b.Started-c.Total)})
+	case c.Total < counts.Started:
+		m.park(t, Entry{Detail: fmt.Sprintf("%d of its children were deleted before they reported; retry to go on without them, or cancel", counts.Started-c.Total)})
 	case !children.Until.IsZero():
-		b.Unchecked = slices.Clone(c.Ended)
+		counts.Unchecked = slices.Clone(c.Ended)
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/steptable/steptable/internal/graph"
 )
 
-// The machine applies signals, timers and news in the order of their own times,
+// The machine applies signals, timers and results in the order of their own times,
 // however late a worker comes to them. Between two events the instance moves as
 // far as it can, so an event waits for every job that was due before it. A job
 // that only reads or writes the payload takes no time on this timeline, and a
@@ -77,8 +77,8 @@ func (s *State) nextEvent(g *graph.Graph) (first event) {
 		if t.Phase == Arriving && !t.Parked {
 			consider(event{at: max(t.Due, 1), kind: arrival, token: t}) // a new instance may have no time yet
 		}
-		if o := t.Work; t.Phase == Offered && o.due() != 0 && !o.awaitsAnswer() {
-			consider(event{at: o.Due, kind: workDue, token: t})
+		if w := t.Work; t.Phase == Offered && w.due() != 0 && !w.awaitsAnswer() {
+			consider(event{at: w.Due, kind: workDue, token: t})
 		}
 		triggers := g.Node(t.Node).Triggers
 		for i := range triggers {
@@ -283,18 +283,18 @@ type PendingResult struct {
 }
 
 func (m *machine) applyResult(queued *PendingResult) {
-	news := *queued
+	r := *queued
 	for i := range m.Results {
 		if &m.Results[i] == queued {
 			m.Results = slices.Delete(m.Results, i, i+1)
 			break
 		}
 	}
-	if news.Child != nil {
-		m.childEnded(*news.Child)
-	} else if t := m.Token(news.Run); t != nil && t.Phase == Offered && t.Work != nil {
+	if r.Child != nil {
+		m.childEnded(*r.Child)
+	} else if t := m.Token(r.Run); t != nil && t.Phase == Offered && t.Work != nil {
 		m.actFor(t, m.reached)
 		t.Work.Closed, m.Rested = true, m.Runs
-		m.closeWork(t, *news.Verdict)
+		m.closeWork(t, *r.Verdict)
 	}
 }

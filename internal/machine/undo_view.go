@@ -67,7 +67,8 @@ func (tr *Trail) Add(e Entry) {
 			s = &span{first: e.Seq + 1}
 			tr.writes[change.Path][by] = s
 		}
-		if s.last = max(s.last, e.Seq); e.Seq < s.first {
+		s.last = max(s.last, e.Seq)
+		if e.Seq < s.first {
 			s.first, s.old, s.finished = e.Seq, change.Old, e.Outcome == LogOK
 		}
 	}

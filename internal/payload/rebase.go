@@ -194,7 +194,8 @@ func (m *merger) list(path string, base, theirs, ours []string, depth int) strin
 		if seen[j] {
 			continue
 		}
-		if seen[j] = true; their.kept[j] != "" && our.kept[j] != "" {
+		seen[j] = true
+		if their.kept[j] != "" && our.kept[j] != "" {
 			merged = append(merged, m.value(child(path, strconv.Itoa(j)), base[j], their.kept[j], our.kept[j], depth+1))
 		}
 		merged = append(append(merged, their.inserted[j]...), our.inserted[j]...)

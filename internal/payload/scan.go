@@ -7,6 +7,8 @@ import (
 
 // scanner walks the members of an object in valid JSON. Every step does that
 // several times, so it allocates nothing and only looks for where values end.
+// With gjson in its place, BenchmarkStep takes about 1.5 times as long and
+// allocates 5 times the bytes, and every service would link three more modules.
 type scanner struct {
 	text string
 	// at is the end of the latest member.
@@ -39,7 +41,8 @@ func (s *scanner) next() bool {
 	}
 	s.at = valueEnd(s.text, valueStart)
 	s.quotedKey, s.value = s.text[keyStart:keyEnd], s.text[valueStart:s.at]
-	if s.key = s.quotedKey[1 : len(s.quotedKey)-1]; strings.IndexByte(s.key, '\\') >= 0 {
+	s.key = s.quotedKey[1 : len(s.quotedKey)-1]
+	if strings.IndexByte(s.key, '\\') >= 0 {
 		s.key = unquote(s.quotedKey)
 	}
 	return true

@@ -67,7 +67,8 @@ func mostAlternatives[P any](doc, fallback string, render func(take func() bool)
 	best, trials := doc, 0
 	var try func(from, to int)
 	try = func(from, to int) {
-		if trials++; from == to || trials > maxTrials {
+		trials++
+		if from == to || trials > maxTrials {
 			return
 		}
 		n := -1

@@ -2,8 +2,8 @@ package graph
 
 import "slices"
 
-// outlook says, by id, what can become of a token that enters a node.
-type outlook struct {
+// reachability says, by node id, how a token that enters the node can end.
+type reachability struct {
 	// finishing holds the nodes from which it can come to the end of their scope.
 	finishing map[string]bool
 	// escaping holds those from which it can reject, or end the instance.
@@ -11,37 +11,37 @@ type outlook struct {
 }
 
 // CanFinish reports whether a token that enters id can come to the end of its scope.
-func (g *Graph) CanFinish(id string) bool { return g.outlook().finishing[id] }
+func (g *Graph) CanFinish(id string) bool { return g.reachability().finishing[id] }
 
 // CanFinishFrom is CanFinish for a token that is in n already. completes says
 // whether the node's own work still can.
 func (g *Graph) CanFinishFrom(n *Node, completes bool) bool {
-	return n.leadsTo(g.outlook().finishing, completes)
+	return n.leadsTo(g.reachability().finishing, completes)
 }
 
 // CanEscape reports whether a token that enters id can come to a node that rejects, or ends the instance.
-func (g *Graph) CanEscape(id string) bool { return g.outlook().escaping[id] }
+func (g *Graph) CanEscape(id string) bool { return g.reachability().escaping[id] }
 
 func (n *Node) leadsTo(finishing map[string]bool, completes bool) bool {
 	return completes && (len(n.Next) == 0 || slices.ContainsFunc(n.Next, func(e Edge) bool { return finishing[e.To] })) ||
 		slices.ContainsFunc(n.Triggers, func(t Trigger) bool { return !t.NonInterrupting && finishing[t.Next] })
 }
 
-// findOutlook works backwards, which is mostly the order in which the answers spread.
-func (g *Graph) findOutlook() outlook {
-	o := outlook{map[string]bool{}, map[string]bool{}}
-	for known := -1; known < len(o.finishing)+len(o.escaping); {
-		known = len(o.finishing) + len(o.escaping)
+// findReachability works backwards, which is mostly the order in which the answers spread.
+func (g *Graph) findReachability() reachability {
+	r := reachability{map[string]bool{}, map[string]bool{}}
+	for known := -1; known < len(r.finishing)+len(r.escaping); {
+		known = len(r.finishing) + len(r.escaping)
 		for _, n := range slices.Backward(g.Nodes) {
-			if n.leadsTo(o.finishing, n.canComplete(o.finishing)) {
-				o.finishing[n.ID] = true
+			if n.leadsTo(r.finishing, n.canComplete(r.finishing)) {
+				r.finishing[n.ID] = true
 			}
-			if n.escapes() || slices.ContainsFunc(append(n.Successors(), n.Entries...), func(id string) bool { return o.escaping[id] }) {
-				o.escaping[n.ID] = true
+			if n.escapes() || slices.ContainsFunc(append(n.Successors(), n.Entries...), func(id string) bool { return r.escaping[id] }) {
+				r.escaping[n.ID] = true
 			}
 		}
 	}
-	return o
+	return r
 }
 
 func (n *Node) escapes() bool { return n.Kind == Throw || n.Kind == Finish || n.Kind == HandOver }

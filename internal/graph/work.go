@@ -107,15 +107,15 @@ func (a Assignment) Fault(need int) string {
 }
 
 // Assignees returns who a task goes to, given the answer of Assign if there is one.
-func (o *WorkSpec) Assignees(computed json.RawMessage) (Assignment, error) {
-	a := Assignment{o.Users, o.Groups}
-	if !o.Assign.IsZero() {
+func (w *WorkSpec) Assignees(computed json.RawMessage) (Assignment, error) {
+	a := Assignment{w.Users, w.Groups}
+	if !w.Assign.IsZero() {
 		a = Assignment{}
 		if err := json.Unmarshal(computed, &a); err != nil {
 			return a, fmt.Errorf("the task's assignment is not a list of users and groups: %w", err)
 		}
 		// Never "anyone": a gap in an org chart must not open an approval to all.
-		if fault := a.Fault(o.Need); fault != "" {
+		if fault := a.Fault(w.Need); fault != "" {
 			return a, fmt.Errorf("the task's assignment %s, then retry", fault)
 		}
 	}
@@ -134,39 +134,39 @@ func (g *Graph) Follows(id, earlier string) bool {
 	return false
 }
 
-func (o *WorkSpec) refs() []Ref { return []Ref{o.Assign, o.Input, o.Apply} }
+func (w *WorkSpec) refs() []Ref { return []Ref{w.Assign, w.Input, w.Apply} }
 
-func (n *Node) offerFaults() []string {
-	o := n.Work
+func (n *Node) workFaults() []string {
+	w := n.Work
 	switch {
-	case o == nil && (n.Kind == Task || n.Kind == External):
+	case w == nil && (n.Kind == Task || n.Kind == External):
 		return []string{"does not say who does it"}
-	case o == nil:
+	case w == nil:
 		return nil
-	case n.Kind == External && o.Topic == "":
+	case n.Kind == External && w.Topic == "":
 		return []string{"has no topic; name the one that its workers fetch"}
-	case n.Kind == External && text.NameFault(o.Topic) != "":
-		return []string{"has a topic whose name " + text.NameFault(o.Topic)}
+	case n.Kind == External && text.NameFault(w.Topic) != "":
+		return []string{"has a topic whose name " + text.NameFault(w.Topic)}
 	}
-	return o.taskFaults()
+	return w.taskFaults()
 }
 
-func (o *WorkSpec) taskFaults() (faults []string) {
-	fixed := Assignment{o.Users, o.Groups}
-	if fault := fixed.Fault(o.Need); fault != "" && (fixed.Len() > 0 || o.Need < 0 && o.Assign.IsZero()) {
+func (w *WorkSpec) taskFaults() (faults []string) {
+	fixed := Assignment{w.Users, w.Groups}
+	if fault := fixed.Fault(w.Need); fault != "" && (fixed.Len() > 0 || w.Need < 0 && w.Assign.IsZero()) {
 		faults = append(faults, fault)
 	}
-	if o.Need > MaxAssignees {
-		faults = append(faults, fmt.Sprintf("needs %d people, and the limit is %d", o.Need, MaxAssignees))
+	if w.Need > MaxAssignees {
+		faults = append(faults, fmt.Sprintf("needs %d people, and the limit is %d", w.Need, MaxAssignees))
 	}
-	if fault := text.NameFault(o.Station); o.Station != "" && fault != "" {
+	if fault := text.NameFault(w.Station); w.Station != "" && fault != "" {
 		faults = append(faults, "has a station whose name "+fault)
 	}
-	if o.Due < 0 {
+	if w.Due < 0 {
 		faults = append(faults, "has a negative due time")
 	}
 	var last time.Duration
-	for _, e := range o.Escalations {
+	for _, e := range w.Escalations {
 		if e.After <= last {
 			faults = append(faults, fmt.Sprintf("escalates after %v; give positive durations, each longer than the one before", e.After))
 		}

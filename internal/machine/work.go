@@ -18,19 +18,19 @@ const LogOffered = "OFFERED"
 const askAgainAfter = time.Second
 
 // WorkItem is the state of work that is in the hands of a person or an outside
-// worker. The work's own row decides what becomes of it, and says so in OfferNews.
+// worker. The work's own row decides its outcome, and reports it in a WorkUpdate.
 type WorkItem struct {
 	// Reason is why a hybrid step's handler declined.
 	Reason string `json:"reason,omitempty"`
-	// Due is when the row next needs looking at.
+	// Due is when the row must next be refreshed.
 	Due Time `json:"due,omitempty"`
-	// Asked is the time that the row has been asked to come up to, until it answers.
+	// Asked is the time of a Refresh that the row has not answered yet.
 	Asked Time `json:"asked,omitempty"`
 	// Seen is the last log entry before an outside worker fetched the payload.
 	Seen int `json:"seen,omitempty"`
-	// Revoking says that the work has been called back and the answer is awaited.
+	// Revoking says that a Revoke was ordered and the row has not closed yet.
 	Revoking bool `json:"withdrawing,omitempty"`
-	// Closed says that nothing more will be heard from the row.
+	// Closed says that the row will send no more updates.
 	Closed bool `json:"closed,omitempty"`
 	// Doubt says that somebody may have acted without reporting it.
 	Doubt bool `json:"doubt,omitempty"`
@@ -38,33 +38,33 @@ type WorkItem struct {
 	Verdict *Verdict `json:"verdict,omitempty"`
 }
 
-func (o *WorkItem) clone() *WorkItem { return copyOf(o) }
+func (w *WorkItem) clone() *WorkItem { return copyOf(w) }
 
-func (o *WorkItem) mayHaveActed() bool {
-	return o != nil && o.Doubt || o.reportedDone()
+func (w *WorkItem) mayHaveActed() bool {
+	return w != nil && w.Doubt || w.reportedDone()
 }
 
-func (o *WorkItem) reportedDone() bool {
-	return o != nil && o.Verdict != nil && o.Verdict.Kind == WorkDone
+func (w *WorkItem) reportedDone() bool {
+	return w != nil && w.Verdict != nil && w.Verdict.Kind == WorkDone
 }
 
-func (o *WorkItem) awaitsAnswer() bool { return o != nil && (o.Revoking || o.Asked != 0) }
+func (w *WorkItem) awaitsAnswer() bool { return w != nil && (w.Revoking || w.Asked != 0) }
 
-// due is when the machine next needs to look at the offer, or zero.
-func (o *WorkItem) due() Time {
-	if o == nil {
+// due is when the row must next be refreshed, or zero.
+func (w *WorkItem) due() Time {
+	if w == nil {
 		return 0
 	}
-	return o.Due
+	return w.Due
 }
 
-// WorkAction is what an OfferOrder asks for.
+// WorkAction is what a WorkOrder asks for.
 type WorkAction int
 
 // The orders for a task or a piece of external work.
 const (
 	HandOut WorkAction = iota
-	// Refresh lets time pass for the row, which answers.
+	// Refresh has the row act on what has come due, and send an update.
 	Refresh
 	// Revoke closes the row once nobody is at work on it. The row answers.
 	Revoke
@@ -95,11 +95,11 @@ func (m *machine) beginWork(t *Token, reason string) {
 	m.startJob(t, Assigning)
 	// An outside worker's undo is given the payload as its own run left it, which takes a job to read.
 	if n := m.node(t); n.Work.Assign.IsZero() && n.Work.Input.IsZero() && (n.Kind != graph.External || t.Undoing == nil) {
-		m.offer(t, nil)
+		m.handOut(t, nil)
 	}
 }
 
-func (m *machine) offer(t *Token, value json.RawMessage) {
+func (m *machine) handOut(t *Token, value json.RawMessage) {
 	n := m.node(t)
 	detail := fmt.Sprintf("to the workers of topic %q", n.Work.Topic)
 	if n.Kind != graph.External {
@@ -116,10 +116,10 @@ func (m *machine) offer(t *Token, value json.RawMessage) {
 	m.log(t, Entry{Outcome: LogOffered, Detail: detail})
 }
 
-func describeTask(o *graph.WorkSpec, to graph.Assignment, reason string) string {
+func describeTask(w *graph.WorkSpec, to graph.Assignment, reason string) string {
 	detail := "to " + to.String()
-	if o.Station != "" {
-		detail += fmt.Sprintf(" at station %q", o.Station)
+	if w.Station != "" {
+		detail += fmt.Sprintf(" at station %q", w.Station)
 	}
 	if reason != "" {
 		detail += ", because: " + reason
@@ -128,10 +128,10 @@ func describeTask(o *graph.WorkSpec, to graph.Assignment, reason string) string 
 }
 
 // firstRefresh is the earlier of a new task's due date and its first escalation, or zero.
-func firstRefresh(o *graph.WorkSpec, now Time) Time {
-	after := o.Due
-	if len(o.Escalations) > 0 && (after == 0 || o.Escalations[0].After < after) {
-		after = o.Escalations[0].After
+func firstRefresh(w *graph.WorkSpec, now Time) Time {
+	after := w.Due
+	if len(w.Escalations) > 0 && (after == 0 || w.Escalations[0].After < after) {
+		after = w.Escalations[0].After
 	}
 	if after == 0 {
 		return 0
@@ -195,8 +195,8 @@ func (s *State) owesResult(t *Token) bool {
 	return t.Phase == Accepting && !failed && !s.terminating() || s.owesRerun(t)
 }
 
-// revokeWork calls t's work back, and reports whether nothing more is to be
-// heard of it. Like any open attempt, work that was handed out is waited for.
+// revokeWork revokes t's work, and reports whether its row has
+// closed. Like any open attempt, work that was handed out is waited for.
 func (m *machine) revokeWork(t *Token, hard bool) bool {
 	switch {
 	case t.Phase != Offered || t.Work == nil || t.Work.Closed:

@@ -16,9 +16,9 @@ type WorkUpdate struct {
 	Run   int        `json:"run"`
 	Step  string     `json:"step"`
 	Notes []WorkNote `json:"notes,omitempty"`
-	// Due is when the row next needs looking at, or zero.
+	// Due is when the row must next be refreshed, or zero.
 	Due Time `json:"due,omitempty"`
-	// CancelRequested says that the row knows that it has been called back.
+	// CancelRequested says that the row has received the Revoke.
 	CancelRequested bool `json:"recalled,omitempty"`
 	// Doubt says that somebody may have acted without reporting it.
 	Doubt bool `json:"doubt,omitempty"`
@@ -65,37 +65,37 @@ type Verdict struct {
 	TargetRun int    `json:"targetRun,omitempty"`
 }
 
-func (n WorkUpdate) apply(m *machine) error {
+func (u WorkUpdate) apply(m *machine) error {
 	if m.End != nil {
 		return nil
 	}
-	t := m.Token(n.Run)
-	for _, note := range n.Notes {
-		entry := Entry{Outcome: note.Outcome, Actor: note.Actor, Detail: note.Detail, Run: n.Run}
+	t := m.Token(u.Run)
+	for _, note := range u.Notes {
+		entry := Entry{Outcome: note.Outcome, Actor: note.Actor, Detail: note.Detail, Run: u.Run}
 		if t == nil {
-			entry.Step = n.Step
+			entry.Step = u.Step
 		}
 		m.log(t, entry)
 	}
 	if t == nil || t.Phase != Offered || t.Work == nil || t.Work.Closed || m.hasVerdict(t) {
 		return nil
 	}
-	o := t.Work
-	o.Doubt, o.Asked, o.Seen = o.Doubt || n.Doubt, 0, cmp.Or(n.Seen, o.Seen)
+	w := t.Work
+	w.Doubt, w.Asked, w.Seen = w.Doubt || u.Doubt, 0, cmp.Or(u.Seen, w.Seen)
 	switch {
-	case n.Verdict != nil:
-		o.Due, m.Results = 0, append(m.Results, PendingResult{At: cmp.Or(n.At, m.now), Run: t.Run, Verdict: n.Verdict})
-	case o.Revoking && !n.CancelRequested:
-		o.Due = m.now // whoever sent this may have had the row locked when it was called back
+	case u.Verdict != nil:
+		w.Due, m.Results = 0, append(m.Results, PendingResult{At: cmp.Or(u.At, m.now), Run: t.Run, Verdict: u.Verdict})
+	case w.Revoking && !u.CancelRequested:
+		w.Due = m.now // the sender may have had the row locked when the Revoke came
 	default:
-		o.Due = n.Due
+		w.Due = u.Due
 	}
 	return nil
 }
 
 // hasVerdict reports whether the end of t's work is waiting for its turn.
 func (s *State) hasVerdict(t *Token) bool {
-	return slices.ContainsFunc(s.Results, func(news PendingResult) bool { return news.Verdict != nil && news.Run == t.Run })
+	return slices.ContainsFunc(s.Results, func(r PendingResult) bool { return r.Verdict != nil && r.Run == t.Run })
 }
 
 func (m *machine) closeWork(t *Token, v Verdict) {
@@ -141,25 +141,17 @@ func (m *machine) failWork(t *Token, v Verdict) {
 		m.log(t, entry)
 		return
 	}
-	t.Failures++
-	t.Error = text.Clean(v.Reason)
-	n, failures := m.node(t), t.Failures-t.Forgiven
-	exhausted, delay := n.Retry.Exhausted(failures), n.Retry.Delay(failures, 0)
+	policy := m.node(t).Retry
+	failures := t.countFailure(v.Reason)
+	exhausted, delay := policy.Exhausted(failures), policy.Delay(failures, 0)
 	if v.Retries != nil {
 		exhausted, delay = *v.Retries <= 0, 0
 	}
 	if v.Delay != nil {
 		delay = *v.Delay
 	}
-	switch {
-	case !exhausted:
-		t.Due, entry.Outcome = m.now.Add(delay), LogRetry
-		m.log(t, entry)
-	case rejectsWhenExhausted(t, n):
-		reason := text.Clean(fmt.Sprintf("%q failed %d times: %s", n.Title(), t.Failures, v.Reason))
+	if reason := m.retryOrGiveUp(t, entry, exhausted, delay); reason != "" {
 		m.rejectWork(t, Verdict{Code: CodeExhausted, Reason: reason}, entry)
-	default:
-		m.park(t, entry)
 	}
 }
 
@@ -201,15 +193,15 @@ func (s *State) ReturnFrom(g *graph.Graph, run int, target string) (*Token, erro
 		}
 	}
 	for _, other := range s.Tokens {
-		if other != from && other.Parent == from.Parent && g.Follows(other.Node, target) && !runsBeside(g, other.Node) {
+		if other != from && other.Parent == from.Parent && g.Follows(other.Node, target) && !followsNonInterrupting(g, other.Node) {
 			return nil, refuse("the process has branched since %q, and the branch at %q would run twice", target, other.Node)
 		}
 	}
 	return from, nil
 }
 
-// runsBeside reports whether id is on a path that a reminder, or the like, starts.
-func runsBeside(g *graph.Graph, id string) bool {
+// followsNonInterrupting reports whether id is on a path that a non-interrupting trigger starts.
+func followsNonInterrupting(g *graph.Graph, id string) bool {
 	for _, n := range g.Nodes {
 		for _, trigger := range n.Triggers {
 			if trigger.NonInterrupting && (trigger.Next == id || g.Reaches(trigger.Next, id, "")) {

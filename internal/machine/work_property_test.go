@@ -12,14 +12,14 @@ import (
 	"github.com/steptable/steptable/internal/machine"
 )
 
-// TestRandomOffersAndRepairs adds people, outside workers and an operator to
+// TestRandomWorkAndRepairs adds people, outside workers and an operator to
 // the world of TestRandomProcesses, whose rules must still hold.
-func TestRandomOffersAndRepairs(t *testing.T) {
+func TestRandomWorkAndRepairs(t *testing.T) {
 	seen := map[string]int{}
 	for seed := range uint64(400) {
 		r := rand.New(rand.NewPCG(seed, 2))
 		w := &world{
-			t: t, Rand: r, seed: seed, graph: (&generator{Rand: r, offers: true}).graph(), now: epoch, seq: 1,
+			t: t, Rand: r, seed: seed, graph: (&generator{Rand: r, work: true}).graph(), now: epoch, seq: 1,
 			acted: map[int]int{}, undone: map[int]bool{}, consumed: map[int64]bool{}, rows: map[int]*workRow{},
 		}
 		w.state = machine.New(w.graph.Start, 0)
@@ -28,8 +28,8 @@ func TestRandomOffersAndRepairs(t *testing.T) {
 			case turn > 5000:
 				w.fail("it never ends")
 			case turn < 80 && len(w.state.Tokens) > 0 && w.IntN(8) == 0:
-				seq, offered := w.seq, len(w.openRows()) > 0
-				if what := w.operate(); offered && w.seq > seq {
+				seq, handedOut := w.seq, len(w.openRows()) > 0
+				if what := w.operate(); handedOut && w.seq > seq {
 					seen[what]++
 				}
 			default:
@@ -43,7 +43,7 @@ func TestRandomOffersAndRepairs(t *testing.T) {
 	}
 	for _, what := range []string{"skip", "move", "DONE", "REJECTED", "FAILED", "RETURNED", "CANCELLED"} {
 		if seen[what] < 5 {
-			t.Errorf("%s met work on offer only %d times, which tests too little", what, seen[what])
+			t.Errorf("%s met handed-out work only %d times, which tests too little", what, seen[what])
 		}
 	}
 }
@@ -54,7 +54,7 @@ type workRow struct {
 	undoing *machine.Done
 	// lockedUntil is set while an outside worker has it.
 	lockedUntil machine.Time
-	recalled    bool
+	revoked     bool
 	verdict     machine.VerdictKind
 }
 
@@ -75,32 +75,32 @@ func (w *world) carryOut(order machine.WorkOrder) {
 		row.verdict = machine.WorkCancelled
 	case w.IntN(4) == 0: // somebody's transaction holds the row, so the order is passed over
 	default:
-		row.recalled = row.recalled || order.Action == machine.Revoke
+		row.revoked = row.revoked || order.Action == machine.Revoke
 		w.post(order.Run, machine.WorkUpdate{})
 	}
 }
 
 // post lets time pass for a row, and tells the instance how it stands.
-func (w *world) post(run int, news machine.WorkUpdate) {
+func (w *world) post(run int, update machine.WorkUpdate) {
 	row := w.rows[run]
-	if news.Verdict == nil && row.lockedUntil != 0 && row.lockedUntil <= w.now {
-		row.lockedUntil, news.Doubt = 0, true
+	if update.Verdict == nil && row.lockedUntil != 0 && row.lockedUntil <= w.now {
+		row.lockedUntil, update.Doubt = 0, true
 	}
-	if news.Verdict == nil && row.recalled && row.lockedUntil == 0 {
-		news.Verdict = &machine.Verdict{Kind: machine.WorkCancelled}
+	if update.Verdict == nil && row.revoked && row.lockedUntil == 0 {
+		update.Verdict = &machine.Verdict{Kind: machine.WorkCancelled}
 	}
-	if news.Verdict != nil {
-		row.verdict, row.lockedUntil = news.Verdict.Kind, 0
+	if update.Verdict != nil {
+		row.verdict, row.lockedUntil = update.Verdict.Kind, 0
 	}
-	if _, known := w.acted[run]; !known && row.node.Undo != "" && (news.Doubt || row.verdict == machine.WorkDone || row.verdict == machine.WorkFailed) {
+	if _, known := w.acted[run]; !known && row.node.Undo != "" && (update.Doubt || row.verdict == machine.WorkDone || row.verdict == machine.WorkFailed) {
 		w.acted[run] = 0
 	}
 	if row.undoing != nil && row.verdict == machine.WorkDone {
 		w.undo(row.undoing.Run)
 	}
-	news.Run, news.Step, news.Due, news.CancelRequested = run, row.node.ID, row.lockedUntil, row.recalled
+	update.Run, update.Step, update.Due, update.CancelRequested = run, row.node.ID, row.lockedUntil, row.revoked
 	w.trace = append(w.trace, fmt.Sprintf("  row %d: %+v", run, *row))
-	w.news = append(w.news, news)
+	w.inbox = append(w.inbox, update)
 }
 
 // work has a person or an outside worker act on an open row.
