@@ -18,15 +18,15 @@ import (
 	"bytes"
 	_ "embed" // for the schema
 
-	"github.com/steptable/steptable/internal/file/bpmnfile"
-	"github.com/steptable/steptable/internal/file/deffile"
-	"github.com/steptable/steptable/internal/file/jsonfile"
+	"github.com/steptable/steptable/internal/file/bpmn"
+	"github.com/steptable/steptable/internal/file/check"
+	"github.com/steptable/steptable/internal/file/json"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/sealed"
 )
 
 // MaxBytes is the size of the largest file that loads.
-const MaxBytes = deffile.MaxBytes
+const MaxBytes = check.MaxBytes
 
 //go:embed process.schema.json
 var schema string
@@ -57,23 +57,23 @@ func Load(data []byte) (*File, error) {
 // if it has faults. It uses no database and no handlers.
 func Check(data []byte) Report { return newReport(read(data)) }
 
-func read(data []byte) *deffile.File {
-	refused := new(deffile.File)
+func read(data []byte) *check.File {
+	refused := new(check.File)
 	if len(data) > MaxBytes {
-		refused.Fault(deffile.Place{}, "the file is larger than %d MiB; split it into processes that call each other", MaxBytes>>20)
+		refused.Fault(check.Place{}, "the file is larger than %d MiB; split it into processes that call each other", MaxBytes>>20)
 		return refused
 	}
 	// An error in decoding is the loader's to report, with its line.
-	content, _, _ := deffile.Text(data)
+	content, _, _ := check.Text(data)
 	switch content = bytes.TrimSpace(content); {
 	case len(content) == 0:
-		refused.Fault(deffile.Place{}, "the file is empty")
+		refused.Fault(check.Place{}, "the file is empty")
 	case content[0] == '<':
-		return bpmnfile.Load(data)
+		return bpmn.Load(data)
 	case content[0] == '{':
-		return jsonfile.Load(data)
+		return json.Load(data)
 	default:
-		refused.Fault(deffile.Place{Line: 1}, "the file begins with %q, but BPMN begins with < and a JSON definition with {", content[:min(len(content), 12)])
+		refused.Fault(check.Place{Line: 1}, "the file begins with %q, but BPMN begins with < and a JSON definition with {", content[:min(len(content), 12)])
 	}
 	return refused
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/graph"
 )
@@ -63,7 +63,7 @@ func (e *Error) Error() string {
 // Unwrap makes the error match that of any other refused definition.
 func (e *Error) Unwrap() error { return graph.ErrInvalid }
 
-func newReport(loaded *deffile.File) Report {
+func newReport(loaded *check.File) Report {
 	loaded.Sort()
 	r := Report{Processes: []string{}, Faults: findings(loaded.Faults), Warnings: findings(loaded.Warnings)}
 	for _, g := range loaded.Graphs.Processes {
@@ -99,7 +99,7 @@ func (r *Report) addNeeds(g *graph.Graph) {
 	}
 }
 
-func findings(list []deffile.Finding) []Finding {
+func findings(list []check.Finding) []Finding {
 	public := make([]Finding, len(list))
 	for i, f := range list {
 		public[i] = Finding{Line: f.Line, Element: f.Element, Message: f.Message}

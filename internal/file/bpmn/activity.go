@@ -1,11 +1,11 @@
-package bpmnfile
+package bpmn
 
 import (
 	"cmp"
 	"slices"
 	"strings"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/file/formula"
 	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/graph"
@@ -86,12 +86,12 @@ func (b *builder) once(a activity, in scope) unit {
 // refused stands in for an element that is a fault, so that the rest is still checked.
 func (b *builder) refused(e *element, in scope) unit {
 	n := b.add(e, in, graph.Call)
-	deffile.Job{Kind: graph.Call}.Fill(n)
+	check.Job{Kind: graph.Call}.Fill(n)
 	return single(n)
 }
 
 // fill gives n its job, and the node that takes the job back.
-func (b *builder) fill(n *graph.Node, job deffile.Job, handler *element, in scope) {
+func (b *builder) fill(n *graph.Node, job check.Job, handler *element, in scope) {
 	if handler != nil {
 		job.Recipe.Pinned = in.locals
 		var undo *graph.Node
@@ -120,7 +120,7 @@ func (b *builder) undoneAsOne(a activity, in scope, build func(*element, scope) 
 	in.node = whole.ID
 	inner := build(a.element, in)
 	done := b.helper(a.element, in, graph.Call, "done")
-	b.fill(done, deffile.Job{Kind: graph.Call}, a.undo, in)
+	b.fill(done, check.Job{Kind: graph.Call}, a.undo, in)
 	whole.Entries = []string{inner.entry.ID}
 	lead(inner.exit, done)
 	return single(whole)
@@ -187,7 +187,7 @@ func (b *builder) callActivity(e *element, in scope) unit {
 	if binding := cmp.Or(zeebe.attr("bindingType"), e.attr("camunda:calledElementBinding"), "latest"); binding != "latest" {
 		b.Fault(e.Place, "binds to the %q of the called process, which is not supported; it calls the latest version, so use a new process id to keep an old one", binding)
 	}
-	if process == "" || deffile.IsComputed(process) {
+	if process == "" || check.IsComputed(process) {
 		b.Fault(e.Place, "must name the process that it calls with a fixed id; to choose one, use a gateway and a call activity for each")
 		process = e.id
 	}
@@ -223,7 +223,7 @@ func (b *builder) passed(e *element, name string, mappings *[]recipe.Mapping, al
 		case target == "" || source+expression == "":
 			b.Fault(m.Place, "has a %s with no source or no target", m.spelled)
 		case expression != "":
-			*mappings = append(*mappings, recipe.Mapping{To: []string{target}, Code: b.Read(m.Place, "mapping", expression, deffile.Template)})
+			*mappings = append(*mappings, recipe.Mapping{To: []string{target}, Code: b.Read(m.Place, "mapping", expression, check.Template)})
 		default:
 			*mappings = append(*mappings, recipe.Mapping{To: []string{target}, Code: formula.Optional(source)})
 		}

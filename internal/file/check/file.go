@@ -1,6 +1,6 @@
-// Package deffile is what the loaders of definition files share: their result,
+// Package check is what the loaders of definition files share: their result,
 // the checks of a finished graph, and the settings that both formats have.
-package deffile
+package check
 
 import (
 	"cmp"

@@ -1,10 +1,10 @@
-package bpmnfile
+package bpmn
 
 import (
 	"cmp"
 	"regexp"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/file/formula"
 	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/graph"
@@ -26,7 +26,7 @@ func (b *builder) loop(e *element) *recipe.Loop {
 		b.Fault(e.Place, "has both a collection and a loop cardinality; keep one")
 	case cardinality.text() != "":
 		loop.Items = "number(" + b.expression(cardinality, "loop cardinality") + ")"
-	case deffile.IsComputed(collection):
+	case check.IsComputed(collection):
 		loop.Items = b.Read(e.Place, "collection", collection, formula.Expression)
 	case collection != "":
 		loop.Items = formula.Variable(collection)

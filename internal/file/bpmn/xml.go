@@ -1,4 +1,4 @@
-package bpmnfile
+package bpmn
 
 import (
 	"bytes"
@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/net/html/charset"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -59,7 +59,7 @@ type attribute struct {
 // element is one XML element. The methods of a nil one find nothing.
 type element struct {
 	word
-	deffile.Place
+	check.Place
 	id         string
 	attributes []attribute
 	children   []*element
@@ -151,7 +151,7 @@ func (e *element) settle() {
 
 // parse reads the document, or says on which line it cannot.
 func parse(data []byte) (root *element, line int, err error) {
-	data, marked, err := deffile.Text(data)
+	data, marked, err := check.Text(data)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -181,16 +181,16 @@ func parse(data []byte) (root *element, line int, err error) {
 		case xml.EndElement:
 			open = open[:len(open)-1]
 		case xml.StartElement:
-			if count++; count > maxElements || len(open) > deffile.MaxDepth {
-				return nil, line, fmt.Errorf("it has more than %d elements, or nests them more than %d deep", maxElements, deffile.MaxDepth)
+			if count++; count > maxElements || len(open) > check.MaxDepth {
+				return nil, line, fmt.Errorf("it has more than %d elements, or nests them more than %d deep", maxElements, check.MaxDepth)
 			}
-			e := newElement(token, deffile.Place{Line: line, Element: parent.Element})
+			e := newElement(token, check.Place{Line: line, Element: parent.Element})
 			parent.children, open = append(parent.children, e), append(open, e)
 		}
 	}
 }
 
-func newElement(token xml.StartElement, at deffile.Place) *element {
+func newElement(token xml.StartElement, at check.Place) *element {
 	e := &element{word: newWord(token.Name), Place: at}
 	for _, a := range token.Attr {
 		if a.Name.Space != "xmlns" && a.Name.Local != "xmlns" {

@@ -1,4 +1,4 @@
-package jsonfile
+package json
 
 import (
 	"bytes"
@@ -6,7 +6,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/task/formschema"
 )
 
@@ -24,7 +24,7 @@ func form(o *object) json.RawMessage {
 		return nil
 	}
 	if _, err := formschema.Compile(jsonschema.NewCompiler(), compact.Bytes()); err != nil {
-		o.Fault(o.at("form"), `"form" is not a valid JSON Schema: %s`, deffile.Label(err.Error()))
+		o.Fault(o.at("form"), `"form" is not a valid JSON Schema: %s`, check.Label(err.Error()))
 	}
 	return compact.Bytes()
 }

@@ -1,4 +1,4 @@
-package jsonfile
+package json
 
 import (
 	"bytes"
@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -20,7 +20,7 @@ const maxTokens = 200_000
 
 // document is a JSON text that knows its lines.
 type document struct {
-	deffile.File
+	check.File
 	newlines []int
 }
 
@@ -31,7 +31,7 @@ func (d *document) line(offset int) int {
 
 // parse returns the file's top value, if it is sound JSON.
 func (d *document) parse(data []byte) (top gjson.Result, ok bool) {
-	data, _, err := deffile.Text(data)
+	data, _, err := check.Text(data)
 	for offset, b := range data {
 		if b == '\n' {
 			d.newlines = append(d.newlines, offset)
@@ -39,17 +39,17 @@ func (d *document) parse(data []byte) (top gjson.Result, ok bool) {
 	}
 	if err != nil || !utf8.Valid(data) {
 		valid := len(data) - len(bytes.TrimLeftFunc(data, func(r rune) bool { return r != utf8.RuneError }))
-		d.Fault(deffile.Place{Line: d.line(valid)}, "cannot read the file: it is not valid UTF-8; save it as UTF-8")
+		d.Fault(check.Place{Line: d.line(valid)}, "cannot read the file: it is not valid UTF-8; save it as UTF-8")
 		return top, false
 	}
 	if syntax, bad := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); bad {
-		d.Fault(deffile.Place{Line: d.line(int(syntax.Offset) - 1)},
+		d.Fault(check.Place{Line: d.line(int(syntax.Offset) - 1)},
 			"cannot read the file: %v; JSON has straight double quotes, no comments, and no comma before a closing bracket", syntax)
 		return top, false
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
-	for depth, tokens := 0, 0; depth <= deffile.MaxDepth && tokens < maxTokens; tokens++ {
+	for depth, tokens := 0, 0; depth <= check.MaxDepth && tokens < maxTokens; tokens++ {
 		switch token, err := decoder.Token(); {
 		case err != nil:
 			return gjson.ParseBytes(data), true
@@ -59,8 +59,8 @@ func (d *document) parse(data []byte) (top gjson.Result, ok bool) {
 			depth--
 		}
 	}
-	d.Fault(deffile.Place{Line: d.line(int(decoder.InputOffset()))}, "cannot read the file: it is nested more than %d deep, or has more than %d names and values",
-		deffile.MaxDepth, maxTokens)
+	d.Fault(check.Place{Line: d.line(int(decoder.InputOffset()))}, "cannot read the file: it is nested more than %d deep, or has more than %d names and values",
+		check.MaxDepth, maxTokens)
 	return top, false
 }
 
@@ -68,14 +68,14 @@ func (d *document) parse(data []byte) (top gjson.Result, ok bool) {
 // and those that nobody asked for. A null counts as absent.
 type object struct {
 	*document
-	deffile.Place
+	check.Place
 	keys   []string
 	fields map[string]gjson.Result
 	asked  []string
 }
 
 func (d *document) object(value gjson.Result, element, what string) *object {
-	o := &object{document: d, Place: deffile.Place{Line: d.line(value.Index), Element: element}, fields: map[string]gjson.Result{}}
+	o := &object{document: d, Place: check.Place{Line: d.line(value.Index), Element: element}, fields: map[string]gjson.Result{}}
 	if !value.IsObject() {
 		if value.Exists() {
 			d.Fault(o.Place, "%s must be an object", what)
@@ -84,7 +84,7 @@ func (d *document) object(value gjson.Result, element, what string) *object {
 	}
 	value.ForEach(func(key, field gjson.Result) bool {
 		if _, twice := o.fields[key.Str]; twice {
-			d.Fault(deffile.Place{Line: d.line(field.Index), Element: element}, "has the field %q twice; remove one", text.Cut(key.Str, 80))
+			d.Fault(check.Place{Line: d.line(field.Index), Element: element}, "has the field %q twice; remove one", text.Cut(key.Str, 80))
 		} else {
 			o.keys, o.fields[key.Str] = append(o.keys, key.Str), field
 		}
@@ -93,9 +93,9 @@ func (d *document) object(value gjson.Result, element, what string) *object {
 	return o
 }
 
-func (o *object) at(key string) deffile.Place {
+func (o *object) at(key string) check.Place {
 	if field, ok := o.fields[key]; ok {
-		return deffile.Place{Line: o.line(field.Index), Element: o.Element}
+		return check.Place{Line: o.line(field.Index), Element: o.Element}
 	}
 	return o.Place
 }

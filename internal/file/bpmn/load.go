@@ -1,11 +1,11 @@
-// Package bpmnfile compiles BPMN 2.0 files to graphs.
-package bpmnfile
+// Package bpmn compiles BPMN 2.0 files to graphs.
+package bpmn
 
 import (
 	"cmp"
 	"slices"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -19,7 +19,7 @@ const (
 
 // loader holds what the processes of one file share.
 type loader struct {
-	deffile.File
+	check.File
 	root *element
 	byID map[string]*element
 	// associated lists the elements that each element has an association with.
@@ -31,21 +31,21 @@ type loader struct {
 }
 
 // Load compiles every executable process of a file.
-func Load(data []byte) *deffile.File {
+func Load(data []byte) *check.File {
 	l := &loader{byID: map[string]*element{}, associated: map[string][]string{}, warned: map[string]bool{}}
 	l.Graphs.Parts = map[string][]*graph.Graph{}
 	root, line, err := parse(data)
 	if err != nil {
-		l.Fault(deffile.Place{Line: line}, "cannot read the file: %v", err)
+		l.Fault(check.Place{Line: line}, "cannot read the file: %v", err)
 		return &l.File
 	}
 	if l.root = root; root.name != "definitions" {
-		l.Fault(deffile.Place{Line: root.Line}, "the file is not BPMN 2.0: it begins with <%s>, not with <definitions> of the namespace "+
+		l.Fault(check.Place{Line: root.Line}, "the file is not BPMN 2.0: it begins with <%s>, not with <definitions> of the namespace "+
 			"http://www.omg.org/spec/BPMN/20100524/MODEL", root.spelled)
 		return &l.File
 	}
 	if l.index(root); l.nodes > graph.MaxNodes {
-		l.Fault(deffile.Place{}, "the file has %d nodes and the limit is %d; move some into a called process", l.nodes, graph.MaxNodes)
+		l.Fault(check.Place{}, "the file has %d nodes and the limit is %d; move some into a called process", l.nodes, graph.MaxNodes)
 	}
 	if len(l.Faults) == 0 {
 		for _, e := range l.executable() {
@@ -84,10 +84,10 @@ func (l *loader) executable() []*element {
 	marked := slices.ContainsFunc(processes, func(e *element) bool { return e.is("isExecutable", false) })
 	unmarked := slices.ContainsFunc(processes, func(e *element) bool { return e.is("isExecutable", true) })
 	if len(processes) == 0 {
-		l.Fault(deffile.Place{Line: l.root.Line}, "the file has no process with anything in it")
+		l.Fault(check.Place{Line: l.root.Line}, "the file has no process with anything in it")
 	}
 	if len(processes) > maxProcesses {
-		l.Fault(deffile.Place{Line: l.root.Line}, "the file has %d processes and the limit is %d; split it", len(processes), maxProcesses)
+		l.Fault(check.Place{Line: l.root.Line}, "the file has %d processes and the limit is %d; split it", len(processes), maxProcesses)
 		return nil
 	}
 	return slices.DeleteFunc(processes, func(e *element) bool {
@@ -107,7 +107,7 @@ func (l *loader) executable() []*element {
 type builder struct {
 	*loader
 	graph  *graph.Graph
-	places map[string]deffile.Place
+	places map[string]check.Place
 	// owner is the file's process that the graph is, or is a part of.
 	owner string
 	// initiator is the variable that names who started the instance.
@@ -116,7 +116,7 @@ type builder struct {
 
 func (l *loader) newBuilder(process string, e *element) *builder {
 	return &builder{
-		loader: l, owner: process, initiator: "initiator", places: map[string]deffile.Place{"": e.Place},
+		loader: l, owner: process, initiator: "initiator", places: map[string]check.Place{"": e.Place},
 		graph: &graph.Graph{Process: process, Title: label(e)},
 	}
 }
@@ -143,10 +143,10 @@ func (l *loader) process(e *element) {
 }
 
 func (b *builder) seal() {
-	b.Seal(b.graph, func(node string) deffile.Place { return b.places[node] })
+	b.Seal(b.graph, func(node string) check.Place { return b.places[node] })
 }
 
-func label(e *element) string { return deffile.Label(e.attr("name")) }
+func label(e *element) string { return check.Label(e.attr("name")) }
 
 // add makes the node of an element.
 func (b *builder) add(e *element, in scope, kind graph.Kind) *graph.Node {

@@ -1,9 +1,9 @@
-package jsonfile
+package json
 
 import (
 	"cmp"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/file/formula"
 	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/graph"
@@ -16,7 +16,7 @@ func condition(o *object) (when graph.Ref, isDefault bool) {
 		return when, true
 	case "Expression":
 		source := o.text("expression")
-		return deffile.Condition(source, o.Read(o.at("expression"), "condition", source, formula.Expression), nil), false
+		return check.Condition(source, o.Read(o.at("expression"), "condition", source, formula.Expression), nil), false
 	case "VariableEq":
 		name, value := o.text("variable"), o.get("value")
 		if _, given := o.fields["value"]; !given || name == "" {
@@ -24,11 +24,11 @@ func condition(o *object) (when graph.Ref, isDefault bool) {
 		}
 		constant := literal(o, value, func(s string) (string, error) { return formula.Quote(s), nil })
 		code := o.Read(o.Place, "condition", formula.Variable(name)+" == "+constant, formula.Expression)
-		return deffile.Condition(name+" == "+cmp.Or(value.Get("@ugly").Raw, "null"), code, nil), false
+		return check.Condition(name+" == "+cmp.Or(value.Get("@ugly").Raw, "null"), code, nil), false
 	default:
 		o.Fault(o.at("type"), "has a condition of type %q; use VariableEq, Expression or Default", kind)
 		o.asked = append(o.asked, o.keys...)
-		return deffile.Condition(kind, "nil", nil), false
+		return check.Condition(kind, "nil", nil), false
 	}
 }
 
@@ -45,7 +45,7 @@ func trigger(o *object) (t graph.Trigger, count int) {
 	if signal := o.text("signal"); signal != "" {
 		r := recipe.Recipe{Outputs: mappings(o, "outputs"), Result: o.text("result_variable")}
 		r.Private = len(r.Outputs) > 0 && r.Result == ""
-		t, count = graph.Trigger{Name: signal, On: graph.OnSignal, Signal: signal, Apply: deffile.Accept(r, signal)}, count+1
+		t, count = graph.Trigger{Name: signal, On: graph.OnSignal, Signal: signal, Apply: check.Accept(r, signal)}, count+1
 	}
 	return t, count
 }

@@ -1,9 +1,9 @@
-package bpmnfile
+package bpmn
 
 import (
 	"strings"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/file/formula"
 	"github.com/steptable/steptable/internal/file/recipe"
 )
@@ -58,7 +58,7 @@ func (b *builder) value(e *element) string {
 	if e.text() == "" {
 		return "nil"
 	}
-	return b.Read(e.Place, "mapping", e.text(), deffile.Template)
+	return b.Read(e.Place, "mapping", e.text(), check.Template)
 }
 
 func (b *builder) compound(e *element) string {
@@ -84,7 +84,7 @@ func (b *builder) compound(e *element) string {
 	case "feel":
 		return b.Read(e.Place, "script", e.text(), formula.FEEL)
 	case "juel":
-		return b.Read(e.Place, "script", e.text(), deffile.Template)
+		return b.Read(e.Place, "script", e.text(), check.Template)
 	}
 	b.refuse(e, "a script in a mapping", "write it as ${…}, or compute the value in a handler")
 	return "nil"

@@ -1,4 +1,4 @@
-package bpmnfile
+package bpmn
 
 import (
 	"cmp"
@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/file/formula"
 	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/graph"
@@ -16,7 +16,7 @@ import (
 )
 
 // task reads what a task does, and sets n's policies. The kind is Pass if it does nothing.
-func (b *builder) task(e *element, in scope, n *graph.Node) deffile.Job {
+func (b *builder) task(e *element, in scope, n *graph.Node) check.Job {
 	switch e.name {
 	case "userTask":
 		return b.userTask(e, in)
@@ -29,13 +29,13 @@ func (b *builder) task(e *element, in scope, n *graph.Node) deffile.Job {
 	default:
 		b.refuse(e, e.spelled, "use a service or user task")
 	}
-	return deffile.Job{Kind: graph.Pass, Recipe: b.mappings(e, in)}
+	return check.Job{Kind: graph.Pass, Recipe: b.mappings(e, in)}
 }
 
 // service reads automatic work. Camunda 7 puts a message event's settings on
 // its definition, which is how; for a task, how is e.
-func (b *builder) service(e, how *element, in scope, n *graph.Node) deffile.Job {
-	job := deffile.Job{Kind: graph.Call, Recipe: b.mappings(e, in)}
+func (b *builder) service(e, how *element, in scope, n *graph.Node) check.Job {
+	job := check.Job{Kind: graph.Call, Recipe: b.mappings(e, in)}
 	r := &job.Recipe
 	r.Result = how.attr("camunda:resultVariable", "camunda:resultVariableName")
 	n.Retry, n.Timeout = b.retries(e), b.Duration(e.Place, "timeout", e.attr("steptable:timeout"))
@@ -79,7 +79,7 @@ func (b *builder) service(e, how *element, in scope, n *graph.Node) deffile.Job 
 
 // fixed refuses a name that is computed or cannot be stored.
 func (b *builder) fixed(e *element, what, name string) string {
-	if deffile.IsComputed(name) {
+	if check.IsComputed(name) {
 		b.Fault(e.Place, "has a computed %s, which is not supported; give a fixed one, or choose between tasks with a gateway", what)
 	} else if fault := text.NameFault(name); fault != "" && name != "" {
 		b.Fault(e.Place, "has a %s that %s", what, fault)
@@ -121,15 +121,15 @@ func (b *builder) invoke(e *element, source string, r *recipe.Recipe) {
 	if match := setVariable.FindStringSubmatch(source); match != nil && r.Result == "" {
 		r.Result, source = match[1], "${"+match[2]+"}"
 	}
-	_, err := deffile.Template(source)
+	_, err := check.Template(source)
 	call, ok := formula.ReadMethodCall(source)
 	// A call whose value nobody wants is made for its effect, whatever its method is named.
 	if !ok || !call.Called || err == nil && r.Result != "" || strings.HasPrefix(call.Name, "execution.") {
-		r.Code = b.Read(e.Place, "expression", source, deffile.Template)
+		r.Code = b.Read(e.Place, "expression", source, check.Template)
 		return
 	}
 	if r.Handler = call.Name; len(call.Arguments) > 0 {
-		r.Inputs = append(r.Inputs, recipe.Mapping{To: []string{recipe.Arguments}, Code: deffile.Arguments(call)})
+		r.Inputs = append(r.Inputs, recipe.Mapping{To: []string{recipe.Arguments}, Code: check.Arguments(call)})
 	}
 }
 
@@ -147,7 +147,7 @@ func (b *builder) fields(e, how *element, r *recipe.Recipe) {
 	for _, field := range how.all("camunda:field") {
 		name := field.attr("name")
 		if expression := cmp.Or(field.attr("expression"), field.child("camunda:expression").text()); expression != "" {
-			r.Inputs = append(r.Inputs, recipe.Mapping{To: []string{name}, Code: b.Read(field.Place, "field", expression, deffile.Template)})
+			r.Inputs = append(r.Inputs, recipe.Mapping{To: []string{name}, Code: b.Read(field.Place, "field", expression, check.Template)})
 		} else {
 			set(name, cmp.Or(field.attr("stringValue"), field.child("camunda:string").text()))
 		}

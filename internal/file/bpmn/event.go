@@ -1,11 +1,11 @@
-package bpmnfile
+package bpmn
 
 import (
 	"cmp"
 	"slices"
 	"strings"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/file/formula"
 	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/graph"
@@ -52,7 +52,7 @@ func placeholder(e *element) graph.Trigger {
 func (b *builder) passage(e *element, in scope) *graph.Node {
 	n := b.add(e, in, graph.Pass)
 	if r := b.mappings(e, in); len(r.Inputs)+len(r.Outputs) > 0 {
-		deffile.Job{Kind: graph.Call, Recipe: r}.Fill(n)
+		check.Job{Kind: graph.Call, Recipe: r}.Fill(n)
 	}
 	return n
 }
@@ -141,7 +141,7 @@ func (b *builder) catch(e *element, in scope) graph.Trigger {
 	trigger := placeholder(e)
 	switch kind {
 	case "message":
-		trigger.Signal, trigger.Apply = b.messageName(e, definition), deffile.Accept(b.mappings(e, in), e.id)
+		trigger.Signal, trigger.Apply = b.messageName(e, definition), check.Accept(b.mappings(e, in), e.id)
 	case "timer":
 		trigger = b.timer(e, definition, in)
 		trigger.Name = e.id
@@ -163,7 +163,7 @@ func (b *builder) messageName(e, definition *element) string {
 		b.Warn(e.Place, "correlates by %q, but a message is sent to a business key; start each instance with that value as its key", key)
 	}
 	name := cmp.Or(message.attr("name"), id, e.id)
-	if deffile.IsComputed(name) {
+	if check.IsComputed(name) {
 		b.refuse(e, "a computed message name", "give the message a fixed name; the business key selects the instance")
 	}
 	return name
@@ -178,7 +178,7 @@ func (b *builder) errorCode(e, definition *element) string {
 		return id
 	}
 	code := declared.attr("errorCode")
-	if deffile.IsComputed(code) {
+	if check.IsComputed(code) {
 		b.refuse(e, "a computed error code", "use one error event for each code")
 	} else if strings.HasPrefix(code, "java.") {
 		b.Warn(e.Place, "has the Java class %q as its code; only steps.Reject with that code is caught, and any other error is retried", code)
@@ -230,7 +230,7 @@ func (c *container) caught(e, definition *element, code string) *graph.Node {
 	if name := definition.attr("camunda:errorCodeVariable", "camunda:errorVariableName"); name != "" {
 		r := c.mappings(e, c.in)
 		r.Outputs = slices.Insert(r.Outputs, 0, recipe.Mapping{To: []string{name}, Code: formula.Quote(code)})
-		deffile.Job{Kind: graph.Call, Recipe: r}.Fill(n)
+		check.Job{Kind: graph.Call, Recipe: r}.Fill(n)
 	}
 	return n
 }

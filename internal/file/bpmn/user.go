@@ -1,4 +1,4 @@
-package bpmnfile
+package bpmn
 
 import (
 	"cmp"
@@ -8,19 +8,19 @@ import (
 	"strings"
 	"time"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/text"
 )
 
-func (b *builder) userTask(e *element, in scope) deffile.Job {
+func (b *builder) userTask(e *element, in scope) check.Job {
 	r := b.mappings(e, in)
 	if len(e.all("zeebe:taskDefinition")) > 0 {
 		b.Warn(e.Place, "has a job type, which a user task does not use; it goes to the task inbox")
 		e.child("zeebe:taskDefinition").settle()
 	}
-	return deffile.Job{Kind: graph.Task, Recipe: r, Offer: b.offer(e, r)}
+	return check.Job{Kind: graph.Task, Recipe: r, Offer: b.offer(e, r)}
 }
 
 // offer reads who does a task, by when, and on which form.
@@ -94,7 +94,7 @@ func (b *builder) form(e *element) json.RawMessage {
 	required := []string{}
 	for _, f := range append(e.child("camunda:formData").all("camunda:formField"), e.all("camunda:formProperty")...) {
 		name := cmp.Or(f.attr("variable"), f.id)
-		field := formField{Type: fieldTypes[f.attr("type")], Title: deffile.Label(f.attr("label", "name"))}
+		field := formField{Type: fieldTypes[f.attr("type")], Title: check.Label(f.attr("label", "name"))}
 		if field.Type == "" || name == "" {
 			b.Fault(f.Place, "has the form field %q of type %q; give it an id and use string, long, double, boolean, date or enum", name, f.attr("type"))
 		}

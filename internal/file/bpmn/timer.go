@@ -1,4 +1,4 @@
-package bpmnfile
+package bpmn
 
 import (
 	"errors"

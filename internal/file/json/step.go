@@ -1,4 +1,4 @@
-package jsonfile
+package json
 
 import (
 	"cmp"
@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/file/formula"
 	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/graph"
@@ -16,7 +16,7 @@ import (
 func (l *loader) activity(o *object, n *graph.Node, byPerson bool) {
 	if n.NoReturn = o.flag("point_of_no_return", false); o.has("undo") {
 		how := o.inner("undo")
-		undo := l.add(how, &graph.Node{ID: n.ID + " (undo)", Label: deffile.Label(how.text("name")), UndoOf: n.ID})
+		undo := l.add(how, &graph.Node{ID: n.ID + " (undo)", Label: check.Label(how.text("name")), UndoOf: n.ID})
 		n.Undo = undo.ID
 		job(how, undo, false).Fill(undo)
 		how.finish()
@@ -25,8 +25,8 @@ func (l *loader) activity(o *object, n *graph.Node, byPerson bool) {
 }
 
 // job reads the work of a step or of an undo, and sets n's policies.
-func job(o *object, n *graph.Node, byPerson bool) deffile.Job {
-	j := deffile.Job{Kind: graph.Call, Recipe: recipe.Recipe{
+func job(o *object, n *graph.Node, byPerson bool) check.Job {
+	j := check.Job{Kind: graph.Call, Recipe: recipe.Recipe{
 		Inputs: mappings(o, "inputs"), Outputs: mappings(o, "outputs"), Result: o.text("result_variable"),
 	}}
 	j.Recipe.Private = len(j.Recipe.Outputs) > 0 && j.Recipe.Result == ""
@@ -59,7 +59,7 @@ func job(o *object, n *graph.Node, byPerson bool) deffile.Job {
 	return j
 }
 
-func implementation(o *object, j *deffile.Job) {
+func implementation(o *object, j *check.Job) {
 	r := &j.Recipe
 	r.Handler = o.text("handler_ref")
 	switch fault := text.NameFault(r.Handler); {
@@ -113,10 +113,10 @@ func request(o *object) *recipe.Request {
 	body := o.get("body")
 	r := o.Request(o.Place, cmp.Or(o.text("method"), "POST"), o.text("url"), body.Str)
 	if body.Exists() && body.Type != gjson.String {
-		r.Body = o.Read(o.at("body"), "body", literal(o, body, deffile.Template), formula.Expression)
+		r.Body = o.Read(o.at("body"), "body", literal(o, body, check.Template), formula.Expression)
 	}
 	if headers := o.inner("headers"); len(headers.keys) > 0 {
-		r.Headers = o.Read(o.at("headers"), "headers", literal(o, o.get("headers"), deffile.Template), formula.Expression)
+		r.Headers = o.Read(o.at("headers"), "headers", literal(o, o.get("headers"), check.Template), formula.Expression)
 	}
 	for _, status := range o.list("reject_on") {
 		if r.Reject = append(r.Reject, int(status.Int())); status.Type != gjson.Number || status.Num < 400 || status.Num > 499 {
@@ -143,7 +143,7 @@ func literal(o *object, value gjson.Result, read func(string) (string, error)) s
 	case value.IsArray():
 		return "[" + strings.Join(parts, ", ") + "]"
 	case value.Type == gjson.String:
-		return o.Read(deffile.Place{Line: o.line(value.Index), Element: o.Element}, "text", value.Str, read)
+		return o.Read(check.Place{Line: o.line(value.Index), Element: o.Element}, "text", value.Str, read)
 	case value.Type == gjson.Number:
 		return "number(" + formula.Quote(value.Raw) + ")" // exact, where expr's own literal would round
 	case value.IsBool():

@@ -1,4 +1,4 @@
-package deffile
+package check
 
 import (
 	"math/big"

@@ -1,18 +1,18 @@
-// Package jsonfile compiles JSON definition files to graphs.
-package jsonfile
+// Package json compiles JSON definition files to graphs.
+package json
 
 import (
 	"cmp"
 	"slices"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/graph"
 )
 
 type loader struct {
 	document
 	graph  *graph.Graph
-	places map[string]deffile.Place
+	places map[string]check.Place
 	// defined says which ids the file's nodes have.
 	defined map[string]bool
 	// expected holds what each join says about its number of incoming edges.
@@ -20,8 +20,8 @@ type loader struct {
 }
 
 // Load compiles a file.
-func Load(data []byte) *deffile.File {
-	l := &loader{places: map[string]deffile.Place{}, defined: map[string]bool{}, expected: map[*graph.Node]int{}}
+func Load(data []byte) *check.File {
+	l := &loader{places: map[string]check.Place{}, defined: map[string]bool{}, expected: map[*graph.Node]int{}}
 	if top, ok := l.parse(data); ok {
 		if file := l.object(top, "", "the file"); top.IsObject() {
 			l.process(file)
@@ -32,7 +32,7 @@ func Load(data []byte) *deffile.File {
 
 func (l *loader) process(file *object) {
 	file.get("$schema")
-	l.graph = &graph.Graph{Process: file.text("id"), Title: deffile.Label(file.text("name")), Start: file.text("start")}
+	l.graph = &graph.Graph{Process: file.text("id"), Title: check.Label(file.text("name")), Start: file.text("start")}
 	l.places[""] = file.Place
 	values := file.list("nodes")
 	file.finish()
@@ -64,7 +64,7 @@ func (l *loader) process(file *object) {
 		l.Fault(file.at("start"), `"start" must be the id of a node, and is %q`, l.graph.Start)
 		return
 	}
-	l.Seal(l.graph, func(node string) deffile.Place { return l.places[node] })
+	l.Seal(l.graph, func(node string) check.Place { return l.places[node] })
 	l.checkJoins()
 	l.Graphs.Processes = []*graph.Graph{l.graph}
 }
@@ -78,7 +78,7 @@ func (l *loader) add(o *object, n *graph.Node) *graph.Node {
 }
 
 func (l *loader) node(o *object, following string) {
-	n := l.add(o, &graph.Node{ID: o.Element, Label: deffile.Label(o.text("name")), Kind: graph.Pass})
+	n := l.add(o, &graph.Node{ID: o.Element, Label: check.Label(o.text("name")), Kind: graph.Pass})
 	kind := o.text("type")
 	switch kind {
 	case "StartEvent":
@@ -96,7 +96,7 @@ func (l *loader) node(o *object, following string) {
 		l.parallel(o, n)
 	default:
 		l.Fault(o.at("type"), "has the type %q; use StartEvent, EndEvent, ServiceTask, UserTask, Wait, ExclusiveGateway, InclusiveGateway or ParallelGateway", kind)
-		deffile.Job{Kind: graph.Call}.Fill(n)
+		check.Job{Kind: graph.Call}.Fill(n)
 		o.asked = slices.Clone(o.keys)
 	}
 	edges := l.edges(o, n)
@@ -174,7 +174,7 @@ func (l *loader) edges(o *object, n *graph.Node) []graph.Edge {
 	values := o.list("outgoing_edges")
 	for _, value := range values {
 		e := l.object(value, o.Element, "an edge")
-		edge := graph.Edge{To: l.target(e), Label: deffile.Label(e.text("name"))}
+		edge := graph.Edge{To: l.target(e), Label: check.Label(e.text("name"))}
 		switch chooses := n.Kind == graph.Choice || n.Kind == graph.Merge; {
 		case e.has("condition") && !chooses:
 			l.Fault(e.at("condition"), "has a condition on an edge; put an ExclusiveGateway or InclusiveGateway after it")

@@ -1,4 +1,4 @@
-package bpmnfile
+package bpmn
 
 import (
 	"cmp"
@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/graph"
 )
 
 // drawing reads the diagram that shows the element id: all of it, or only the given elements.
-func (l *loader) drawing(id string, only map[string]deffile.Place) *graph.Drawing {
+func (l *loader) drawing(id string, only map[string]check.Place) *graph.Drawing {
 	wanted := func(id string) bool {
 		_, listed := only[id]
 		return only == nil || listed
@@ -27,7 +27,7 @@ func (l *loader) drawing(id string, only map[string]deffile.Place) *graph.Drawin
 			if e := l.byID[shape.ref("bpmnElement")]; e != nil && wanted(e.id) {
 				marker, _ := l.definition(e)
 				drawing.Shapes = append(drawing.Shapes, graph.Shape{
-					ID: e.id, Element: e.name, Marker: marker, Label: cmp.Or(label(e), deffile.Label(e.child("text").text())),
+					ID: e.id, Element: e.name, Marker: marker, Label: cmp.Or(label(e), check.Label(e.child("text").text())),
 					Box: box(shape), LabelBox: box(shape.child("di:BPMNLabel")),
 				})
 			}

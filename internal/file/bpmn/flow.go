@@ -1,11 +1,11 @@
-package bpmnfile
+package bpmn
 
 import (
 	"cmp"
 	"slices"
 	"strings"
 
-	"github.com/steptable/steptable/internal/file/deffile"
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/file/formula"
 	"github.com/steptable/steptable/internal/graph"
 )
@@ -193,7 +193,7 @@ func (c *container) edges(e *element, flows []*element) []graph.Edge {
 		case e.name == "parallelGateway":
 			c.Fault(flow.Place, "has a condition, but a parallel gateway takes every flow; use an inclusive gateway")
 		default:
-			edge.When = deffile.Condition(condition.text(), c.expression(condition, "condition"), c.in.locals)
+			edge.When = check.Condition(condition.text(), c.expression(condition, "condition"), c.in.locals)
 		}
 		edges = append(edges, edge)
 	}
@@ -217,7 +217,7 @@ func (b *builder) expression(e *element, what string) string {
 	switch language := strings.ToLower(e.attr("language")); {
 	case strings.Contains(language, "feel"):
 		source, read = strings.TrimPrefix(source, "="), formula.FEEL
-	case language != "" && language != "juel" && language != "expr" && !deffile.IsComputed(source), e.attr("camunda:resource") != "":
+	case language != "" && language != "juel" && language != "expr" && !check.IsComputed(source), e.attr("camunda:resource") != "":
 		b.refuse(e, "a "+what+" in "+cmp.Or(e.attr("language"), "a script"), "write it as ${…} or in FEEL, or compute the value in a handler")
 		return "nil"
 	case strings.Contains(source, "getDataObject("):
