@@ -59,7 +59,7 @@ linters:
         admin:
           files: ["${base-path}/admin/**", "!$test"]
           deny:
-            - {pkg: github.com/steptable/steptable/internal, desc: "the console uses only the public API"}
+            - {pkg: github.com/steptable/steptable/internal/, desc: "the console uses only the public API"}
         below-admin:
           files: ["${base-path}/orchestrator/**", "${base-path}/sweeper/**", "${base-path}/steps/**", "${base-path}/migrations/**", "!$test"]
           deny:
@@ -97,6 +97,8 @@ linters:
             - {pkg: expvar, desc: *optional}
             - {pkg: github.com/expr-lang, desc: *optional}
             - {pkg: encoding/xml, desc: *optional}
+            - {pkg: github.com/steptable/steptable/diagram, desc: *optional}
+            - {pkg: github.com/steptable/steptable/internal/diagram, desc: *optional}
             - {pkg: github.com/steptable/steptable/steps/, desc: *optional}
             - {pkg: github.com/steptable/steptable/orchestrator/, desc: *optional}
             - {pkg: testing, desc: &tests "test libraries stay out of users' binaries"}

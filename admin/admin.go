@@ -11,11 +11,15 @@ package admin
 import (
 	"cmp"
 	"fmt"
-	"html/template"
 	"log/slog"
 	"net/http"
+	"sync"
 
-	"github.com/steptable/steptable/inspect"
+	"github.com/steptable/steptable/admin/internal/form"
+	"github.com/steptable/steptable/admin/internal/inbox"
+	"github.com/steptable/steptable/admin/internal/instances"
+	"github.com/steptable/steptable/admin/internal/processes"
+	"github.com/steptable/steptable/admin/internal/web"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -35,12 +39,7 @@ const (
 )
 
 // String is the role's name in lower case.
-func (r Role) String() string {
-	if r < RoleParticipant || r > RoleAdmin {
-		return "none"
-	}
-	return [...]string{"participant", "viewer", "operator", "admin"}[r-1]
-}
+func (r Role) String() string { return web.Role(r).String() }
 
 // Actor is whoever makes a request.
 type Actor struct {
@@ -49,6 +48,22 @@ type Actor struct {
 	Role Role
 	// Groups decide which tasks the actor is offered.
 	Groups []string
+}
+
+// Field is a part of a payload, a signal's body or a task's result that is about to be shown.
+type Field struct {
+	Actor   Actor
+	Process string
+	// Path is the keys that lead to the field, with dots between them. Places in
+	// lists, and keys that are whole numbers, are left out: "items.card.number".
+	// The whole document has the path "".
+	Path string
+	// Name is the last key of Path.
+	Name string
+	// Signal is the signal's name if the field is in its body, and "" in a payload.
+	Signal string
+	// Task is the step's name if the field is in the result of a task, and "" in a payload.
+	Task string
 }
 
 // Config is a console's settings. Only Authorize is required.
@@ -76,66 +91,44 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// features add the routes and navigation of the console's parts.
-var features = []func(*console){
-	(*console).addOverview,
-	(*console).addSearch,
-	(*console).addInstance,
-	(*console).addRepairs,
-	(*console).addBulk,
-	(*console).addProcesses,
-	(*console).addMigration,
-	(*console).addDeploy,
-	(*console).addAudit,
-	(*console).addInbox,
-	(*console).addStations,
-	(*console).addAssets,
-	(*console).addOpenAPI,
-}
+// areas are the console's parts, in the order of their links in the header.
+var areas = []web.Area{instances.Area, processes.Area, instances.AuditArea, form.Area, inbox.Area}
 
-// A source is a database to read from.
-type source struct {
-	engine    *orchestrator.Engine
-	inspector *inspect.Inspector
-}
-
-type console struct {
-	config           Config
-	primary, replica source
-	origins          *http.CrossOriginProtection
-	mux              *http.ServeMux
-	routes           []route
-	nav              []navItem
-	pages            map[string]*template.Template
-}
+var site = sync.OnceValues(func() (*web.Site, error) { return web.NewSite(areas) })
 
 // New returns the console of an engine, which needs no handlers and need not be running.
 func New(engine *orchestrator.Engine, config Config) (http.Handler, error) {
 	switch {
 	case engine == nil:
-		return nil, invalid("the engine is nil")
+		return nil, web.Invalid("the engine is nil")
 	case config.Authorize == nil:
-		return nil, invalid("Config.Authorize is required: the console shows payloads and changes instances, so it must know who is asking")
+		return nil, web.Invalid("Config.Authorize is required: the console shows payloads and changes instances, so it must know who is asking")
 	case config.MaxBodyBytes < 0:
-		return nil, invalid("Config.MaxBodyBytes must be positive, or zero for the default")
+		return nil, web.Invalid("Config.MaxBodyBytes must be positive, or zero for the default")
 	}
-	config.Title, config.Logger = cmp.Or(config.Title, "steptable"), cmp.Or(config.Logger, slog.Default())
-	config.MaxBodyBytes, config.Replica = cmp.Or(config.MaxBodyBytes, 8<<20), cmp.Or(config.Replica, engine)
-	c := &console{
-		config: config, origins: http.NewCrossOriginProtection(), mux: http.NewServeMux(),
-		primary: source{engine, inspect.New(engine)}, replica: source{config.Replica, inspect.New(config.Replica)},
-	}
-	for _, origin := range config.TrustedOrigins {
-		if err := c.origins.AddTrustedOrigin(origin); err != nil {
-			return nil, invalid("Config.TrustedOrigins: %w", err)
-		}
-	}
-	var err error
-	if c.pages, err = parsePages(); err != nil {
+	parsed, err := site()
+	if err != nil {
 		return nil, fmt.Errorf("parse the console's templates: %w", err)
 	}
-	for _, add := range features {
-		add(c)
+	console, err := web.New(parsed, web.Config{
+		Primary: engine, Replica: cmp.Or(config.Replica, engine), Authorize: config.authorize,
+		Challenge: config.Challenge, SignInURL: config.SignInURL, TrustedOrigins: config.TrustedOrigins,
+		MaxBodyBytes: cmp.Or(config.MaxBodyBytes, 8<<20), Title: cmp.Or(config.Title, "steptable"), Logger: cmp.Or(config.Logger, slog.Default()),
+	})
+	if err != nil {
+		return nil, err
 	}
-	return c, nil
+	return console, nil
+}
+
+// authorize returns the host's actor as the pages know it.
+func (c Config) authorize(r *http.Request) (web.Actor, error) {
+	actor, err := c.Authorize(r)
+	known := web.Actor{Name: actor.Name, Role: web.Role(actor.Role), Groups: actor.Groups}
+	if c.Redact != nil {
+		known.Hides = func(f web.Field) bool {
+			return c.Redact(Field{Actor: actor, Process: f.Process, Path: f.Path, Name: f.Name, Signal: f.Signal, Task: f.Task})
+		}
+	}
+	return known, err
 }

@@ -1,6 +1,10 @@
 package admin
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/steptable/steptable/admin/internal/web"
+)
 
 // Route is a route as the tests see it.
 type Route struct {
@@ -11,8 +15,8 @@ type Route struct {
 // Routes lists all routes of a console, so that no test can miss a new one.
 func Routes(h http.Handler) []Route {
 	var all []Route
-	for _, r := range h.(*console).routes {
-		all = append(all, Route{r.method, r.path, r.role})
+	for _, r := range h.(*web.Console).Routes {
+		all = append(all, Route{r.Method, r.Path, Role(r.Role)})
 	}
 	return all
 }

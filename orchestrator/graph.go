@@ -3,15 +3,14 @@ package orchestrator
 import (
 	"time"
 
-	"github.com/steptable/steptable/internal/diagram"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/sealed"
 )
 
 type sealedGraph = sealed.Box[*graph.Graph]
 
-// Graph is a read-only view of one version of a process. Only a Graph that came
-// from the engine can be drawn, and changing its fields changes nothing else.
+// Graph is a read-only view of one version of a process: changing its fields
+// changes nothing else. Package diagram draws a Graph that came from the engine.
 type Graph struct {
 	sealedGraph
 
@@ -59,18 +58,6 @@ type GraphTrigger struct {
 	Next   string `json:"next"`
 }
 
-// Mark is what a diagram shows on one step. Of several states it shows the first
-// of Failed, Current, Undone and Taken.
-type Mark struct {
-	// Taken marks a step that was finished. The edges taken follow from it.
-	Taken, Current, Failed, Undone bool
-	// Count, if positive, is shown in a badge: with no state, the instances at
-	// the step; with Taken, the times that it was passed, which lights a loop's way back.
-	Count int
-	// Note is a short line of text, such as a typical duration.
-	Note string
-}
-
 func viewGraph(g *graph.Graph) *Graph {
 	view := &Graph{sealedGraph: sealed.New(g), Process: g.Process, Title: g.Title, Start: g.Start}
 	for _, n := range g.Nodes {
@@ -87,28 +74,14 @@ func viewGraph(g *graph.Graph) *Graph {
 	return view
 }
 
-// drawable is the graph behind the view, or an empty one if a caller made the view.
-func (g *Graph) drawable() *graph.Graph {
-	if inner := sealed.Open[*graph.Graph](g); inner != nil {
-		return inner
-	}
-	return &graph.Graph{Process: g.Process, Title: g.Title}
+// Mark is what a diagram shows on one step. Of several states it shows the first
+// of Failed, Current, Undone and Taken.
+type Mark struct {
+	// Taken marks a step that was finished. The edges taken follow from it.
+	Taken, Current, Failed, Undone bool
+	// Count, if positive, is shown in a badge: with no state, the instances at
+	// the step; with Taken, the times that it was passed, which lights a loop's way back.
+	Count int
+	// Note is a short line of text, such as a typical duration.
+	Note string
 }
-
-// SVG draws the process with marks, which are keyed by step ID and may be nil.
-// A process from a BPMN file keeps the file's layout. All text is escaped, and
-// the result has no styles or scripts, so it is safe to inline in a page.
-func (g *Graph) SVG(marks map[string]Mark) string {
-	converted := make(map[string]diagram.Mark, len(marks))
-	for id, mark := range marks {
-		converted[id] = diagram.Mark(mark)
-	}
-	return diagram.SVG(g.drawable(), converted)
-}
-
-// Mermaid writes the process as a Mermaid flowchart.
-func (g *Graph) Mermaid() string { return diagram.Mermaid(g.drawable()) }
-
-// BPMN writes the process as a BPMN 2.0 document for a modeler to open. It shows
-// the flow and holds no handlers or conditions that could run.
-func (g *Graph) BPMN() string { return diagram.BPMN(g.drawable()) }

@@ -2,7 +2,6 @@ package orchestrator
 
 import (
 	"encoding/json"
-	"strings"
 	"testing"
 	"time"
 
@@ -24,24 +23,5 @@ func TestGraphView(t *testing.T) {
 		`{"id":"end","title":"end","kind":"pass","hidden":true}]}`
 	if err != nil || string(data) != want {
 		t.Errorf("JSON is %s, %v; want %s", data, err, want)
-	}
-	view.Steps[0].Title = "changed"
-	for want, got := range map[string]string{
-		`class="d-node d-current" data-step="pay"`: view.SVG(map[string]Mark{"pay": {Current: true}}),
-		`("Pay up")`:    view.Mermaid(),
-		`name="Pay up"`: view.BPMN(),
-	} {
-		if !strings.Contains(got, want) {
-			t.Errorf("no %s in\n%s", want, got)
-		}
-	}
-}
-
-func TestGraphMadeByACallerDrawsEmpty(t *testing.T) {
-	view := &Graph{Process: "order"}
-	for _, got := range []string{view.SVG(nil), view.BPMN(), view.Mermaid()} {
-		if got == "" || strings.Contains(got, "start") {
-			t.Errorf("drew\n%s", got)
-		}
 	}
 }

@@ -1,0 +1,72 @@
+package form
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/steptable/steptable/admin/internal/web"
+)
+
+// A Fact is a field of a payload or an answer, for people who do not read JSON.
+type Fact struct {
+	Label, Text string
+	Time        time.Time
+	Hidden      bool
+	// JSON is a value that is too deep or too long to spell out.
+	JSON json.RawMessage
+}
+
+const maxFacts, maxFactDepth = 100, 3
+
+// FactsOf lists a document's fields, with the titles and in the order of its form if it has one.
+func FactsOf(document json.RawMessage, form *Field) []Fact {
+	if len(document) == 0 {
+		return nil
+	}
+	facts := addFacts(nil, nil, gjson.ParseBytes(document), form)
+	if len(facts) > maxFacts {
+		return []Fact{{Label: "All", JSON: document}}
+	}
+	return facts
+}
+
+func addFacts(facts []Fact, path []string, value gjson.Result, form *Field) []Fact {
+	f := Fact{Label: cmp.Or(strings.Join(path, " · "), "All"), Text: value.String(), Hidden: value.Str == web.Placeholder}
+	switch nested := value.Type == gjson.JSON; {
+	case nested && len(path) < maxFactDepth:
+		var members [][2]gjson.Result
+		value.ForEach(func(key, member gjson.Result) bool {
+			members = append(members, [2]gjson.Result{key, member})
+			return true
+		})
+		slices.SortStableFunc(members, func(a, b [2]gjson.Result) int { return form.place(a[0].Str) - form.place(b[0].Str) })
+		for i := 0; i < len(members) && len(facts) <= maxFacts; i++ {
+			name, inner := labelOf(members[i][0].Str), (*Field)(nil)
+			if at := form.place(members[i][0].Str); value.IsArray() {
+				name = strconv.Itoa(i + 1)
+			} else if at >= 0 {
+				inner = form.Fields[at]
+				name = inner.Label
+			}
+			facts = addFacts(facts, append(slices.Clip(path), name), members[i][1], inner)
+		}
+		return facts
+	case nested:
+		f.JSON = json.RawMessage(value.Raw)
+	case f.Text == "":
+		return facts
+	case value.IsBool():
+		f.Text = map[bool]string{true: "Yes", false: "No"}[value.Bool()]
+	case value.Type == gjson.Number:
+		f.Text = value.Raw
+	default:
+		f.Time, _ = time.Parse(time.RFC3339, f.Text) // most strings are no time
+	}
+	return append(facts, f)
+}

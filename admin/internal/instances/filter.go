@@ -1,0 +1,68 @@
+package instances
+
+import (
+	"cmp"
+	"math"
+	"net/url"
+	"strings"
+
+	"github.com/steptable/steptable/admin/internal/web"
+	"github.com/steptable/steptable/orchestrator"
+)
+
+// filterParameters are the same in pages' addresses and in the API.
+var filterParameters = []web.Parameter{
+	web.Param("q", "string", "The start of a business key. Letter case and spaces around it are ignored."),
+	web.Param("key", "string", "A whole business key. Letter case and spaces around it are ignored."),
+	web.Param("process", "string", "A process name"),
+	web.Param("version", "integer", "A version of the process"),
+	web.Param("status", "array", "Any of these statuses; LIVE stands for all that are not final"),
+	web.Param("step", "string", "The current step's id"),
+	web.Param("error", "string", "The whole of the last error"),
+	web.Param("parent", "string", "The parent's id"),
+	web.Param("from", "string", "Started at or after this time, as RFC 3339, or as a date and time in zone"),
+	web.Param("until", "string", "Started before this time"),
+	web.Param("zone", "string", "An IANA time zone for times that have no offset; the default is UTC"),
+	web.Param("field", "string", "A payload field's path, with dots"),
+	web.Param("value", "string", "The value that the field must have"),
+}
+
+// filterOnly returns the parameters of query that are part of a filter and not empty.
+func filterOnly(query url.Values) url.Values {
+	kept := url.Values{}
+	for _, p := range filterParameters {
+		for _, value := range query[p.Name] {
+			if strings.TrimSpace(value) != "" {
+				kept.Add(p.Name, value)
+			}
+		}
+	}
+	if !kept.Has("from") && !kept.Has("until") {
+		kept.Del("zone")
+	}
+	return kept
+}
+
+// readFilter reads the filter in the request's address.
+func readFilter(r *web.Request) (orchestrator.Filter, error) {
+	query := filterOnly(r.URL.Query())
+	f := orchestrator.Filter{
+		KeyPrefix: query.Get("q"), Key: query.Get("key"), Process: query.Get("process"), Step: query.Get("step"), LastError: query.Get("error"),
+		ParentID: query.Get("parent"), PayloadField: strings.TrimSpace(query.Get("field")), PayloadValue: query.Get("value"),
+	}
+	for _, status := range query["status"] {
+		if status = strings.ToUpper(status); status == "LIVE" {
+			f.Live = true
+		} else {
+			f.Statuses = append(f.Statuses, orchestrator.Status(status))
+		}
+	}
+	var versionErr, fromErr, untilErr error
+	f.Version, versionErr = web.WholeNumber("the version", query.Get("version"))
+	f.CreatedFrom, fromErr = web.ParseTime(query.Get("from"), query.Get("zone"))
+	f.CreatedBefore, untilErr = web.ParseTime(query.Get("until"), query.Get("zone"))
+	if f.Version > math.MaxInt32 {
+		versionErr = web.Invalid("there is no version %d", f.Version)
+	}
+	return f, cmp.Or(versionErr, fromErr, untilErr, r.Redactor(f.Process).CheckFilter(f))
+}

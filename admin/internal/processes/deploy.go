@@ -1,0 +1,96 @@
+package processes
+
+import (
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/steptable/steptable/admin/internal/web"
+	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps/files"
+)
+
+type deployResult struct {
+	Report      files.Report              `json:"report"`
+	Deployments []orchestrator.Deployment `json:"deployments"`
+}
+
+func addDeploy(c *web.Console) {
+	c.Page("GET /deploy", web.RoleAdmin, func(r *web.Request) error { return r.Render(deployView(nil)) })
+	c.Page("POST /deploy", web.RoleAdmin, submitDeploy)
+	fileTypes := []string{"application/xml", "application/json"}
+	web.Answer(c, "POST /api/deployments", web.Operation{ID: "deployFile", Summary: "Deploy a BPMN or JSON file", Role: web.RoleAdmin, Consumes: fileTypes},
+		func(r *web.Request) (*deployResult, error) {
+			data, err := readDefinition(r.Body)
+			if err != nil {
+				return nil, err
+			}
+			return deploy(r, data)
+		})
+	web.Answer(c, "POST /api/deployments/check", web.Operation{ID: "checkFile", Summary: "Say what a file needs and what is wrong with it, and store nothing", Role: web.RoleAdmin, Consumes: fileTypes},
+		func(r *web.Request) (files.Report, error) {
+			data, err := readDefinition(r.Body)
+			return files.Check(data), err
+		})
+}
+
+// readDefinition reads just enough for the loader to refuse a file that is too large.
+func readDefinition(file io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(file, files.MaxBytes+1))
+	if err != nil {
+		return nil, web.Invalid("the file cannot be read: %w", err)
+	}
+	return data, nil
+}
+
+func deploy(r *web.Request, data []byte) (*deployResult, error) {
+	file, err := files.Load(data)
+	if err != nil {
+		return nil, err
+	}
+	deployments, err := r.Engine.Deploy(r.Context(), file)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range deployments {
+		r.Config().Logger.InfoContext(r.Context(), "console: deployed", "actor", r.Actor.Name, "process", d.Process, "version", d.Version)
+	}
+	return &deployResult{file.Report, deployments}, nil
+}
+
+func deployView(result *deployResult) web.View {
+	return web.View{Template: "deploy", Title: "Deploy a file", Section: "Processes", Data: result}
+}
+
+func submitDeploy(r *web.Request) error {
+	result, err := deployUpload(r)
+	v := deployView(result)
+	if err != nil {
+		v.Problem = r.ProblemOf(err)
+	} else if len(result.Report.Faults) > 0 {
+		v.Problem = &web.Problem{Status: http.StatusUnprocessableEntity, Code: "invalid_definition", Message: "The file has faults, so nothing was deployed."}
+	}
+	return r.Render(v)
+}
+
+func deployUpload(r *web.Request) (*deployResult, error) {
+	// The body's limit is the memory's too, so that nothing is written to disk.
+	if err := r.ParseMultipartForm(r.Config().MaxBodyBytes); err != nil {
+		return nil, web.Invalid("the form cannot be read: %w", err)
+	}
+	file, _, err := r.FormFile("file")
+	if err != nil {
+		return nil, web.Invalid("choose a file first")
+	}
+	defer file.Close()
+	data, err := readDefinition(file)
+	if err != nil {
+		return nil, err
+	}
+	if r.PostForm.Has("deploy") {
+		if result, err := deploy(r, data); !errors.Is(err, orchestrator.ErrInvalidDefinition) {
+			return result, err
+		}
+	}
+	return &deployResult{Report: files.Check(data)}, nil
+}
