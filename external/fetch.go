@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/task"
 	"github.com/steptable/steptable/internal/task/camunda"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -51,13 +53,13 @@ func (h *Handler) await(ctx context.Context, f *fetch) ([]camunda.Task, error) {
 	defer leave()
 	over := time.After(f.wait)
 	for {
-		tasks, err := store.InTx(ctx, h.worker.Store, f.lock)
+		tasks, err := store.InTx(ctx, h.worker.Store, pg.Write, f.lock)
 		if err != nil || len(tasks) > 0 || f.wait == 0 {
 			return tasks, err
 		}
 		select {
 		case <-woken:
-		case <-time.After(h.worker.PollInterval):
+		case <-time.After(h.worker.Config.PollInterval):
 		case <-over:
 			return tasks, nil
 		case <-h.closed:
@@ -70,16 +72,16 @@ func (h *Handler) await(ctx context.Context, f *fetch) ([]camunda.Task, error) {
 
 // fetch is a checked request for work. Its slices have one entry for each topic.
 type fetch struct {
-	by        store.Locker
+	by        task.Locker
 	limit     int
 	wait      time.Duration
-	wants     []store.Want
+	wants     []task.Want
 	locks     []time.Duration
 	variables [][]string
 }
 
 func newFetch(request camunda.Fetch, account Account) (*fetch, error) {
-	f := &fetch{by: store.Locker{WorkerID: request.WorkerID, Account: account.Name}, limit: min(request.MaxTasks, maxTasks)}
+	f := &fetch{by: task.Locker{WorkerID: request.WorkerID, Account: account.Name}, limit: min(request.MaxTasks, maxTasks)}
 	if request.MaxTasks < 0 || len(request.Topics) > maxTopics {
 		return nil, text.Invalid("maxTasks must not be negative, and there may be at most %d topics", maxTopics)
 	}
@@ -97,7 +99,7 @@ func newFetch(request camunda.Fetch, account Account) (*fetch, error) {
 		if len(topic.TenantIDIn) > 0 || topic.ProcessDefinitionVersionTag != "" {
 			return nil, text.Invalid("processes here have no tenants or version tags; remove tenantIdIn and processDefinitionVersionTag")
 		}
-		want := store.Want{
+		want := task.Want{
 			Topic: topic.TopicName, Key: topic.BusinessKey,
 			Processes: both(topic.ProcessDefinitionKey, topic.ProcessDefinitionKeyIn), Versions: both(topic.ProcessDefinitionID, topic.ProcessDefinitionIDIn),
 		}
@@ -134,7 +136,7 @@ func (f *fetch) lock(tx *store.Tx) ([]camunda.Task, error) {
 	if len(f.wants) == 0 {
 		return tasks, nil
 	}
-	ready, err := tx.LockReady(f.wants, f.limit)
+	ready, err := task.LockReady(tx, f.wants, f.limit)
 	if err != nil || len(ready) == 0 {
 		return tasks, err
 	}
@@ -142,9 +144,9 @@ func (f *fetch) lock(tx *store.Tx) ([]camunda.Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	var locked []*store.External
+	var locked []*task.External
 	for _, x := range ready {
-		if slices.ContainsFunc(locked, func(other *store.External) bool { return other.WorkID == x.WorkID }) {
+		if slices.ContainsFunc(locked, func(other *task.External) bool { return other.ID == x.ID }) {
 			continue
 		}
 		x.Lock(f.by, now.Add(f.locks[x.Want]))
@@ -157,7 +159,7 @@ func (f *fetch) lock(tx *store.Tx) ([]camunda.Task, error) {
 	return tasks, tx.SaveExternal(locked...)
 }
 
-func describe(x *store.Ready, wanted []string) (camunda.Task, error) {
+func describe(x *task.Ready, wanted []string) (camunda.Task, error) {
 	undoes, err := x.Undoes()
 	if err != nil {
 		return camunda.Task{}, err
@@ -192,15 +194,15 @@ func orNull(s string) *string {
 // polls are the long polls that are waiting, with what each waits for.
 type polls struct {
 	mu      sync.Mutex
-	waiting map[chan struct{}][]store.Want
+	waiting map[chan struct{}][]task.Want
 }
 
-func (p *polls) join(wants []store.Want) (woken <-chan struct{}, leave func()) {
+func (p *polls) join(wants []task.Want) (woken <-chan struct{}, leave func()) {
 	bell := make(chan struct{}, 1)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.waiting == nil {
-		p.waiting = map[chan struct{}][]store.Want{}
+		p.waiting = map[chan struct{}][]task.Want{}
 	}
 	p.waiting[bell] = wants
 	return bell, func() {
@@ -226,7 +228,7 @@ func (p *polls) wake(topic string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for bell, wants := range p.waiting {
-		if len(bell) == 0 && slices.ContainsFunc(wants, func(want store.Want) bool { return want.Topic == topic }) {
+		if len(bell) == 0 && slices.ContainsFunc(wants, func(want task.Want) bool { return want.Topic == topic }) {
 			bell <- struct{}{}
 			return
 		}

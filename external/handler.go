@@ -18,8 +18,8 @@ import (
 	"sync"
 
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
-	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task/camunda"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/internal/worker"
@@ -78,11 +78,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case ok:
 	case errors.Is(err, payload.ErrTooLarge):
 		failure = refusal(http.StatusRequestEntityTooLarge, "InvalidRequestException", "%v", err)
-	case errors.Is(err, text.ErrInvalid), store.Unstorable(err):
+	case errors.Is(err, text.ErrInvalid), pg.Unstorable(err):
 		failure = refusal(http.StatusBadRequest, "InvalidRequestException", "%v", err)
 	default:
 		if r.Context().Err() == nil {
-			h.worker.Logger.WarnContext(r.Context(), "steptable: cannot answer an outside worker", "error", err)
+			h.worker.Config.Logger.WarnContext(r.Context(), "steptable: cannot answer an outside worker", "error", err)
 		}
 		failure = refusal(http.StatusInternalServerError, "ProcessEngineException", "the request failed and can be repeated; the service's log has the cause")
 	}

@@ -9,7 +9,9 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/task"
 	"github.com/steptable/steptable/internal/task/camunda"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -17,8 +19,8 @@ import (
 // report is a worker's request about one piece of work, whose row is locked.
 type report struct {
 	camunda.Report
-	by         store.Locker
-	work       *store.External
+	by         task.Locker
+	work       *task.External
 	paused     bool
 	now        machine.Time
 	maxPayload int
@@ -35,10 +37,10 @@ func (h *Handler) report(w http.ResponseWriter, r *http.Request, account Account
 	if err != nil {
 		return err
 	}
-	workID, err := store.ParseWorkID(id)
+	workID, err := task.ParseID(id)
 	if err == nil {
-		err = store.Do(r.Context(), s, func(tx *store.Tx) error {
-			rep := &report{Report: body, by: store.Locker{WorkerID: body.WorkerID, Account: account.Name}, maxPayload: s.MaxPayload}
+		err = store.Do(r.Context(), s, pg.Write, func(tx *store.Tx) error {
+			rep := &report{Report: body, by: task.Locker{WorkerID: body.WorkerID, Account: account.Name}, maxPayload: s.MaxPayload}
 			if err := rep.load(tx, workID, account); err != nil {
 				return err
 			}
@@ -48,7 +50,7 @@ func (h *Handler) report(w http.ResponseWriter, r *http.Request, account Account
 			return tx.SaveExternal(rep.work)
 		})
 	}
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, pg.ErrNotFound) {
 		// Some workers match on this wording.
 		return refusal(http.StatusNotFound, "RestException", "External task with id %s does not exist", text.Cut(id, 64))
 	}
@@ -58,8 +60,8 @@ func (h *Handler) report(w http.ResponseWriter, r *http.Request, account Account
 	return err
 }
 
-func (r *report) load(tx *store.Tx, id store.WorkID, account Account) (err error) {
-	if r.work, err = tx.LockExternal(id); err != nil {
+func (r *report) load(tx *store.Tx, id task.ID, account Account) (err error) {
+	if r.work, err = task.LockExternal(tx, id); err != nil {
 		return err
 	}
 	if err := account.checkTopic(r.work.Topic); err != nil {
@@ -73,14 +75,14 @@ func (r *report) load(tx *store.Tx, id store.WorkID, account Account) (err error
 		return err
 	}
 	if r.work.Expire(r.now); !r.work.IsOpen() || instance.Unreadable == nil && !instance.Awaits(id.Run) {
-		return store.ErrNotFound
+		return pg.ErrNotFound
 	}
 	r.paused = instance.State.Paused
 	return nil
 }
 
 func (r *report) refuse(why string) error {
-	return refusal(http.StatusBadRequest, "RestException", "External task %s %s", r.work.WorkID, why)
+	return refusal(http.StatusBadRequest, "RestException", "External task %s %s", r.work.ID, why)
 }
 
 // checkHolder refuses a late or foreign request.
@@ -206,7 +208,7 @@ func (r *report) unlock() error {
 		return nil
 	}
 	if r.work.Account != r.by.Account {
-		return refusal(http.StatusForbidden, "AuthorizationException", "external task %s is locked by another account", r.work.WorkID)
+		return refusal(http.StatusForbidden, "AuthorizationException", "external task %s is locked by another account", r.work.ID)
 	}
 	r.work.Unlock()
 	return nil

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/search"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -21,7 +21,7 @@ type situation struct {
 	service  service
 	children []Brief
 	pause    store.LogRow
-	outside  []store.OutsideWork
+	outside  []search.OutsideWork
 	latest   []Entry
 }
 
@@ -47,12 +47,12 @@ func (s situation) explain(r *Report) {
 func ending(r *Report) string {
 	i := r.Instance
 	ago := lasting(r.Now.Sub(i.FinishedAt)) + " ago"
-	reason, terminated := strings.CutPrefix(i.Reason, "terminated without undo: ")
+	reason := i.Reason
 	switch {
 	case i.Status == orchestrator.StatusCompensated:
 		return because("Rejected "+ago+", with nothing left to undo", reason)
-	case i.Status == orchestrator.StatusCancelled && terminated:
-		return because("Terminated without undo "+ago, reason)
+	case r.Terminated:
+		return because("Terminated without undo "+ago, strings.TrimPrefix(reason, machine.TerminatedPrefix))
 	case i.Status == orchestrator.StatusCancelled:
 		return because("Cancelled "+ago+", with nothing left to undo", reason)
 	case r.Family.Successor != nil:
@@ -136,9 +136,6 @@ func (s situation) explainLive(r *Report) {
 	r.Explanation = strings.Join(sentences, " ")
 }
 
-// transitionSuffix is what a repair adds to its reason in the history.
-var transitionSuffix = regexp.MustCompile(` \[[A-Z]+( at ".*")? (?:->|→) PAUSED( at ".*")?\]$`)
-
 func (s situation) paused() string {
 	if s.pause.OccurredAt.IsZero() {
 		return "Paused"
@@ -147,7 +144,8 @@ func (s situation) paused() string {
 	if s.pause.Actor != "" {
 		by = " by " + s.pause.Actor
 	}
-	return because(fmt.Sprintf("Paused%s %s ago", by, lasting(s.now.Std().Sub(s.pause.OccurredAt))), transitionSuffix.ReplaceAllString(s.pause.Detail, ""))
+	_, reason := s.pause.Transition()
+	return because(fmt.Sprintf("Paused%s %s ago", by, lasting(s.now.Std().Sub(s.pause.OccurredAt))), reason)
 }
 
 func stopping(stop *machine.Stop) string {

@@ -10,7 +10,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/search"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/orchestrator"
 )
@@ -38,7 +40,7 @@ func (in *Inspector) History(ctx context.Context, id string, before int) (Histor
 	if err := checkID(id); err != nil {
 		return History{}, err
 	}
-	return store.Inspect(ctx, in.store, func(tx *store.Tx) (History, error) {
+	return store.InTx(ctx, in.store, pg.ReadByIndex, func(tx *store.Tx) (History, error) {
 		i, err := tx.Load(id)
 		if err != nil {
 			return History{}, err
@@ -51,7 +53,7 @@ func historyOf(tx *store.Tx, g *graph.Graph, id string, before int) (History, er
 	if before <= 0 {
 		before = math.MaxInt32
 	}
-	rows, err := tx.HistoryBefore(id, before, maxListed+1)
+	rows, err := search.HistoryBefore(tx, id, before, maxListed+1)
 	history := History{Entries: each(firstListed(rows), func(row store.LogRow) Entry { return entryOf(g, row) })}
 	if len(rows) > maxListed {
 		history.Earlier = rows[maxListed-1].Seq
@@ -64,6 +66,11 @@ func entryOf(g *graph.Graph, row store.LogRow) Entry {
 		Seq: row.Seq, Step: row.Step, Outcome: orchestrator.Outcome(row.Outcome), Detail: row.Detail, Run: row.Run, Attempt: row.Attempt,
 		Duration: time.Duration(row.Micros) * time.Microsecond, Actor: row.Actor, OccurredAt: row.OccurredAt.UTC(),
 	}}
+	if t, reason := row.Transition(); t != nil {
+		entry.Transition = &orchestrator.Transition{
+			FromStatus: orchestrator.Status(t.From.Status), FromStep: t.From.Step, ToStatus: orchestrator.Status(t.To.Status), ToStep: t.To.Step, Reason: reason,
+		}
+	}
 	patch, err := row.Patch()
 	if err != nil {
 		entry.Detail = strings.TrimSpace(entry.Detail + " (its change to the payload cannot be read)")
@@ -81,7 +88,7 @@ func (in *Inspector) PayloadAfter(ctx context.Context, id string, seq int) (json
 	if err := checkID(id); err != nil {
 		return nil, err
 	}
-	return store.Inspect(ctx, in.store, func(tx *store.Tx) (json.RawMessage, error) { return tx.PayloadAfter(id, seq, maxReplayed) })
+	return store.InTx(ctx, in.store, pg.ReadByIndex, func(tx *store.Tx) (json.RawMessage, error) { return search.PayloadAfter(tx, id, seq, maxReplayed) })
 }
 
 func checkID(id string) error {
@@ -118,9 +125,9 @@ func (in *Inspector) Audit(ctx context.Context, actor string, before int64) (Aud
 	if before <= 0 {
 		before = math.MaxInt64
 	}
-	return store.Inspect(ctx, in.store, func(tx *store.Tx) (Audit, error) {
+	return store.InTx(ctx, in.store, pg.ReadByIndex, func(tx *store.Tx) (Audit, error) {
 		audit := Audit{Entries: []AuditEntry{}}
-		rows, err := tx.Audit(before, actor, auditWindow, maxListed+1)
+		rows, err := search.Audit(tx, before, actor, auditWindow, maxListed+1)
 		if err != nil {
 			return audit, err
 		}
@@ -134,7 +141,7 @@ func (in *Inspector) Audit(ctx context.Context, actor string, before int64) (Aud
 		if len(rows) > maxListed {
 			audit.Earlier = rows[maxListed-1].ID
 		} else if actor != "" {
-			audit.Earlier, err = tx.AuditWindowEnd(before, auditWindow)
+			audit.Earlier, err = search.AuditWindowEnd(tx, before, auditWindow)
 		}
 		return audit, err
 	})

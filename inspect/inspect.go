@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/worker"
@@ -106,6 +107,6 @@ func titleOf(g *graph.Graph, step string) string {
 
 // Now returns the database's clock, which timers and due dates go by.
 func (in *Inspector) Now(ctx context.Context) (time.Time, error) {
-	now, err := store.Read(ctx, in.store, (*store.Tx).Now)
+	now, err := store.InTx(ctx, in.store, pg.Read, (*store.Tx).Now)
 	return now.Std(), err
 }

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/search"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -62,7 +64,7 @@ type Overdue struct {
 
 // Overview says what needs attention.
 func (in *Inspector) Overview(ctx context.Context) (*Overview, error) {
-	return store.Inspect(ctx, in.store, func(tx *store.Tx) (*Overview, error) {
+	return store.InTx(ctx, in.store, pg.ReadByIndex, func(tx *store.Tx) (*Overview, error) {
 		now, err := tx.Now()
 		if err != nil {
 			return nil, err
@@ -77,18 +79,18 @@ func (in *Inspector) Overview(ctx context.Context) (*Overview, error) {
 		if o.Overdue, err = overdue(tx); err != nil {
 			return nil, err
 		}
-		workers, err := tx.LiveWorkerRows(maxWorkers)
+		workers, err := search.LiveWorkerRows(tx, maxWorkers)
 		o.Workers = each(workers, workerOf)
 		return o, err
 	})
 }
 
 func statusCounts(tx *store.Tx) (map[orchestrator.Status]Count, error) {
-	live, err := tx.LiveTotals(maxCounted + 1)
+	live, err := search.LiveTotals(tx, maxCounted+1)
 	if err != nil {
 		return nil, err
 	}
-	finished, err := tx.FinishedTotals(24*time.Hour, maxCounted)
+	finished, err := search.FinishedTotals(tx, 24*time.Hour, maxCounted)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +110,7 @@ func statusCounts(tx *store.Tx) (map[orchestrator.Status]Count, error) {
 }
 
 func parkedGroups(tx *store.Tx, more bool) ([]ParkedGroup, error) {
-	totals, err := tx.ParkedTotals(maxCounted)
+	totals, err := search.ParkedTotals(tx, maxCounted)
 	if err != nil {
 		return nil, err
 	}
@@ -136,12 +138,12 @@ func parkedGroups(tx *store.Tx, more bool) ([]ParkedGroup, error) {
 }
 
 func overdue(tx *store.Tx) ([]Overdue, error) {
-	unclaimed, err := tx.Unclaimed(claimGrace, maxLate)
+	unclaimed, err := search.Unclaimed(tx, claimGrace, maxLate)
 	if err != nil {
 		return nil, err
 	}
-	isUnclaimed := func(row store.LateRow) bool {
-		return slices.ContainsFunc(unclaimed, func(listed store.LateRow) bool { return listed.ID == row.ID })
+	isUnclaimed := func(row search.LateRow) bool {
+		return slices.ContainsFunc(unclaimed, func(listed search.LateRow) bool { return listed.ID == row.ID })
 	}
 	watched, err := allowancesInUse(tx)
 	if err != nil {
@@ -150,14 +152,14 @@ func overdue(tx *store.Tx) ([]Overdue, error) {
 	rows := slices.Clone(unclaimed)
 	for id, allowances := range watched {
 		// The versions share one budget of rows.
-		overstayed, err := tx.Overstayed(id, allowances, max(maxLate, maxSampled/len(watched)), maxLate)
+		overstayed, err := search.Overstayed(tx, id, allowances, max(maxLate, maxSampled/len(watched)), maxLate)
 		if err != nil {
 			return nil, err
 		}
 		rows = append(rows, slices.DeleteFunc(overstayed, isUnclaimed)...)
 	}
-	slices.SortFunc(rows, func(a, b store.LateRow) int { return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.ID, b.ID)) })
-	briefs, err := briefsOf(tx, each(rows[:min(len(rows), maxLate)], func(row store.LateRow) store.Record { return row.Record })...)
+	slices.SortFunc(rows, func(a, b search.LateRow) int { return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.ID, b.ID)) })
+	briefs, err := briefsOf(tx, each(rows[:min(len(rows), maxLate)], func(row search.LateRow) store.Record { return row.Record })...)
 	late := make([]Overdue, len(briefs))
 	for i, brief := range briefs {
 		late[i] = Overdue{brief, rows[i].Due.UTC(), isUnclaimed(rows[i])}
@@ -167,11 +169,11 @@ func overdue(tx *store.Tx) ([]Overdue, error) {
 
 // allowancesInUse returns, for each version with waiting instances, how many microseconds its steps may take.
 func allowancesInUse(tx *store.Tx) (map[store.VersionID]map[string]int64, error) {
-	versions, err := tx.VersionRows("", maxVersions)
+	versions, err := search.VersionRows(tx, "", maxVersions)
 	if err != nil {
 		return nil, err
 	}
-	inUse, err := tx.VersionTotals(each(versions, func(v store.VersionRow) store.VersionID { return v.VersionID }), 1)
+	inUse, err := search.VersionTotals(tx, each(versions, func(v search.VersionRow) store.VersionID { return v.VersionID }), 1)
 	if err != nil {
 		return nil, err
 	}

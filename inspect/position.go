@@ -8,7 +8,7 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/search"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -207,8 +207,8 @@ func (s situation) offer(t *machine.Token, n *graph.Node, age string) string {
 		}
 		return text
 	}
-	var work store.OutsideWork
-	if at := slices.IndexFunc(s.outside, func(w store.OutsideWork) bool { return w.Run == t.Run }); at >= 0 {
+	var work search.OutsideWork
+	if at := slices.IndexFunc(s.outside, func(w search.OutsideWork) bool { return w.Run == t.Run }); at >= 0 {
 		work = s.outside[at]
 	}
 	text := fmt.Sprintf("Waiting for an outside worker of topic %s to do %s for %s", quoted(n.Work.Topic), what, age)

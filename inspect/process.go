@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/search"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/orchestrator"
 )
@@ -36,7 +38,7 @@ type Version struct {
 
 // Processes lists every process by name. It counts up to 1,000 instances of each version and status.
 func (in *Inspector) Processes(ctx context.Context) ([]Process, error) {
-	return store.Inspect(ctx, in.store, func(tx *store.Tx) ([]Process, error) { return processes(tx, "", maxCounted/10) })
+	return store.InTx(ctx, in.store, pg.ReadByIndex, func(tx *store.Tx) ([]Process, error) { return processes(tx, "", maxCounted/10) })
 }
 
 // Process returns one process. It counts up to 10,000 instances of each version and status.
@@ -44,7 +46,7 @@ func (in *Inspector) Process(ctx context.Context, name string) (Process, error) 
 	if err := text.CheckName("the process name", name); err != nil {
 		return Process{}, err
 	}
-	found, err := store.Inspect(ctx, in.store, func(tx *store.Tx) ([]Process, error) { return processes(tx, name, maxCounted) })
+	found, err := store.InTx(ctx, in.store, pg.ReadByIndex, func(tx *store.Tx) ([]Process, error) { return processes(tx, name, maxCounted) })
 	if err != nil {
 		return Process{}, err
 	}
@@ -55,15 +57,15 @@ func (in *Inspector) Process(ctx context.Context, name string) (Process, error) 
 }
 
 func processes(tx *store.Tx, name string, limit int) ([]Process, error) {
-	rows, err := tx.VersionRows(name, maxVersions)
+	rows, err := search.VersionRows(tx, name, maxVersions)
 	if err != nil {
 		return nil, err
 	}
-	totals, err := tx.VersionTotals(each(rows, func(v store.VersionRow) store.VersionID { return v.VersionID }), limit+1)
+	totals, err := search.VersionTotals(tx, each(rows, func(v search.VersionRow) store.VersionID { return v.VersionID }), limit+1)
 	if err != nil {
 		return nil, err
 	}
-	workers, err := tx.LiveWorkerRows(maxWorkers)
+	workers, err := search.LiveWorkerRows(tx, maxWorkers)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +120,7 @@ func (in *Inspector) Traffic(ctx context.Context, process string, version int) (
 		return nil, err
 	}
 	id := store.VersionID{Process: process, Number: version}
-	steps, err := store.Inspect(ctx, in.store, func(tx *store.Tx) ([]StepTraffic, error) { return stepTraffic(tx, id) })
+	steps, err := store.InTx(ctx, in.store, pg.ReadByIndex, func(tx *store.Tx) ([]StepTraffic, error) { return stepTraffic(tx, id) })
 	if err != nil {
 		return nil, err
 	}
@@ -130,11 +132,11 @@ func stepTraffic(tx *store.Tx, id store.VersionID) ([]StepTraffic, error) {
 	if err != nil {
 		return nil, err
 	}
-	totals, err := tx.StepTotals(id, maxSampled)
+	totals, err := search.StepTotals(tx, id, maxSampled)
 	if err != nil {
 		return nil, err
 	}
-	durations, err := tx.StepDurations(id, durationSamples)
+	durations, err := search.StepDurations(tx, id, durationSamples)
 	if err != nil {
 		return nil, err
 	}

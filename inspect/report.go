@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/search"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -30,6 +32,8 @@ type Report struct {
 	// Unreadable says that the stored state is damaged or from a newer release,
 	// so that positions, timers and awaited signals are unknown.
 	Unreadable bool `json:"unreadable,omitempty"`
+	// Terminated says that it is CANCELLED and its work was not undone.
+	Terminated bool `json:"terminated,omitempty"`
 
 	// Positions has one item for each branch, the most pressing first.
 	Positions []Position `json:"positions"`
@@ -105,7 +109,7 @@ func (in *Inspector) Instance(ctx context.Context, id string) (*Report, error) {
 		if err != nil {
 			return nil, err
 		}
-		report, err := store.Inspect(ctx, in.store, func(tx *store.Tx) (*Report, error) { return reportOn(tx, instance) })
+		report, err := store.InTx(ctx, in.store, pg.ReadByIndex, func(tx *store.Tx) (*Report, error) { return reportOn(tx, instance) })
 		if err != nil {
 			return nil, err
 		}
@@ -129,35 +133,40 @@ func reportOn(tx *store.Tx, instance orchestrator.Instance) (*Report, error) {
 	}
 	instance.Revision = loaded.Revision
 	r := &Report{Instance: instance, Now: now.Std(), Unreadable: loaded.Unreadable != nil}
+	if instance.Status == orchestrator.StatusCancelled {
+		if r.Terminated, err = tx.Terminated(loaded.ID); err != nil {
+			return nil, err
+		}
+	}
 	if r.Family, err = familyOf(tx, loaded); err != nil {
 		return nil, err
 	}
 	if r.History, err = historyOf(tx, loaded.Graph, loaded.ID, 0); err != nil {
 		return nil, err
 	}
-	signals, err := tx.HeldSignals(loaded.ID, maxListed)
+	signals, err := search.HeldSignals(tx, loaded.ID, maxListed)
 	if err != nil {
 		return nil, err
 	}
-	r.UnconsumedSignals = each(signals, func(s store.HeldSignal) Signal {
+	r.UnconsumedSignals = each(signals, func(s search.HeldSignal) Signal {
 		return Signal{Name: s.Name, MessageID: s.MessageID, Actor: s.Actor, SentAt: s.SentAt.UTC(), Body: s.Body}
 	})
-	passages, err := tx.Passages(loaded.ID, window)
+	passages, err := search.Passages(tx, loaded.ID, window)
 	if err != nil {
 		return nil, err
 	}
 	r.Marks = marksOf(loaded, passages)
 
-	workers, err := tx.LiveWorkerRows(maxWorkers)
+	workers, err := search.LiveWorkerRows(tx, maxWorkers)
 	if err != nil {
 		return nil, err
 	}
 	s := situation{Instance: loaded, now: now, service: serviceOf(workers, loaded.VersionID), children: r.Family.Children, latest: r.History.Entries}
-	if s.outside, err = tx.OpenOutsideWork(loaded.ID, maxListed); err != nil {
+	if s.outside, err = search.OpenOutsideWork(tx, loaded.ID, maxListed); err != nil {
 		return nil, err
 	}
 	if loaded.State.Paused {
-		if s.pause, err = tx.LastOccurrence(loaded.ID, machine.LogPaused, window); err != nil && !errors.Is(err, store.ErrNotFound) {
+		if s.pause, err = search.LastOccurrence(tx, loaded.ID, machine.LogPaused, window); err != nil && !errors.Is(err, pg.ErrNotFound) {
 			return nil, err
 		}
 	}
@@ -176,7 +185,7 @@ func familyOf(tx *store.Tx, i *store.Instance) (Family, error) {
 	if family.Successor, err = relative(tx, i.Successor); err != nil {
 		return family, err
 	}
-	children, err := tx.ChildOutlines(i.ID, window, maxListed+1)
+	children, err := search.ChildOutlines(tx, i.ID, window, maxListed+1)
 	if err != nil {
 		return family, err
 	}
@@ -184,7 +193,7 @@ func familyOf(tx *store.Tx, i *store.Instance) (Family, error) {
 	if family.Children, err = briefsOf(tx, firstListed(children)...); err != nil {
 		return family, err
 	}
-	generations, err := tx.OtherGenerations(i, maxListed)
+	generations, err := search.OtherGenerations(tx, i, maxListed)
 	if err != nil {
 		return family, err
 	}
@@ -197,8 +206,8 @@ func relative(tx *store.Tx, id string) (*Brief, error) {
 	if id == "" {
 		return nil, nil
 	}
-	record, err := tx.Outline(id)
-	if errors.Is(err, store.ErrNotFound) {
+	record, err := search.Outline(tx, id)
+	if errors.Is(err, pg.ErrNotFound) {
 		return nil, nil
 	}
 	if err != nil {
@@ -211,7 +220,7 @@ func relative(tx *store.Tx, id string) (*Brief, error) {
 	return &briefs[0], nil
 }
 
-func marksOf(i *store.Instance, passages []store.Passage) map[string]orchestrator.Mark {
+func marksOf(i *store.Instance, passages []search.Passage) map[string]orchestrator.Mark {
 	marks := map[string]orchestrator.Mark{}
 	for _, p := range passages {
 		mark := marks[p.Step]
@@ -253,7 +262,7 @@ func marksOf(i *store.Instance, passages []store.Passage) map[string]orchestrato
 	return marks
 }
 
-func passed(passages []store.Passage, step string) bool {
+func passed(passages []search.Passage, step string) bool {
 	for _, p := range passages {
 		if p.Step == step && (p.Outcome == machine.LogOK || p.Outcome == machine.LogSignal) {
 			return true

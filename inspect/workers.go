@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/search"
 )
 
 const maxWorkers = 500
@@ -20,7 +21,7 @@ type Worker struct {
 	Serves map[string][]int `json:"serves"`
 }
 
-func workerOf(w store.LiveWorker) Worker {
+func workerOf(w search.LiveWorker) Worker {
 	worker := Worker{ID: w.ID, Host: w.Host, StartedAt: w.StartedAt.UTC(), SeenAt: w.SeenAt.UTC(), Serves: map[string][]int{}}
 	for _, v := range w.Versions {
 		if len(v.Missing) == 0 {
@@ -37,7 +38,7 @@ type service struct {
 	missing []string
 }
 
-func serviceOf(workers []store.LiveWorker, id store.VersionID) service {
+func serviceOf(workers []search.LiveWorker, id store.VersionID) service {
 	s := service{live: len(workers)}
 	for _, w := range workers {
 		for _, v := range w.Versions {

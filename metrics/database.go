@@ -10,7 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/search"
 )
 
 // readTimeout is within Prometheus's default for a whole scrape.
@@ -92,7 +94,7 @@ func (d *database) metrics() []prometheus.Metric {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
-	r, err := store.InTx(ctx, d.store, read)
+	r, err := store.InTx(ctx, d.store, pg.Write, read)
 	if err != nil {
 		// An error in the scrape would take the host's own metrics down with ours.
 		d.logger.Warn("steptable: cannot read metrics from the database", "error", err)
@@ -106,9 +108,9 @@ func (d *database) metrics() []prometheus.Metric {
 type reading struct {
 	now         time.Time
 	versions    []store.VersionID
-	populations []store.Population
+	populations []search.Population
 	shortfalls  map[store.VersionID][]string
-	vitals      []store.Vital
+	vitals      []search.Vital
 	took        time.Duration
 }
 
@@ -121,13 +123,13 @@ func read(tx *store.Tx) (r reading, _ error) {
 	if r.versions, err = tx.VersionIDs(); err != nil {
 		return r, err
 	}
-	if r.populations, err = tx.Populations(); err != nil {
+	if r.populations, err = search.Populations(tx); err != nil {
 		return r, err
 	}
 	if r.shortfalls, err = tx.MissingHandlers(); err != nil {
 		return r, err
 	}
-	r.vitals, err = tx.Vitals()
+	r.vitals, err = search.Vitals(tx)
 	r.took = time.Since(began)
 	return r, err
 }

@@ -38,7 +38,7 @@ type collector struct {
 // New returns a collector that counts what the engine does from now on. Call it once for each engine.
 func New(engine *orchestrator.Engine, config Config) prometheus.Collector {
 	w := sealed.Open(engine)
-	c := collector{newActivity(config.Buckets), &database{store: w.Store, logger: w.Logger, refresh: cmp.Or(config.Refresh, 15*time.Second)}, w.Abandoned}
+	c := collector{newActivity(config.Buckets), &database{store: w.Store, logger: w.Config.Logger, refresh: cmp.Or(config.Refresh, 15*time.Second)}, w.Abandoned}
 	w.Store.Listen(c.activity.hear)
 	return c
 }

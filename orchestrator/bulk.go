@@ -6,7 +6,9 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/search"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -101,7 +103,7 @@ func (e *Engine) changeAll(ctx context.Context, b bulk) (Tally, error) {
 func (b bulk) guarded() (store.Decide, error) {
 	filter, err := b.filter.checked()
 	return func(l *store.Locked) (*store.Write, error) {
-		if matches, err := l.Matches(filter); err != nil {
+		if matches, err := search.Matches(l, filter); err != nil {
 			return nil, err
 		} else if !matches {
 			return nil, ErrChanged
@@ -149,6 +151,6 @@ func (e *Engine) changeBatch(ctx context.Context, instances []Instance, decide s
 }
 
 func isAboutInstance(err error) bool {
-	return store.Unreadable(err) || store.Unstorable(err) ||
+	return store.Unreadable(err) || pg.Unstorable(err) ||
 		slices.ContainsFunc([]error{errPossible, ErrChanged, ErrRefused, ErrFinished, ErrBusy, ErrInvalid, ErrTooLarge}, func(target error) bool { return errors.Is(err, target) })
 }

@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/internal/worker"
 	"github.com/steptable/steptable/sweeper"
@@ -70,12 +70,12 @@ const (
 	// DetectPooler takes a connection for direct only if the process id that it
 	// was greeted with is that of the backend that answers. That works on lib/pq
 	// and pgx. A wrapped or other driver counts as TransactionPooler.
-	DetectPooler = Pooler(store.DetectPooler)
+	DetectPooler = Pooler(pg.DetectPooler)
 	// NoPooler promises that each connection is one server session for all its
 	// life, as it also is behind a pooler in session mode.
-	NoPooler = Pooler(store.NoPooler)
+	NoPooler = Pooler(pg.NoPooler)
 	// TransactionPooler has the engine keep nothing in a session.
-	TransactionPooler = Pooler(store.TransactionPooler)
+	TransactionPooler = Pooler(pg.TransactionPooler)
 )
 
 // Middleware wraps a handler. steps.From(ctx) describes the attempt; next runs

@@ -9,6 +9,8 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
+	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/schedule"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
@@ -65,7 +67,7 @@ func (e *Engine) Deploy(ctx context.Context, file File) ([]Deployment, error) {
 	if err := e.store.CheckSchema(ctx); err != nil {
 		return nil, err
 	}
-	versions, err := store.Submit(ctx, e.store, nil, func(tx *store.Tx) (map[string]*store.Version, error) { return install(tx, graphs) })
+	versions, err := store.InTx(ctx, e.store, pg.Idempotent, func(tx *store.Tx) (map[string]*store.Version, error) { return install(tx, graphs) })
 	if err != nil {
 		return nil, fmt.Errorf("deploy: %w", err)
 	}
@@ -93,7 +95,7 @@ func install(tx *store.Tx, graphs []*graph.Graph) (map[string]*store.Version, er
 	for _, g := range slices.SortedFunc(slices.Values(graphs), func(a, b *graph.Graph) int { return cmp.Compare(a.Process, b.Process) }) {
 		var err error
 		if versions[g.Process], err = tx.Register(g); err == nil {
-			err = tx.SetTimerStarts(g)
+			err = schedule.SetTimerStarts(tx, g)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("process %q: %w", g.Process, err)

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"sync"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
@@ -33,7 +34,10 @@ func New(db *sql.DB, config Config) (*Engine, error) {
 		return nil, err
 	}
 	settings := config.forWorker()
-	s, err := store.New(db, store.Options{Schema: config.Schema, MaxPayload: config.MaxPayloadBytes, IdleTxTimeout: settings.Lease, Pooler: store.Pooler(config.Pooler)})
+	s, err := store.New(db, store.Options{
+		Options:    pg.Options{Schema: config.Schema, IdleTxTimeout: settings.Lease, Pooler: pg.Pooler(config.Pooler), Logger: settings.Logger},
+		MaxPayload: config.MaxPayloadBytes,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +54,7 @@ func newSweeper(db *sql.DB, w *worker.Worker, config sweeper.Config) (*sweeper.S
 	if config.Schema != "" && config.Schema != w.Store.Schema {
 		return nil, text.Invalid("sweeper.Config.Schema is %q but the engine's is %q; leave it empty", config.Schema, w.Store.Schema)
 	}
-	config.Logger = cmp.Or(config.Logger, w.Logger)
+	config.Logger = cmp.Or(config.Logger, w.Config.Logger)
 	s, err := sweeper.New(db, config)
 	if err != nil {
 		return nil, err
@@ -77,11 +81,11 @@ func (e *Engine) Run(ctx context.Context) error {
 	var duties sync.WaitGroup
 	defer duties.Wait()
 	defer stop()
-	duties.Go(func() { e.keepSchedules(store.EndPromptly(background)) })
+	duties.Go(func() { e.keepSchedules(pg.EndPromptly(background)) })
 	if !e.config.DisableSweeper {
 		duties.Go(func() {
-			if err := e.sweeper.Run(store.BeginPromptly(background)); err != nil {
-				e.worker.Logger.ErrorContext(ctx, "steptable: the sweeper cannot run", "error", err)
+			if err := e.sweeper.Run(pg.BeginPromptly(background)); err != nil {
+				e.worker.Config.Logger.ErrorContext(ctx, "steptable: the sweeper cannot run", "error", err)
 			}
 		})
 	}

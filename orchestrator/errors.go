@@ -6,6 +6,7 @@ import (
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -19,16 +20,16 @@ var (
 	// ErrTooLarge is input past a stated limit.
 	ErrTooLarge = payload.ErrTooLarge
 	// ErrNotFound is an instance, process or version that does not exist.
-	ErrNotFound = store.ErrNotFound
+	ErrNotFound = pg.ErrNotFound
 	// ErrFinished is a signal or cancel for an instance that has ended.
 	ErrFinished = store.ErrFinished
 	// ErrRefused is a command that does not apply to the instance as it is now.
 	ErrRefused = machine.ErrRefused
 	// ErrBusy is a conflict with another transaction. Try again; if the call was
 	// in your own transaction, run that whole transaction again.
-	ErrBusy = store.ErrBusy
+	ErrBusy = pg.ErrBusy
 	// ErrSchema says that the tables are missing or old. The message says what to run.
-	ErrSchema = store.ErrSchema
+	ErrSchema = pg.ErrSchema
 )
 
 // Errors from [Process.Await] for an instance that did not succeed. It returns the instance too.

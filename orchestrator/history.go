@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -48,6 +49,18 @@ type Entry struct {
 	OccurredAt time.Time `json:"occurred_at"`
 	// Changes are what the entry did to the payload.
 	Changes []Change `json:"changes,omitempty"`
+	// Transition is set for a repair.
+	Transition *Transition `json:"transition,omitempty"`
+}
+
+// Transition is how a repair moved an instance, and why.
+type Transition struct {
+	FromStatus Status `json:"from_status"`
+	FromStep   string `json:"from_step,omitempty"`
+	ToStatus   Status `json:"to_status"`
+	ToStep     string `json:"to_step,omitempty"`
+	// Reason is the entry's Detail without the positions, which that ends with.
+	Reason string `json:"reason"`
 }
 
 // Change is one difference in a payload.
@@ -70,7 +83,7 @@ func (e *Engine) History(ctx context.Context, id string) iter.Seq2[Entry, error]
 		}
 		for next := 0; ; {
 			after := next
-			rows, err := store.Read(ctx, e.store, func(tx *store.Tx) ([]store.LogRow, error) {
+			rows, err := store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) ([]store.LogRow, error) {
 				rows, err := tx.History(id, after, historyPage)
 				if err == nil && after == 0 && len(rows) == 0 {
 					_, err = tx.Record(id)
@@ -98,6 +111,9 @@ func entryOf(row store.LogRow) (Entry, error) {
 	entry := Entry{
 		Seq: row.Seq, Step: row.Step, Outcome: Outcome(row.Outcome), Detail: row.Detail, Run: row.Run, Attempt: row.Attempt,
 		Duration: time.Duration(row.Micros) * time.Microsecond, Actor: row.Actor, OccurredAt: row.OccurredAt.UTC(),
+	}
+	if t, reason := row.Transition(); t != nil {
+		entry.Transition = &Transition{Status(t.From.Status), t.From.Step, Status(t.To.Status), t.To.Step, reason}
 	}
 	patch, err := row.Patch()
 	for _, change := range patch {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/dev/pgtest"
+	"github.com/steptable/steptable/internal/limit"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/orchestrator"
@@ -212,14 +214,16 @@ func TestLimitAmongBranchesRetriesAndCrashes(t *testing.T) {
 func TestLimitIgnoresAnAttemptThatLostItsLease(t *testing.T) {
 	t.Parallel()
 	s := sealed.Open(orchestratortest.New(t, pgtest.Open(t), orchestratortest.Config{}).Engine()).Store
-	needs := []store.Need{{Gate: store.Gate{Name: "bank"}, Size: 1}}
-	mine, other := store.RunID{Instance: store.NewID(), Run: 1}, store.RunID{Instance: store.NewID(), Run: 1}
+	needs := []limit.Need{{Gate: limit.Gate{Name: "bank"}, Size: 1}}
+	mine, other := limit.RunID{Instance: store.NewID(), Run: 1}, limit.RunID{Instance: store.NewID(), Run: 1}
 	var admitted []int
-	for _, crossing := range []store.PermitRequest{
+	for _, crossing := range []limit.PermitRequest{
 		{RunID: mine, Try: 2, Needs: needs}, {RunID: mine, Try: 1, Needs: needs}, {RunID: mine, Try: 1}, {RunID: other, Try: 1, Needs: needs},
 		{RunID: mine, Try: 2}, {RunID: other, Try: 2, Needs: needs},
 	} {
-		passed := must(store.InTx(t.Context(), s, func(tx *store.Tx) (store.Grants, error) { return tx.GrantPermits([]store.PermitRequest{crossing}) }))
+		passed := must(store.InTx(t.Context(), s, pg.Write, func(tx *store.Tx) (limit.Grants, error) {
+			return limit.GrantPermits(tx, []limit.PermitRequest{crossing})
+		}))
 		admitted = append(admitted, len(passed.Admitted))
 	}
 	if !slices.Equal(admitted, []int{1, 0, 0, 0, 0, 1}) {

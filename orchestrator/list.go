@@ -10,7 +10,9 @@ import (
 	"unicode"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/search"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -72,12 +74,12 @@ func (e *Engine) List(ctx context.Context, filter Filter, after string, limit in
 	if err != nil {
 		return Page{}, err
 	}
-	page, err := store.Read(ctx, e.store, func(tx *store.Tx) (Page, error) {
-		found, err := tx.Search(f, cursor, cmp.Or(limit, defaultPage))
+	page, err := store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) (Page, error) {
+		found, err := search.Instances(tx, f, cursor, cmp.Or(limit, defaultPage))
 		if err != nil {
 			return Page{}, err
 		}
-		records, err := tx.Records(found.IDs)
+		records, err := search.Records(tx, found.IDs)
 		page := Page{Instances: make([]Instance, len(records)), Partial: found.Partial}
 		for i, record := range records {
 			page.Instances[i] = instanceOf(record)
@@ -88,27 +90,27 @@ func (e *Engine) List(ctx context.Context, filter Filter, after string, limit in
 	if after == "" && beyondEncoding(err) {
 		return Page{Instances: []Instance{}}, nil
 	}
-	if after != "" && store.Unstorable(err) {
+	if after != "" && pg.Unstorable(err) {
 		return Page{}, errBadCursor
 	}
 	return page, err
 }
 
 // beyondEncoding reports whether a filter has a character that the database cannot store, so that nothing matches it.
-func beyondEncoding(err error) bool { return store.SQLState(err) == "22P05" }
+func beyondEncoding(err error) bool { return pg.SQLState(err) == "22P05" }
 
 var errBadCursor = text.Invalid("the cursor is not the Next of a page of this filter; start again from the first page")
 
-func decodeCursor(after string) (store.Cursor, error) {
+func decodeCursor(after string) (search.Cursor, error) {
 	const idLength = len(store.FirstID)
 	if after == "" {
-		return store.Cursor{}, nil
+		return search.Cursor{}, nil
 	}
 	data, err := base64.RawURLEncoding.DecodeString(text.Cut(after, 2048))
 	if err != nil || len(data) < idLength || checkID(string(data[:idLength])) != nil {
-		return store.Cursor{}, errBadCursor
+		return search.Cursor{}, errBadCursor
 	}
-	return store.Cursor{ID: string(data[:idLength]), Place: string(data[idLength:])}, nil
+	return search.Cursor{ID: string(data[:idLength]), Place: string(data[idLength:])}, nil
 }
 
 // Count is how many instances match a filter.
@@ -124,8 +126,8 @@ func (e *Engine) Count(ctx context.Context, filter Filter) (Count, error) {
 	if err != nil {
 		return Count{}, err
 	}
-	count, err := store.Read(ctx, e.store, func(tx *store.Tx) (count Count, err error) {
-		count.N, count.AtLeast, err = tx.Count(f, maxCount)
+	count, err := store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) (count Count, err error) {
+		count.N, count.AtLeast, err = search.Count(tx, f, maxCount)
 		return count, err
 	})
 	if beyondEncoding(err) {
@@ -136,8 +138,8 @@ func (e *Engine) Count(ctx context.Context, filter Filter) (Count, error) {
 
 var allStatuses = []Status{StatusPaused, StatusFailed, StatusCompensating, StatusRunning, StatusWaiting, StatusDone, StatusCompensated, StatusCancelled}
 
-func (f Filter) checked() (store.Filter, error) {
-	checked := store.Filter{
+func (f Filter) checked() (search.Filter, error) {
+	checked := search.Filter{
 		KeyPrefix: trimPasted(f.KeyPrefix), Process: f.Process, Version: f.Version, Step: f.Step, LastError: f.LastError,
 		ParentID: f.ParentID, PayloadValue: f.PayloadValue,
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/repair"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -42,14 +44,14 @@ func (e *Engine) Migrate(ctx context.Context, m Migration, progress Progress) (T
 		return Tally{}, err
 	}
 	m.Filter.Live, m.Mapping = true, maps.Clone(m.Mapping)
-	to, err := store.InTx(ctx, e.store, m.target)
+	to, err := store.InTx(ctx, e.store, pg.Write, m.target)
 	if err != nil {
 		return Tally{}, err
 	}
 	return e.changeAll(ctx, bulk{
 		filter: m.Filter, batch: cmp.Or(m.BatchSize, defaultBatch), dryRun: m.DryRun, progress: progress,
 		except: func(i Instance) bool { return i.ProcessVersion == to.Number },
-		decide: func(l *store.Locked) (*store.Write, error) { return l.Migrate(by, to, m.Mapping) },
+		decide: func(l *store.Locked) (*store.Write, error) { return repair.Migrate(l, by, to, m.Mapping) },
 	})
 }
 

@@ -4,10 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"reflect"
 	"sync/atomic"
 	"time"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
@@ -74,19 +74,11 @@ func (p *Process[P]) WithTx(tx Tx) *Process[P] {
 
 // submit runs an idempotent request in the handle's transaction, or in one of the engine's.
 func submit[T any](ctx context.Context, e *Engine, tx Tx, f func(*store.Tx) (T, error)) (T, error) {
-	return submitBy(ctx, store.Submit, e, tx, f)
+	return explainUnstorable(store.InTx(ctx, e.store.In(tx), pg.Idempotent, f))
 }
 
-// submitter is store.Submit or store.SubmitSingle.
-type submitter[T any] func(context.Context, *store.Store, store.Querier, func(*store.Tx) (T, error)) (T, error)
-
-func submitBy[T any](ctx context.Context, by submitter[T], e *Engine, tx Tx, f func(*store.Tx) (T, error)) (T, error) {
-	if v := reflect.ValueOf(tx); v.Kind() == reflect.Pointer && v.IsNil() {
-		var none T
-		return none, text.Invalid("the transaction given to WithTx is nil")
-	}
-	value, err := by(ctx, e.store, tx, f)
-	if store.Unstorable(err) {
+func explainUnstorable[T any](value T, err error) (T, error) {
+	if pg.Unstorable(err) {
 		err = text.Invalid("PostgreSQL cannot store this data: %w", err)
 	}
 	return value, err
@@ -128,7 +120,7 @@ func (v *ownVersion) keep(ctx context.Context, s *store.Store) (*store.Version, 
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	stored, err := store.InTx(ctx, s, func(tx *store.Tx) (*store.Version, error) { return tx.Restore(last.version) })
+	stored, err := store.InTx(ctx, s, pg.Write, func(tx *store.Tx) (*store.Version, error) { return tx.Restore(last.version) })
 	if err == nil {
 		v.kept.Store(&keptVersion{stored, now})
 		return stored, nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -61,7 +62,7 @@ func (p *Process[P]) latest(ctx context.Context, key string) (store.Record, erro
 	if p.tx != nil {
 		return submit(ctx, p.engine, p.tx, read)
 	}
-	return store.Read(ctx, p.engine.store, read)
+	return store.InTx(ctx, p.engine.store, pg.Read, read)
 }
 
 // outsideTx reads the instance for a call that cannot be part of the host's transaction.
@@ -96,7 +97,7 @@ func (e *Engine) Find(ctx context.Context, businessKey string) ([]Instance, erro
 	if err := text.CheckName("the business key", businessKey); err != nil {
 		return nil, err
 	}
-	records, err := store.Read(ctx, e.store, func(tx *store.Tx) ([]store.Record, error) { return tx.Find(businessKey) })
+	records, err := store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) ([]store.Record, error) { return tx.Find(businessKey) })
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +113,7 @@ func (e *Engine) Get(ctx context.Context, id string) (Instance, error) {
 	if err := checkID(id); err != nil {
 		return Instance{}, err
 	}
-	record, err := store.Read(ctx, e.store, func(tx *store.Tx) (store.Record, error) { return tx.Record(id) })
+	record, err := store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) (store.Record, error) { return tx.Record(id) })
 	if err != nil {
 		return Instance{}, err
 	}

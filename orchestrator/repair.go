@@ -12,6 +12,8 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/repair"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -85,37 +87,37 @@ type Repair struct {
 //
 // A running step that is skipped, moved or stopped has its context cancelled
 // and its result recorded, and only then does the instance go on.
-func (e *Engine) Repair(ctx context.Context, id string, repair Repair) (Instance, error) {
-	decide, err := e.deciderOf(repair)
+func (e *Engine) Repair(ctx context.Context, id string, r Repair) (Instance, error) {
+	decide, err := e.deciderOf(r)
 	if err = cmp.Or(checkID(id), err); err != nil {
 		return Instance{}, err
 	}
-	if repair.Revision < 1 && repair.Revision != AnyRevision {
+	if r.Revision < 1 && r.Revision != AnyRevision {
 		return Instance{}, text.Invalid("a repair needs the revision of the instance that the operator saw")
 	}
-	record, err := store.InTx(ctx, e.store, func(tx *store.Tx) (store.Record, error) {
+	record, err := store.InTx(ctx, e.store, pg.Write, func(tx *store.Tx) (store.Record, error) {
 		w, err := tx.Change(id, func(l *store.Locked) (*store.Write, error) {
-			if repair.Revision != AnyRevision && repair.Revision != l.Revision {
+			if r.Revision != AnyRevision && r.Revision != l.Revision {
 				// A repeated request names the revision that its first try moved on from.
-				if repair.MessageID != "" {
-					if known, err := l.KnowsSignal(repair.Signal, repair.MessageID); err != nil || known {
+				if r.MessageID != "" {
+					if known, err := l.KnowsSignal(r.Signal, r.MessageID); err != nil || known {
 						return nil, err
 					}
 				}
-				return nil, fmt.Errorf("%w: it is at revision %d, not %d; look again", ErrChanged, l.Revision, repair.Revision)
+				return nil, fmt.Errorf("%w: it is at revision %d, not %d; look again", ErrChanged, l.Revision, r.Revision)
 			}
 			return decide(l)
 		})
 		if err != nil {
 			return store.Record{}, err
 		}
-		if repair.Action == ActionRunAgain {
+		if r.Action == ActionRunAgain {
 			return tx.Latest(w.After.Process, w.After.Key)
 		}
 		return tx.Record(id)
 	})
 	if err != nil {
-		return Instance{}, fmt.Errorf("%s: %w", repair.Action, err)
+		return Instance{}, fmt.Errorf("%s: %w", r.Action, err)
 	}
 	return instanceOf(record), nil
 }
@@ -143,27 +145,27 @@ func (e *Engine) deciderOf(r Repair) (store.Decide, error) {
 func (r *Repair) decide(l *store.Locked, by machine.By) (*store.Write, error) {
 	switch r.Action {
 	case ActionRetry:
-		return l.Retry(by)
+		return repair.Retry(l, by)
 	case ActionEdit:
-		return l.Edit(by, r.Payload, r.Patch)
+		return repair.Edit(l, by, r.Payload, r.Patch)
 	case ActionSkip:
-		return l.Command(machine.Skip{By: by, Step: r.Step})
+		return repair.Command(l, machine.Skip{By: by, Step: r.Step})
 	case ActionMove:
-		return l.Command(machine.Move{By: by, Step: r.Step, To: r.To})
+		return repair.Command(l, machine.Move{By: by, Step: r.Step, To: r.To})
 	case ActionFireTimer:
-		return l.Command(machine.FireTimer{By: by, Step: r.Step, Timer: r.Timer})
+		return repair.Command(l, machine.FireTimer{By: by, Step: r.Step, Timer: r.Timer})
 	case ActionSignal:
-		return l.SendSignal(by, r.Signal, cmp.Or(r.MessageID, store.NewID()), r.Body)
+		return repair.SendSignal(l, by, r.Signal, cmp.Or(r.MessageID, store.NewID()), r.Body)
 	case ActionPause:
-		return l.Command(machine.Pause{By: by})
+		return repair.Command(l, machine.Pause{By: by})
 	case ActionResume:
-		return l.Command(machine.Resume{By: by})
+		return repair.Command(l, machine.Resume{By: by})
 	case ActionCancel:
-		return l.Command(machine.Abandon{By: by})
+		return repair.Command(l, machine.Abandon{By: by})
 	case ActionTerminate:
-		return l.Terminate(by)
+		return repair.Terminate(l, by)
 	default:
-		return l.RunAgain(by, r.Payload, r.Patch)
+		return repair.RunAgain(l, by, r.Payload, r.Patch)
 	}
 }
 

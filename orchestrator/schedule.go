@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/schedule"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -18,11 +20,11 @@ type Missed string
 // The rules for missed slots.
 const (
 	// MissedLatest starts one instance, for the latest of them. It is the default.
-	MissedLatest Missed = store.MissedLatest
+	MissedLatest Missed = schedule.MissedLatest
 	// MissedAll starts one for each, oldest first.
-	MissedAll Missed = store.MissedAll
+	MissedAll Missed = schedule.MissedAll
 	// MissedSkip starts none for a slot that is over a minute late.
-	MissedSkip Missed = store.MissedSkip
+	MissedSkip Missed = schedule.MissedSkip
 )
 
 // Overlap says what a schedule does when its last instance has not ended. A parked one has not.
@@ -31,11 +33,11 @@ type Overlap string
 // The rules for overlap.
 const (
 	// OverlapAllow starts another beside it. It is the default.
-	OverlapAllow Overlap = store.OverlapAllow
+	OverlapAllow Overlap = schedule.OverlapAllow
 	// OverlapSkip drops the slot.
-	OverlapSkip Overlap = store.OverlapSkip
+	OverlapSkip Overlap = schedule.OverlapSkip
 	// OverlapWait holds the slot until it ends. The rule for missed slots then applies.
-	OverlapWait Overlap = store.OverlapWait
+	OverlapWait Overlap = schedule.OverlapWait
 )
 
 // Schedule starts a process once for each slot of a cron expression, however
@@ -76,8 +78,8 @@ type ScheduleStatus struct {
 // every start-up: the next slot stays as it is unless Cron or TimeZone changes.
 // No change drops a slot that is due.
 // Any running engine makes the starts, on the version registered or deployed last.
-func (p *Process[P]) SetSchedule(ctx context.Context, schedule Schedule[P]) error {
-	data, err := payload.Encode(&schedule.Payload)
+func (p *Process[P]) SetSchedule(ctx context.Context, s Schedule[P]) error {
+	data, err := payload.Encode(&s.Payload)
 	if err != nil {
 		return fmt.Errorf("the payload: %w", err)
 	}
@@ -85,9 +87,9 @@ func (p *Process[P]) SetSchedule(ctx context.Context, schedule Schedule[P]) erro
 		return err
 	}
 	_, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (struct{}, error) {
-		return struct{}{}, tx.SetSchedule(store.Schedule{
-			Process: p.name, Name: schedule.Name, Cron: schedule.Cron, TimeZone: schedule.TimeZone,
-			Missed: string(schedule.Missed), Overlap: string(schedule.Overlap), Payload: data,
+		return struct{}{}, schedule.Set(tx, schedule.Schedule{
+			Process: p.name, Name: s.Name, Cron: s.Cron, TimeZone: s.TimeZone,
+			Missed: string(s.Missed), Overlap: string(s.Overlap), Payload: data,
 		})
 	})
 	select {
@@ -102,13 +104,13 @@ func (p *Process[P]) RemoveSchedule(ctx context.Context, name string) error {
 	if err := cmp.Or(text.CheckName("the process name", p.name), text.CheckName("the schedule's name", name)); err != nil {
 		return err
 	}
-	_, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (struct{}, error) { return struct{}{}, tx.RemoveSchedule(p.name, name) })
+	_, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (struct{}, error) { return struct{}{}, schedule.Remove(tx, p.name, name) })
 	return err
 }
 
 // Schedules lists the schedules of every process, by process and name.
 func (e *Engine) Schedules(ctx context.Context) ([]ScheduleStatus, error) {
-	stored, err := store.Read(ctx, e.store, (*store.Tx).Schedules)
+	stored, err := store.InTx(ctx, e.store, pg.Read, schedule.List)
 	if err != nil {
 		return nil, err
 	}
@@ -128,14 +130,14 @@ func (e *Engine) Schedules(ctx context.Context) ([]ScheduleStatus, error) {
 // keepSchedules sleeps until the next slot, looking up now and then for what other replicas have set.
 func (e *Engine) keepSchedules(ctx context.Context) {
 	for reported := ""; ; {
-		fired, err := store.FireSchedules(ctx, e.store)
+		fired, err := schedule.Fire(ctx, e.store)
 		if err == nil {
 			reported = ""
 		} else if ctx.Err() == nil && err.Error() != reported {
 			reported = err.Error()
-			e.worker.Logger.WarnContext(ctx, "steptable: cannot start scheduled instances; trying again", "error", err)
+			e.worker.Config.Logger.WarnContext(ctx, "steptable: cannot start scheduled instances; trying again", "error", err)
 		}
-		nap := min(max(10*e.worker.PollInterval, 100*time.Millisecond), 10*time.Second)
+		nap := min(max(10*e.worker.Config.PollInterval, 100*time.Millisecond), 10*time.Second)
 		if fired.Next != 0 {
 			nap = min(nap, fired.Next.Sub(e.store.Clock.Now()))
 		}

@@ -10,6 +10,8 @@ import (
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/schedule"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/orchestrator"
@@ -29,7 +31,7 @@ func (r *rig) scheduleFires(clock string) {
 	var passes sync.WaitGroup
 	for range 3 {
 		passes.Go(func() {
-			if _, err := store.FireSchedules(r.t.Context(), s); err != nil {
+			if _, err := schedule.Fire(r.t.Context(), s); err != nil {
 				r.t.Error(err)
 			}
 		})
@@ -111,7 +113,7 @@ func TestScheduleThatFailsKeepsItsSlotAndHoldsUpNoOther(t *testing.T) {
 	check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "broken", Cron: "0 1 * * *"}))
 	check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "sound", Cron: "0 11 * * *", TimeZone: "Asia/Tokyo"}))
 	r.exec(`UPDATE {s}.process_schedule SET cron = 'CRON_TZ=UTC' WHERE name = 'broken'`)
-	if _, err := store.FireSchedules(t.Context(), r.scheduleClock("03:00")); err == nil || !strings.Contains(must(r.Schedules(t.Context()))[0].Note, "cannot start") {
+	if _, err := schedule.Fire(t.Context(), r.scheduleClock("03:00")); err == nil || !strings.Contains(must(r.Schedules(t.Context()))[0].Note, "cannot start") {
 		t.Errorf("the broken schedule is not reported: %v", err)
 	}
 	r.wantScheduled("02")
@@ -127,7 +129,9 @@ func TestScheduleOfATimerStartFollowsItsGraph(t *testing.T) {
 	p := define(r, steps.Call("a", nothing[order]), steps.Call("b", nothing[order]))
 	check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "own", Cron: "@yearly"}))
 	deploy := func(starters ...graph.Starter) {
-		check(t, store.Do(t.Context(), s, func(tx *store.Tx) error { return tx.SetTimerStarts(&graph.Graph{Process: "p", Starters: starters}) }))
+		check(t, store.Do(t.Context(), s, pg.Write, func(tx *store.Tx) error {
+			return schedule.SetTimerStarts(tx, &graph.Graph{Process: "p", Starters: starters})
+		}))
 	}
 	deploy(graph.Starter{Node: "b", Cron: "@hourly"})
 	r.scheduleFires("01:00")

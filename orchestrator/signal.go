@@ -7,6 +7,7 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/repair"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
@@ -38,9 +39,11 @@ func (p *Process[P]) SignalWithStart(ctx context.Context, businessKey string, pa
 	if err != nil {
 		return Started{}, err
 	}
-	started, err := starting(ctx, store.Submit, p, func(tx *store.Tx, origin store.Origin) (store.Started, error) {
-		return tx.SignalWithStart(origin, start, signal)
-	})
+	origin, err := p.origin(ctx)
+	if err != nil {
+		return Started{}, err
+	}
+	started, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (store.Started, error) { return tx.SignalWithStart(origin, start, signal) })
 	return startedOf(started), err
 }
 
@@ -78,7 +81,7 @@ func (p *Process[P]) Retry(ctx context.Context, businessKey string) error {
 	if err != nil {
 		return err
 	}
-	_, err = store.Change(ctx, p.engine.store, record.ID, func(l *store.Locked) (*store.Write, error) { return l.Retry(machine.By{}) })
+	_, err = store.Change(ctx, p.engine.store, record.ID, func(l *store.Locked) (*store.Write, error) { return repair.Retry(l, machine.By{}) })
 	if err != nil {
 		return fmt.Errorf("retry %q: %w", businessKey, err)
 	}

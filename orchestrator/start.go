@@ -9,6 +9,7 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -77,11 +78,15 @@ func (p *Process[P]) StartMany(ctx context.Context, requests []Request[P]) ([]St
 			starts[i].Payload, starts[i].Encode = nil, later.of(func() (json.RawMessage, error) { return p.encode(&requests[i].Payload) })
 		}
 	}
-	by := store.Submit[[]store.Started]
-	if len(starts) == 1 {
-		by = store.SubmitSingle
+	origin, err := p.origin(ctx)
+	if err != nil {
+		return nil, err
 	}
-	all, err := starting(ctx, by, p, func(tx *store.Tx, origin store.Origin) ([]store.Started, error) { return tx.Start(origin, starts...) })
+	mode := pg.Idempotent
+	if len(starts) == 1 {
+		mode = pg.Request
+	}
+	all, err := explainUnstorable(store.InTx(ctx, p.engine.store.In(p.tx), mode, func(tx *store.Tx) ([]store.Started, error) { return tx.Start(origin, starts...) }))
 	if err != nil {
 		return nil, err
 	}
@@ -125,10 +130,12 @@ func (p *Process[P]) StartAgain(ctx context.Context, businessKey string, afterGe
 	if afterGeneration < 1 {
 		return Started{}, text.Invalid("generation %d does not exist; the first is 1", afterGeneration)
 	}
-	started, err := starting(ctx, store.Submit, p, func(tx *store.Tx, origin store.Origin) (store.Started, error) {
-		origin.After = afterGeneration
-		return tx.StartAgain(origin, start)
-	})
+	origin, err := p.origin(ctx)
+	if err != nil {
+		return Started{}, err
+	}
+	origin.After = afterGeneration
+	started, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (store.Started, error) { return tx.StartAgain(origin, start) })
 	return startedOf(started), err
 }
 
@@ -160,32 +167,18 @@ func (p *Process[P]) encode(value *P) (json.RawMessage, error) {
 	return data, payload.CheckSize("the payload", data, p.engine.store.MaxPayload)
 }
 
-// starting runs f in a transaction, with the version and metadata for new instances.
-func starting[P, T any](ctx context.Context, by submitter[T], p *Process[P], f func(*store.Tx, store.Origin) (T, error)) (none T, _ error) {
-	metadata, err := p.engine.metadata(ctx)
-	if err != nil {
-		return none, err
+// origin returns the version and metadata for new instances.
+func (p *Process[P]) origin(ctx context.Context) (origin store.Origin, err error) {
+	origin.Process = p.name
+	if origin.Metadata, err = p.engine.metadata(ctx); err != nil || p.own == nil {
+		return origin, err
 	}
-	var own *store.Version
-	var keepErr error
-	if p.own != nil {
-		if own, keepErr = p.own.keep(ctx, p.engine.store); keepErr != nil && p.tx == nil {
-			return none, keepErr
-		}
+	origin.Version, err = p.own.keep(ctx, p.engine.store)
+	if err != nil && p.tx != nil {
+		// The host's transaction may have the pool's last connection.
+		origin.Version, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (*store.Version, error) { return tx.Restore(origin.Version) })
 	}
-	return submitBy(ctx, by, p.engine, p.tx, func(tx *store.Tx) (value T, err error) {
-		origin := store.Origin{Version: own, Metadata: metadata}
-		if own == nil {
-			origin.Version, err = tx.Current(p.name)
-		} else if keepErr != nil {
-			// The host's transaction may have the pool's last connection.
-			origin.Version, err = tx.Restore(own)
-		}
-		if err != nil {
-			return value, err
-		}
-		return f(tx, origin)
-	})
+	return origin, err
 }
 
 func (e *Engine) metadata(ctx context.Context) (json.RawMessage, error) {

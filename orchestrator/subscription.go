@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -41,14 +42,14 @@ func (e *Engine) Subscribe(ctx context.Context, name string) (*Subscription, err
 	if err := text.CheckName("the subscriber's name", name); err != nil {
 		return nil, err
 	}
-	return store.Submit(ctx, e.store, nil, func(tx *store.Tx) (*Subscription, error) { return &Subscription{e, name}, tx.Subscribe(name) })
+	return store.InTx(ctx, e.store, pg.Idempotent, func(tx *store.Tx) (*Subscription, error) { return &Subscription{e, name}, tx.Subscribe(name) })
 }
 
 // Unsubscribe removes a subscriber, if it exists, and drops the events that it has not handled.
 func (e *Engine) Unsubscribe(ctx context.Context, name string) error {
 	err := text.CheckName("the subscriber's name", name)
 	for more := err == nil; more; more = more && err == nil {
-		more, err = store.Submit(ctx, e.store, nil, func(tx *store.Tx) (bool, error) { return tx.Unsubscribe(name, 10_000) })
+		more, err = store.InTx(ctx, e.store, pg.Idempotent, func(tx *store.Tx) (bool, error) { return tx.Unsubscribe(name, 10_000) })
 	}
 	return err
 }
@@ -66,16 +67,16 @@ func (s *Subscription) Run(ctx context.Context, handle func(context.Context, Eve
 	}
 	w := s.engine.worker
 	for ctx.Err() == nil {
-		_, err := store.WithNamedLease(ctx, w.Store, "subscriber "+s.name, max(w.Lease, time.Second), func(ctx context.Context) error {
+		_, err := store.WithNamedLease(ctx, w.Store, "subscriber "+s.name, max(w.Config.Lease, time.Second), func(ctx context.Context) error {
 			return (&consumer{Subscription: s, handle: handle, heldBack: map[string]holdBack{}}).run(ctx)
 		})
 		if err != nil && ctx.Err() == nil {
 			if !store.IsTransient(err) {
 				return err
 			}
-			w.Logger.WarnContext(ctx, "steptable: cannot read events; trying again", "subscriber", s.name, "error", err)
+			w.Config.Logger.WarnContext(ctx, "steptable: cannot read events; trying again", "subscriber", s.name, "error", err)
 		}
-		store.Pause(ctx, 10*w.PollInterval)
+		pg.Pause(ctx, 10*w.Config.PollInterval)
 	}
 	return nil
 }
@@ -99,7 +100,7 @@ func (c *consumer) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if handled == 0 && !store.Pause(ctx, c.engine.worker.PollInterval) {
+		if handled == 0 && !pg.Pause(ctx, c.engine.worker.Config.PollInterval) {
 			return ctx.Err()
 		}
 	}
@@ -109,11 +110,11 @@ func (c *consumer) run(ctx context.Context) error {
 // the next pass, so that a steady stream of them cannot starve the old.
 func (c *consumer) pass(ctx context.Context) (handled int, _ error) {
 	db, name := c.engine.store, c.name
-	prompt := store.EndPromptly(ctx)
-	end, err := store.InTx(prompt, db, func(tx *store.Tx) (string, error) { return tx.LastQueued(name) })
+	prompt := pg.EndPromptly(ctx)
+	end, err := store.InTx(prompt, db, pg.Write, func(tx *store.Tx) (string, error) { return tx.LastQueued(name) })
 	for last := store.FirstID; err == nil && last != end; {
 		after := last
-		events, err := store.InTx(prompt, db, func(tx *store.Tx) ([]store.Event, error) { return tx.Events(name, after, end, eventPage) })
+		events, err := store.InTx(prompt, db, pg.Write, func(tx *store.Tx) ([]store.Event, error) { return tx.Events(name, after, end, eventPage) })
 		if err != nil || len(events) == 0 {
 			return handled, err
 		}
@@ -144,15 +145,15 @@ func (c *consumer) deliver(ctx context.Context, events []store.Event) (done []st
 			continue
 		}
 		if blocked = id; hold.delay != 0 || len(c.heldBack) < maxHeldBack {
-			delay := min(max(2*hold.delay, w.PollInterval), time.Minute)
+			delay := min(max(2*hold.delay, w.Config.PollInterval), time.Minute)
 			c.heldBack[id] = holdBack{time.Now().Add(delay), delay, hold.failures + 1}
 		}
 		if failures++; failures == 1 && ctx.Err() == nil {
-			w.Logger.WarnContext(ctx, "steptable: a subscriber failed and will get the event again", "subscriber", c.name, "instance_id", id, "seq", event.Seq, "attempt", hold.failures+1, "error", err)
+			w.Config.Logger.WarnContext(ctx, "steptable: a subscriber failed and will get the event again", "subscriber", c.name, "instance_id", id, "seq", event.Seq, "attempt", hold.failures+1, "error", err)
 		}
 	}
 	if failures > 1 && len(done) == 0 {
-		store.Pause(ctx, w.PollInterval) // it looks like an outage on the subscriber's side
+		pg.Pause(ctx, w.Config.PollInterval) // it looks like an outage on the subscriber's side
 	}
 	return done
 }
@@ -175,9 +176,9 @@ func (c *consumer) acknowledge(ctx context.Context, done []store.Event) error {
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() {
-		store.Pause(lasting, 2*time.Second)
+		pg.Pause(lasting, 2*time.Second)
 		cancel()
 	})()
 	name := c.name
-	return store.Do(store.EndPromptly(lasting), c.engine.store, func(tx *store.Tx) error { return tx.Acknowledge(name, done) })
+	return store.Do(pg.EndPromptly(lasting), c.engine.store, pg.Write, func(tx *store.Tx) error { return tx.Acknowledge(name, done) })
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/orchestrator"
@@ -24,7 +25,7 @@ func TestAPageOfEventsIsBoundedInBytes(t *testing.T) {
 
 	seen := 0
 	for after := store.FirstID; seen < instances; {
-		page := must(store.InTx(t.Context(), sealed.Open(r.Engine).Store, func(tx *store.Tx) ([]store.Event, error) {
+		page := must(store.InTx(t.Context(), sealed.Open(r.Engine).Store, pg.Write, func(tx *store.Tx) ([]store.Event, error) {
 			return tx.Events("s", after, must(tx.LastQueued("s")), 200)
 		}))
 		if len(page) == 0 || len(page) > 35 {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/sweep"
 )
 
 const (
@@ -38,12 +39,12 @@ type Archived struct {
 }
 
 // archive calls the hook with no transaction open.
-func (w *sweep) archive(ctx context.Context, doomed forest) error {
+func (w *pass) archive(ctx context.Context, doomed forest) error {
 	if w.config.Archive == nil {
 		return nil
 	}
 	for some := range slices.Chunk(slices.Concat(doomed...), archiveBatch) {
-		sizes, err := batch(ctx, w, func(tx *store.Tx) ([]int64, error) { return tx.CopySizes(idsOf(some)) })
+		sizes, err := batch(ctx, w, func(tx *store.Tx) ([]int64, error) { return sweep.CopySizes(tx, idsOf(some)) })
 		if err != nil {
 			return err
 		}
@@ -62,7 +63,7 @@ func (w *sweep) archive(ctx context.Context, doomed forest) error {
 	return nil
 }
 
-func (w *sweep) archiveBatch(ctx context.Context, doomed []store.PruneTarget) error {
+func (w *pass) archiveBatch(ctx context.Context, doomed []sweep.PruneTarget) error {
 	instances, err := w.copies(ctx, doomed)
 	if err != nil || len(instances) == 0 {
 		return err
@@ -73,7 +74,7 @@ func (w *sweep) archiveBatch(ctx context.Context, doomed []store.PruneTarget) er
 	return nil
 }
 
-func idsOf(doomed []store.PruneTarget) []string {
+func idsOf(doomed []sweep.PruneTarget) []string {
 	ids := make([]string, len(doomed))
 	for i, d := range doomed {
 		ids[i] = d.ID
@@ -82,11 +83,11 @@ func idsOf(doomed []store.PruneTarget) []string {
 }
 
 // partCopies returns the rows of one part, by instance.
-func (w *sweep) partCopies(ctx context.Context, part store.Part, ids []string) (map[string][]json.RawMessage, error) {
+func (w *pass) partCopies(ctx context.Context, part sweep.Part, ids []string) (map[string][]json.RawMessage, error) {
 	rows := map[string][]json.RawMessage{}
-	for last, more := (store.PartCopy{}), true; more; {
+	for last, more := (sweep.PartCopy{}), true; more; {
 		after := last
-		page, err := batch(ctx, w, func(tx *store.Tx) ([]store.PartCopy, error) { return tx.PartCopies(part, ids, after, partPage) })
+		page, err := batch(ctx, w, func(tx *store.Tx) ([]sweep.PartCopy, error) { return sweep.PartCopies(tx, part, ids, after, partPage) })
 		if err != nil {
 			return nil, err
 		}
@@ -100,27 +101,27 @@ func (w *sweep) partCopies(ctx context.Context, part store.Part, ids []string) (
 
 // copies reads the parts first and the instances last, so an instance that
 // another sweeper has deleted meanwhile is left out instead of cut short.
-func (w *sweep) copies(ctx context.Context, doomed []store.PruneTarget) ([]Archived, error) {
-	ids, parts := idsOf(doomed), map[store.Part]map[string][]json.RawMessage{}
-	for _, part := range []store.Part{store.PartHistory, store.PartSignals, store.PartTasks, store.PartOutsideWork} {
+func (w *pass) copies(ctx context.Context, doomed []sweep.PruneTarget) ([]Archived, error) {
+	ids, parts := idsOf(doomed), map[sweep.Part]map[string][]json.RawMessage{}
+	for _, part := range []sweep.Part{sweep.PartHistory, sweep.PartSignals, sweep.PartTasks, sweep.PartOutsideWork} {
 		var err error
 		if parts[part], err = w.partCopies(ctx, part, ids); err != nil {
 			return nil, err
 		}
 	}
-	rows, err := batch(ctx, w, func(tx *store.Tx) ([]store.Copy, error) { return tx.Copies(ids) })
+	rows, err := batch(ctx, w, func(tx *store.Tx) ([]sweep.Copy, error) { return sweep.Copies(tx, ids) })
 	if err != nil {
 		return nil, err
 	}
 	var instances []Archived
 	for _, d := range doomed {
-		if at := slices.IndexFunc(rows, func(c store.Copy) bool { return c.ID == d.ID && c.Revision == d.Revision }); at >= 0 {
+		if at := slices.IndexFunc(rows, func(c sweep.Copy) bool { return c.ID == d.ID && c.Revision == d.Revision }); at >= 0 {
 			c := rows[at]
 			instances = append(instances, Archived{
 				ID: c.ID, Revision: c.Revision, RootID: d.Root, Process: c.Process, BusinessKey: c.Key,
 				FinishedAt: c.FinishedAt.Time.UTC(), Instance: c.Row,
-				History: parts[store.PartHistory][c.ID], Signals: parts[store.PartSignals][c.ID],
-				Tasks: parts[store.PartTasks][c.ID], OutsideWork: parts[store.PartOutsideWork][c.ID],
+				History: parts[sweep.PartHistory][c.ID], Signals: parts[sweep.PartSignals][c.ID],
+				Tasks: parts[sweep.PartTasks][c.ID], OutsideWork: parts[sweep.PartOutsideWork][c.ID],
 			})
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/schedule/cronspec"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
@@ -16,19 +17,19 @@ import (
 // with found, and changes nothing in a dry run. Its failure does not stop the others.
 type duty struct {
 	name string
-	do   func(*sweep, context.Context) error
+	do   func(*pass, context.Context) error
 }
 
 var (
 	patrolDuties = []duty{
-		{"deliver messages", (*sweep).deliverMail},
-		{"examine live instances", (*sweep).examineLive},
-		{"examine tasks", (*sweep).examineTasks},
-		{"look for unserved versions", (*sweep).reportUnserved},
+		{"deliver messages", (*pass).deliverMail},
+		{"examine live instances", (*pass).examineLive},
+		{"examine tasks", (*pass).examineTasks},
+		{"look for unserved versions", (*pass).reportUnserved},
 	}
 	pruneDuties = []duty{
-		{"prune instances", (*sweep).pruneInstances},
-		{"remove versions", (*sweep).removeVersions},
+		{"prune instances", (*pass).pruneInstances},
+		{"remove versions", (*pass).removeVersions},
 	}
 )
 
@@ -38,8 +39,8 @@ type job struct {
 	duties []duty
 }
 
-// sweep is one run of a job.
-type sweep struct {
+// pass is one run of a job.
+type pass struct {
 	*Sweeper
 	dryRun bool
 	report Report
@@ -50,14 +51,14 @@ type sweep struct {
 
 // perform runs a job's duties. The report has no StartedAt if it could not begin.
 func (s *Sweeper) perform(ctx context.Context, j job, dryRun bool) (Report, error) {
-	now, err := store.Read(ctx, s.store, (*store.Tx).Now)
+	now, err := store.InTx(ctx, s.store, pg.Read, (*store.Tx).Now)
 	if err == nil {
 		err = s.store.CheckSchema(ctx)
 	}
 	if err != nil {
 		return Report{}, err
 	}
-	w := &sweep{Sweeper: s, dryRun: dryRun, listed: map[Kind]int{}, live: map[store.VersionID]int{}}
+	w := &pass{Sweeper: s, dryRun: dryRun, listed: map[Kind]int{}, live: map[store.VersionID]int{}}
 	w.report = Report{Job: j.name, DryRun: dryRun, StartedAt: now.Std()}
 	var errs []error
 	for _, d := range j.duties {
@@ -76,7 +77,7 @@ func (s *Sweeper) perform(ctx context.Context, j job, dryRun bool) (Report, erro
 }
 
 // guarded keeps a panic, as in the archive hook, from taking the host down.
-func (w *sweep) guarded(ctx context.Context, d duty) (err error) {
+func (w *pass) guarded(ctx context.Context, d duty) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v", p)
@@ -85,7 +86,7 @@ func (w *sweep) guarded(ctx context.Context, d duty) (err error) {
 	return d.do(w, ctx)
 }
 
-func (w *sweep) found(findings ...Finding) {
+func (w *pass) found(findings ...Finding) {
 	for _, f := range findings {
 		w.report.count(f.Kind, max(1, f.Instances))
 		if w.listed[f.Kind]++; w.listed[f.Kind] <= maxFindings {
@@ -97,11 +98,11 @@ func (w *sweep) found(findings ...Finding) {
 
 // batch runs one short transaction, and then leaves the connection to others
 // for half as long. f must not share variables with its caller.
-func batch[T any](ctx context.Context, w *sweep, f func(*store.Tx) (T, error)) (T, error) {
+func batch[T any](ctx context.Context, w *pass, f func(*store.Tx) (T, error)) (T, error) {
 	began := time.Now()
-	value, err := store.InTx(ctx, w.store, f)
+	value, err := store.InTx(ctx, w.store, pg.Write, f)
 	if took := time.Since(began); took > 2*time.Millisecond {
-		store.Pause(ctx, min(took/2, time.Second))
+		pg.Pause(ctx, min(took/2, time.Second))
 	}
 	return value, err
 }

@@ -8,7 +8,9 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/sweep"
 )
 
 // A check looks at one live instance. It runs first on a plain read and, if it
@@ -48,11 +50,11 @@ type exam struct {
 	tx  *store.Tx
 	now machine.Time
 	// fates holds the parents that have ended or are gone.
-	fates map[string]store.ParentStatus
+	fates map[string]sweep.ParentStatus
 }
 
 func (s *Sweeper) newExam(tx *store.Tx, instances ...*store.Instance) (*exam, error) {
-	e := &exam{Sweeper: s, tx: tx, now: s.store.Clock.Now(), fates: map[string]store.ParentStatus{}}
+	e := &exam{Sweeper: s, tx: tx, now: s.store.Clock.Now(), fates: map[string]sweep.ParentStatus{}}
 	var parents []string
 	for _, i := range instances {
 		if i.Parent.ID != "" {
@@ -63,7 +65,7 @@ func (s *Sweeper) newExam(tx *store.Tx, instances ...*store.Instance) (*exam, er
 		return e, nil
 	}
 	slices.Sort(parents)
-	fates, err := tx.ParentStatuses(slices.Compact(parents), s.graceEnded())
+	fates, err := sweep.ParentStatuses(tx, slices.Compact(parents), s.graceEnded())
 	for _, fate := range fates {
 		e.fates[fate.ID] = fate
 	}
@@ -97,7 +99,7 @@ type livePage struct {
 }
 
 // examineLive pages through every live instance, so those that it cannot help never hide the others.
-func (w *sweep) examineLive(ctx context.Context) error {
+func (w *pass) examineLive(ctx context.Context) error {
 	for last := (*store.Instance)(nil); ; {
 		s, after := w.Sweeper, last
 		page, err := batch(ctx, w, func(tx *store.Tx) (livePage, error) { return s.readLive(tx, after) })
@@ -120,7 +122,7 @@ func (s *Sweeper) readLive(tx *store.Tx, after *store.Instance) (page livePage, 
 	if err != nil {
 		return page, err
 	}
-	if page.instances, err = tx.LiveAfter(after, s.config.BatchSize); err != nil {
+	if page.instances, err = sweep.LiveAfter(tx, after, s.config.BatchSize); err != nil {
 		return page, err
 	}
 	e, err := s.newExam(tx, page.instances...)
@@ -151,7 +153,7 @@ func (s *Sweeper) rediagnose(l *store.Locked) ([]remedy, error) {
 
 // mend reports the suspicions that call for no change. For the others it locks
 // the instance, and applies and reports whatever confirm then finds.
-func (w *sweep) mend(ctx context.Context, suspicions []remedy, confirm func(*store.Locked) ([]remedy, error)) error {
+func (w *pass) mend(ctx context.Context, suspicions []remedy, confirm func(*store.Locked) ([]remedy, error)) error {
 	var ids []string
 	suspects := map[string]Finding{}
 	for _, r := range suspicions {
@@ -184,7 +186,7 @@ func (w *sweep) mend(ctx context.Context, suspicions []remedy, confirm func(*sto
 		}
 	}
 	for _, id := range ids {
-		if err := changed.Failed[id]; err != nil && !errors.Is(err, store.ErrBusy) && !errors.Is(err, graph.ErrNewerFormat) {
+		if err := changed.Failed[id]; err != nil && !errors.Is(err, pg.ErrBusy) && !errors.Is(err, graph.ErrNewerFormat) {
 			f := suspects[id]
 			f.Kind, f.Detail = Unmendable, "cannot mend "+string(f.Kind)+": "+err.Error()
 			w.found(f)

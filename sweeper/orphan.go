@@ -36,7 +36,7 @@ func (e *exam) orphanedChild(i *store.Instance) ([]remedy, error) {
 	return []remedy{newRemedy(OrphanedChild, i, nil, by.Reason+", so it is cancelled", machine.Cancel{By: by})}, nil
 }
 
-func (w *sweep) reportUnserved(ctx context.Context) error {
+func (w *pass) reportUnserved(ctx context.Context) error {
 	shortfalls, err := batch(ctx, w, (*store.Tx).MissingHandlers)
 	if err != nil {
 		return err

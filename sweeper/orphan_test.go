@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -16,7 +17,7 @@ import (
 
 // claim leases an instance for 30 seconds, as a worker does that then falls silent.
 func (r *rig) claim(id string) *store.Instance {
-	claimed := must(store.InTx(r.t.Context(), r.store, func(tx *store.Tx) ([]*store.Claimed, error) { return tx.ClaimOne(30*time.Second, id, 1) }))
+	claimed := must(store.InTx(r.t.Context(), r.store, pg.Write, func(tx *store.Tx) ([]*store.Claimed, error) { return tx.ClaimOne(30*time.Second, id, 1) }))
 	return &claimed[0].Instance
 }
 

@@ -6,10 +6,11 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/sweep"
 )
 
 // forest is whole trees, by depth: the roots first.
-type forest [][]store.PruneTarget
+type forest [][]sweep.PruneTarget
 
 func (f *forest) add(tree forest) {
 	for depth, level := range tree {
@@ -28,11 +29,11 @@ func (f forest) size() (n int) {
 }
 
 // pruneInstances goes by root, because a finished child may be reopened until its root has ended.
-func (w *sweep) pruneInstances(ctx context.Context) error {
+func (w *pass) pruneInstances(ctx context.Context) error {
 	expiry, size := w.store.Clock.Now().Add(-w.config.Retention), w.config.BatchSize
-	for last := (store.PruneCandidate{}); ; {
+	for last := (sweep.PruneCandidate{}); ; {
 		after := last
-		page, err := batch(ctx, w, func(tx *store.Tx) ([]store.PruneCandidate, error) { return tx.Expired(expiry, after, size) })
+		page, err := batch(ctx, w, func(tx *store.Tx) ([]sweep.PruneCandidate, error) { return sweep.Expired(tx, expiry, after, size) })
 		if err != nil {
 			return err
 		}
@@ -59,11 +60,11 @@ func (w *sweep) pruneInstances(ctx context.Context) error {
 }
 
 // gather returns a root's tree, or nil if any of it must stay.
-func (w *sweep) gather(ctx context.Context, root store.PruneCandidate, expiry machine.Time) (forest, error) {
+func (w *pass) gather(ctx context.Context, root sweep.PruneCandidate, expiry machine.Time) (forest, error) {
 	var tree forest
-	for level := []store.PruneCandidate{root}; len(level) > 0; {
-		var members []store.PruneTarget
-		var below []store.PruneCandidate
+	for level := []sweep.PruneCandidate{root}; len(level) > 0; {
+		var members []sweep.PruneTarget
+		var below []sweep.PruneCandidate
 		for _, member := range level {
 			if member.Unsent || !member.Expired {
 				detail := "a child of it is live, or finished too recently"
@@ -73,7 +74,7 @@ func (w *sweep) gather(ctx context.Context, root store.PruneCandidate, expiry ma
 				w.found(Finding{Kind: Retained, InstanceID: root.ID, BusinessKey: root.Key, Process: root.Process, Detail: detail})
 				return nil, nil
 			}
-			members = append(members, store.PruneTarget{ID: member.ID, Revision: member.Revision, Root: root.ID, RootRevision: root.Revision})
+			members = append(members, sweep.PruneTarget{ID: member.ID, Revision: member.Revision, Root: root.ID, RootRevision: root.Revision})
 			children, err := w.childrenOf(ctx, member, expiry)
 			if err != nil {
 				return nil, err
@@ -85,15 +86,15 @@ func (w *sweep) gather(ctx context.Context, root store.PruneCandidate, expiry ma
 	return tree, nil
 }
 
-func (w *sweep) childrenOf(ctx context.Context, parent store.PruneCandidate, expiry machine.Time) (children []store.PruneCandidate, _ error) {
+func (w *pass) childrenOf(ctx context.Context, parent sweep.PruneCandidate, expiry machine.Time) (children []sweep.PruneCandidate, _ error) {
 	size := w.config.BatchSize
 	for more := parent.HasChildren; more; {
-		var after store.PruneCandidate
+		var after sweep.PruneCandidate
 		if len(children) > 0 {
 			after = children[len(children)-1]
 		}
-		page, err := batch(ctx, w, func(tx *store.Tx) ([]store.PruneCandidate, error) {
-			return tx.ChildrenToPrune(expiry, parent.ID, after, size)
+		page, err := batch(ctx, w, func(tx *store.Tx) ([]sweep.PruneCandidate, error) {
+			return sweep.ChildrenToPrune(tx, expiry, parent.ID, after, size)
 		})
 		if err != nil {
 			return nil, err
@@ -104,7 +105,7 @@ func (w *sweep) childrenOf(ctx context.Context, parent store.PruneCandidate, exp
 }
 
 // fell deletes from the leaves up, so that an interruption leaves a root for the next sweep to find.
-func (w *sweep) fell(ctx context.Context, doomed forest) error {
+func (w *pass) fell(ctx context.Context, doomed forest) error {
 	if w.dryRun {
 		w.report.count(Pruned, doomed.size())
 		return nil
@@ -115,7 +116,7 @@ func (w *sweep) fell(ctx context.Context, doomed forest) error {
 	for _, level := range slices.Backward(doomed) {
 		for some := range slices.Chunk(level, w.config.BatchSize) {
 			for more := true; more; {
-				pruned, err := batch(ctx, w, func(tx *store.Tx) (store.Pruned, error) { return tx.Prune(some, w.config.Archive != nil) })
+				pruned, err := batch(ctx, w, func(tx *store.Tx) (sweep.Pruned, error) { return sweep.Prune(tx, some, w.config.Archive != nil) })
 				if err != nil {
 					return err
 				}

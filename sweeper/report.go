@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/sweep"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -139,5 +140,5 @@ func (r Report) record(tx *store.Tx) error {
 			repairs[string(kind)] = n
 		}
 	}
-	return tx.RecordSweep(store.Sweep{Job: string(r.Job), Started: r.StartedAt, Finished: r.FinishedAt, Error: text.Clean(r.Error), Report: data, Repairs: repairs})
+	return sweep.RecordSweep(tx, sweep.Run{Job: string(r.Job), Started: r.StartedAt, Finished: r.FinishedAt, Error: text.Clean(r.Error), Report: data, Repairs: repairs})
 }

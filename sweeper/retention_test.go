@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/schedule"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/sweeper"
@@ -26,7 +26,7 @@ func TestAScheduleFollowsARunWhoseEarlierGenerationsArePruned(t *testing.T) {
 			fireNextWeek := func() int {
 				r.pass(7 * day)
 				must(r.Sweeper().Sweep(t.Context()))
-				return must(store.FireSchedules(t.Context(), r.store)).Started
+				return must(schedule.Fire(t.Context(), r.store)).Started
 			}
 			ok(t, r.register(definition).SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "s", Cron: "@weekly", Overlap: orchestrator.OverlapSkip}))
 			fireNextWeek()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/worker"
@@ -152,7 +153,7 @@ func (r *rig) exec(query string, args ...any) {
 
 func value[T any](r *rig, query string, args ...any) T {
 	r.t.Helper()
-	v, err := store.Read(r.t.Context(), r.store, func(tx *store.Tx) (T, error) { return store.Value[T](tx, query, args...) })
+	v, err := store.InTx(r.t.Context(), r.store, pg.Read, func(tx *store.Tx) (T, error) { return pg.Value[T](tx, query, args...) })
 	ok(r.t, err)
 	return v
 }

@@ -7,7 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/sweep"
 )
 
 const (
@@ -36,7 +38,7 @@ func (s *Sweeper) Run(ctx context.Context) error {
 		jobs.Go(func() { stop(s.keepSchedule(ctx, j)) })
 	}
 	jobs.Wait()
-	if err := context.Cause(ctx); errors.Is(err, store.ErrSchema) {
+	if err := context.Cause(ctx); errors.Is(err, pg.ErrSchema) {
 		return err
 	}
 	return nil
@@ -48,13 +50,13 @@ func (s *Sweeper) keepSchedule(ctx context.Context, j job) error {
 		switch {
 		case err == nil:
 			began = true
-		case !began && errors.Is(err, store.ErrSchema):
+		case !began && errors.Is(err, pg.ErrSchema):
 			return err
 		case ctx.Err() == nil:
 			s.config.Logger.WarnContext(ctx, "steptable: cannot sweep; trying again", "job", j.name, "error", err)
 			nap = retryAfter
 		}
-		if !store.Pause(ctx, min(nap, longestNap)) {
+		if !pg.Pause(ctx, min(nap, longestNap)) {
 			return nil
 		}
 	}
@@ -77,12 +79,12 @@ func (s *Sweeper) sweepIfDue(ctx context.Context, j job) (time.Duration, error) 
 		}
 		report.Slot = slot.UTC()
 		s.log(ctx, report)
-		return store.Do(ctx, s.store, func(tx *store.Tx) error {
-			if err := tx.AdvanceSweep(string(j.name), slot, j.slots.Next(report.FinishedAt)); err != nil {
+		return store.Do(ctx, s.store, pg.Write, func(tx *store.Tx) error {
+			if err := sweep.AdvanceSweep(tx, string(j.name), slot, j.slots.Next(report.FinishedAt)); err != nil {
 				return err
 			}
 			if s.config.Retention == 0 {
-				if err := tx.ForgetSweep(string(Prune), turnOf(Prune), report.FinishedAt.Add(-abandonedAfter)); err != nil {
+				if err := sweep.ForgetSweep(tx, string(Prune), turnOf(Prune), report.FinishedAt.Add(-abandonedAfter)); err != nil {
 					return err
 				}
 			}
@@ -96,15 +98,15 @@ func (s *Sweeper) sweepIfDue(ctx context.Context, j job) (time.Duration, error) 
 }
 
 func (s *Sweeper) nextSlot(ctx context.Context, j job) (time.Time, error) {
-	return store.InTx(ctx, s.store, func(tx *store.Tx) (time.Time, error) {
+	return store.InTx(ctx, s.store, pg.Write, func(tx *store.Tx) (time.Time, error) {
 		now, err := tx.Now()
 		if err != nil {
 			return time.Time{}, err
 		}
 		own := j.slots.Next(now.Std())
-		slot, err := tx.NextSweep(string(j.name))
-		if errors.Is(err, store.ErrNotFound) || err == nil && slot.After(own) {
-			return own, tx.PlanSweep(string(j.name), own)
+		slot, err := sweep.NextSweep(tx, string(j.name))
+		if errors.Is(err, pg.ErrNotFound) || err == nil && slot.After(own) {
+			return own, sweep.PlanSweep(tx, string(j.name), own)
 		}
 		return slot, err
 	})

@@ -13,8 +13,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/sweep"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -35,7 +37,7 @@ type Sweeper struct {
 // New returns a sweeper on your own pool. It does not touch the database.
 func New(db *sql.DB, config Config) (*Sweeper, error) {
 	// The limit on payloads is the engines' to enforce, so this is the most that they allow.
-	own, err := store.New(db, store.Options{Schema: config.Schema, MaxPayload: 64 << 20})
+	own, err := store.New(db, store.Options{Options: pg.Options{Schema: config.Schema}, MaxPayload: 64 << 20})
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +59,7 @@ func (s *Sweeper) Sweep(ctx context.Context) (Report, error) {
 	for _, j := range s.jobs {
 		report, err := s.perform(ctx, j, false)
 		if ctx.Err() == nil && !report.StartedAt.IsZero() {
-			err = errors.Join(err, store.Do(ctx, s.store, report.record))
+			err = errors.Join(err, store.Do(ctx, s.store, pg.Write, report.record))
 		}
 		whole.merge(report)
 		errs = append(errs, err)
@@ -83,7 +85,7 @@ func (s *Sweeper) Recent(ctx context.Context, limit int) ([]Report, error) {
 	if limit < 1 {
 		return nil, text.Invalid("the limit is %d; ask for at least one report", limit)
 	}
-	stored, err := store.Read(ctx, s.store, func(tx *store.Tx) ([][]byte, error) { return tx.SweepReports(limit) })
+	stored, err := store.InTx(ctx, s.store, pg.Read, func(tx *store.Tx) ([][]byte, error) { return sweep.SweepReports(tx, limit) })
 	if err != nil {
 		return nil, err
 	}

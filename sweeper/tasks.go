@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/sweep"
+	"github.com/steptable/steptable/internal/task"
 )
 
 // What a sweep finds among tasks and the work of outside workers.
@@ -29,27 +32,27 @@ type taskExam struct {
 	patience time.Duration
 }
 
-func (w *sweep) examineTasks(ctx context.Context) error {
+func (w *pass) examineTasks(ctx context.Context) error {
 	return errors.Join(w.examineOpenWork(ctx, false), w.examineOpenWork(ctx, true))
 }
 
-func (w *sweep) examineOpenWork(ctx context.Context, external bool) error {
+func (w *pass) examineOpenWork(ctx context.Context, external bool) error {
 	e, size := taskExam{w.store, w.dryRun, w.config.UntouchedAfter}, w.config.BatchSize
 	var idleSince machine.Time
 	if e.patience > 0 {
 		idleSince = w.store.Clock.Now().Add(-e.patience)
 	}
-	for last := (store.WorkID{InstanceID: store.FirstID}); ; {
+	for last := (task.ID{InstanceID: store.FirstID}); ; {
 		after := last
-		page, err := batch(ctx, w, func(tx *store.Tx) ([]store.OpenWork, error) {
-			return tx.OpenWorkAfter(external, after, idleSince, size)
+		page, err := batch(ctx, w, func(tx *store.Tx) ([]sweep.OpenWork, error) {
+			return sweep.OpenWorkAfter(tx, external, after, idleSince, size)
 		})
 		if err != nil || len(page) == 0 {
 			return err
 		}
-		last = page[len(page)-1].WorkID
+		last = page[len(page)-1].ID
 		// Few at a time, as people wait for the rows that a batch has locked.
-		for suspects := range slices.Chunk(slices.DeleteFunc(page, func(o store.OpenWork) bool { return !o.Stray && !o.Idle }), 20) {
+		for suspects := range slices.Chunk(slices.DeleteFunc(page, func(o sweep.OpenWork) bool { return !o.Stray && !o.Idle }), 20) {
 			findings, err := batch(ctx, w, func(tx *store.Tx) ([]Finding, error) { return e.examine(tx, suspects) })
 			if err != nil {
 				return err
@@ -59,14 +62,14 @@ func (w *sweep) examineOpenWork(ctx context.Context, external bool) error {
 	}
 }
 
-func (e taskExam) examine(tx *store.Tx, suspects []store.OpenWork) (findings []Finding, err error) {
+func (e taskExam) examine(tx *store.Tx, suspects []sweep.OpenWork) (findings []Finding, err error) {
 	for _, o := range suspects {
 		check := e.task
 		if o.External {
 			check = e.external
 		}
-		f, err := check(tx, o.WorkID)
-		if err != nil && !errors.Is(err, store.ErrNotFound) && !store.Unreadable(err) {
+		f, err := check(tx, o.ID)
+		if err != nil && !errors.Is(err, pg.ErrNotFound) && !store.Unreadable(err) {
 			return nil, err
 		}
 		if err == nil && f.Kind != "" {
@@ -77,7 +80,7 @@ func (e taskExam) examine(tx *store.Tx, suspects []store.OpenWork) (findings []F
 }
 
 // readInstance comes after the row's lock, so that it is at least as new as the row.
-func readInstance(tx *store.Tx, id store.WorkID, step string, since time.Time) (*store.Instance, Finding, error) {
+func readInstance(tx *store.Tx, id task.ID, step string, since time.Time) (*store.Instance, Finding, error) {
 	i, err := tx.Load(id.InstanceID)
 	if err != nil {
 		return nil, Finding{}, err
@@ -89,12 +92,12 @@ func readInstance(tx *store.Tx, id store.WorkID, step string, since time.Time) (
 	return i, f, i.Unreadable
 }
 
-func (e taskExam) task(tx *store.Tx, id store.WorkID) (Finding, error) {
-	read := tx.TryLockTask
+func (e taskExam) task(tx *store.Tx, id task.ID) (Finding, error) {
+	read := task.TryLock
 	if e.dryRun {
-		read = tx.Task
+		read = task.Read
 	}
-	t, err := read(id)
+	t, err := read(tx, id)
 	if err != nil || t.Verdict != nil {
 		return Finding{}, err
 	}
@@ -119,12 +122,12 @@ func (e taskExam) task(tx *store.Tx, id store.WorkID) (Finding, error) {
 	return f, tx.SaveTask(t)
 }
 
-func (e taskExam) external(tx *store.Tx, id store.WorkID) (Finding, error) {
-	read := tx.TryLockExternal
+func (e taskExam) external(tx *store.Tx, id task.ID) (Finding, error) {
+	read := task.TryLockExternal
 	if e.dryRun {
-		read = tx.External
+		read = task.ReadExternal
 	}
-	x, err := read(id)
+	x, err := read(tx, id)
 	if err != nil || !x.IsOpen() {
 		return Finding{}, err
 	}
@@ -132,5 +135,5 @@ func (e taskExam) external(tx *store.Tx, id store.WorkID) (Finding, error) {
 	if err != nil || f.Kind != StrayTask || e.dryRun {
 		return f, err
 	}
-	return f, tx.AbandonExternal(x)
+	return f, task.AbandonExternal(tx, x)
 }

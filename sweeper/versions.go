@@ -5,20 +5,21 @@ import (
 	"fmt"
 
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/sweep"
 )
 
 // removeVersions deletes the old versions that no instance has, live or
 // finished. No index answers that, so it walks the table, but only when a
 // version's last known instance has gone.
-func (w *sweep) removeVersions(ctx context.Context) error {
-	spare, err := batch(ctx, w, (*store.Tx).SpareVersions)
+func (w *pass) removeVersions(ctx context.Context) error {
+	spare, err := batch(ctx, w, sweep.SpareVersions)
 	if err != nil || len(spare) == 0 {
 		return err
 	}
-	newest, size := map[store.VersionID]store.Use{}, 20*w.config.BatchSize
+	newest, size := map[store.VersionID]sweep.Use{}, 20*w.config.BatchSize
 	for last, more := store.FirstID, true; more; {
 		after := last
-		uses, err := batch(ctx, w, func(tx *store.Tx) ([]store.Use, error) { return tx.Uses(after, size) })
+		uses, err := batch(ctx, w, func(tx *store.Tx) ([]sweep.Use, error) { return sweep.Uses(tx, after, size) })
 		if err != nil {
 			return err
 		}
@@ -33,9 +34,9 @@ func (w *sweep) removeVersions(ctx context.Context) error {
 		if !w.dryRun {
 			removed, err = batch(ctx, w, func(tx *store.Tx) (bool, error) {
 				if used {
-					return false, tx.NoteUse(use)
+					return false, sweep.NoteUse(tx, use)
 				}
-				return tx.RemoveVersion(id)
+				return sweep.RemoveVersion(tx, id)
 			})
 		}
 		if err != nil {

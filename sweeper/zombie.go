@@ -7,6 +7,7 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/sweep"
 	"github.com/steptable/steptable/internal/worker"
 )
 
@@ -32,7 +33,7 @@ func (e *exam) lostChildren(i *store.Instance) (remedies []remedy, _ error) {
 		if t.ChildRun() == 0 {
 			continue
 		}
-		census, settled, err := e.tx.TallyChildren(i, t.ChildRun())
+		census, settled, err := sweep.TallyChildren(e.tx, i, t.ChildRun())
 		if err != nil {
 			return nil, err
 		}
@@ -50,7 +51,7 @@ func (e *exam) stuckSteps(i *store.Instance) (remedies []remedy, _ error) {
 			continue
 		}
 		// The time that it spent parked or paused is not held against it.
-		revived, err := e.tx.LastRevived(i.ID)
+		revived, err := sweep.LastRevived(e.tx, i.ID)
 		switch {
 		case err != nil:
 			return nil, err
@@ -73,12 +74,12 @@ func (e *exam) overdueWaits(i *store.Instance) (remedies []remedy, _ error) {
 	return remedies, nil
 }
 
-func (w *sweep) deliverMail(ctx context.Context) error {
+func (w *pass) deliverMail(ctx context.Context) error {
 	const detail = "no worker had delivered its messages, so they are delivered now"
 	before, size := w.graceEnded(), w.config.BatchSize
 	for last, more := store.FirstID, true; more; {
 		after := last
-		records, err := batch(ctx, w, func(tx *store.Tx) ([]store.Record, error) { return tx.WithOldMail(after, before, size) })
+		records, err := batch(ctx, w, func(tx *store.Tx) ([]store.Record, error) { return sweep.WithOldMail(tx, after, before, size) })
 		if err != nil {
 			return err
 		}

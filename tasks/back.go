@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -41,7 +40,7 @@ func (d *Desk) Return(ctx context.Context, id, step, reason string) error {
 
 // earlier returns the latest completion of each other task before s, newest first.
 func (s *subject) earlier() ([]*task.Task, error) {
-	all, err := s.tx.TasksOf(s.InstanceID)
+	all, err := task.OfInstance(s.tx, s.InstanceID)
 	seen := map[string]bool{s.Step: true}
 	return slices.DeleteFunc(all, func(t *task.Task) bool {
 		if t.Run > s.Run || t.Status() != string(Done) || t.IsUndo || seen[t.Step] {
@@ -104,7 +103,7 @@ func (d *Desk) Withdraw(ctx context.Context, id, reason string) error {
 
 // lockNext locks the open tasks that came of s, provided that nobody has acted on any.
 func (s *subject) lockNext() ([]*task.Task, error) {
-	all, err := s.tx.TasksOf(s.InstanceID)
+	all, err := task.OfInstance(s.tx, s.InstanceID)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +112,7 @@ func (s *subject) lockNext() ([]*task.Task, error) {
 		if t.Run <= s.Run || t.Step != s.Step && !s.instance.Graph.Follows(t.Step, s.Step) {
 			continue
 		}
-		if t, err = s.tx.LockTask(store.WorkID{InstanceID: t.InstanceID, Run: t.Run}); err != nil {
+		if t, err = task.Lock(s.tx, task.ID{InstanceID: t.InstanceID, Run: t.Run}); err != nil {
 			return nil, err
 		}
 		if t.Acted() || t.Step == s.Step || t.Status() == string(Returned) {

@@ -20,6 +20,7 @@ import (
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task"
@@ -94,7 +95,7 @@ func submit[T any](ctx context.Context, d *Desk, f func(*store.Tx) (T, error)) (
 	if err := d.check(); err != nil {
 		return none, err
 	}
-	return store.Submit(ctx, d.store, d.tx, f)
+	return store.InTx(ctx, d.store.In(d.tx), pg.Idempotent, f)
 }
 
 func read[T any](ctx context.Context, d *Desk, f func(*store.Tx) (T, error)) (none T, err error) {
@@ -104,7 +105,7 @@ func read[T any](ctx context.Context, d *Desk, f func(*store.Tx) (T, error)) (no
 	if err := d.check(); err != nil {
 		return none, err
 	}
-	return store.Read(ctx, d.store, f)
+	return store.InTx(ctx, d.store, pg.Read, f)
 }
 
 // subject is a task together with its instance, which is read but not locked.
@@ -149,7 +150,7 @@ func (s *subject) offer() *graph.WorkSpec {
 
 // change runs act on a locked task, and stores the outcome unless it fails.
 func (d *Desk) change(ctx context.Context, id string, act func(*subject) error) error {
-	workID, err := store.ParseWorkID(id)
+	workID, err := task.ParseID(id)
 	if err != nil {
 		return err
 	}
@@ -158,8 +159,8 @@ func (d *Desk) change(ctx context.Context, id string, act func(*subject) error) 
 	return err
 }
 
-func (d *Desk) changeIn(tx *store.Tx, id store.WorkID, request string, act func(*subject) error) (*subject, error) {
-	t, err := tx.LockTask(id)
+func (d *Desk) changeIn(tx *store.Tx, id task.ID, request string, act func(*subject) error) (*subject, error) {
+	t, err := task.Lock(tx, id)
 	if err != nil {
 		return nil, err
 	}

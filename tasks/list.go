@@ -60,7 +60,7 @@ func (d *Desk) List(ctx context.Context, query Query) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	listed, err := read(ctx, d, func(tx *store.Tx) ([]store.ListedTask, error) { return tx.ListTasks(q) })
+	listed, err := read(ctx, d, func(tx *store.Tx) ([]task.Listed, error) { return task.List(tx, q) })
 	page := Page{Tasks: []Task{}}
 	if len(listed) == q.Limit {
 		listed = listed[:q.Limit-1]
@@ -73,12 +73,12 @@ func (d *Desk) List(ctx context.Context, query Query) (Page, error) {
 	return page, err
 }
 
-func (d *Desk) plan(query Query) (q store.TaskQuery, err error) {
+func (d *Desk) plan(query Query) (q task.Query, err error) {
 	if query.Limit < 0 || query.Limit > maxPage {
 		return q, text.Invalid("Query.Limit is %d; choose from 1 to %d", query.Limit, maxPage)
 	}
 	// One more than a page shows whether there is a next.
-	q = store.TaskQuery{Readers: d.person.Readers(), User: d.person.ID, List: task.InboxList, Limit: cmp.Or(query.Limit, defaultPage) + 1}
+	q = task.Query{Readers: d.person.Readers(), User: d.person.ID, List: task.InboxList, Limit: cmp.Or(query.Limit, defaultPage) + 1}
 	switch query.Box {
 	case "", Inbox:
 	case Everyone:
@@ -106,23 +106,23 @@ func (d *Desk) plan(query Query) (q store.TaskQuery, err error) {
 	return q, err
 }
 
-func parseCursor(cursor string) (store.TaskPosition, error) {
+func parseCursor(cursor string) (task.Position, error) {
 	micros, id, _ := strings.Cut(cursor, "_")
 	at, badTime := strconv.ParseUint(micros, 10, 58)
-	workID, badID := store.ParseWorkID(id)
+	workID, badID := task.ParseID(id)
 	if badTime != nil || badID != nil {
-		return store.TaskPosition{}, text.Invalid("Query.After is not the Next of an earlier page")
+		return task.Position{}, text.Invalid("Query.After is not the Next of an earlier page")
 	}
-	return store.TaskPosition{At: machine.Time(at), WorkID: workID}, nil
+	return task.Position{At: machine.Time(at), ID: workID}, nil
 }
 
 // OfInstance returns those of an instance's latest 1,000 tasks, open or closed,
 // that the person may read, oldest first.
 func (d *Desk) OfInstance(ctx context.Context, instanceID string) ([]Task, error) {
-	if _, err := store.ParseWorkID(ID(instanceID, 1)); err != nil {
+	if _, err := task.ParseID(ID(instanceID, 1)); err != nil {
 		return nil, text.Invalid("%q is not an instance id, which is a UUID", text.Cut(instanceID, 64))
 	}
-	all, err := read(ctx, d, func(tx *store.Tx) ([]*task.Task, error) { return tx.TasksOf(instanceID) })
+	all, err := read(ctx, d, func(tx *store.Tx) ([]*task.Task, error) { return task.OfInstance(tx, instanceID) })
 	var visible []Task
 	for _, t := range slices.Backward(all) {
 		if t.Visible(d.person) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task"
 	"github.com/steptable/steptable/internal/text"
@@ -32,7 +33,7 @@ func (d *Desk) Stations(ctx context.Context) ([]Station, error) {
 	if d.person.Supervisor {
 		readers = []string{task.Supervisors}
 	}
-	totals, err := read(ctx, d, func(tx *store.Tx) ([]store.StationTotal, error) { return tx.StationTotals(readers, d.person.ID) })
+	totals, err := read(ctx, d, func(tx *store.Tx) ([]task.StationTotal, error) { return task.StationTotals(tx, readers, d.person.ID) })
 	stations := make([]Station, len(totals))
 	for i, total := range totals {
 		stations[i] = Station{total.Name, total.Open, total.Oldest.UTC()}
@@ -62,7 +63,7 @@ func (d *Desk) Scan(ctx context.Context, station, businessKey string, result any
 		if err != nil {
 			return Scanned{}, err
 		}
-		s, err := d.changeIn(tx, store.WorkID{InstanceID: t.InstanceID, Run: t.Run}, request, func(s *subject) error {
+		s, err := d.changeIn(tx, task.ID{InstanceID: t.InstanceID, Run: t.Run}, request, func(s *subject) error {
 			if s.Status() == string(Done) && s.Visible(d.person) || s.Verdict == nil && s.AnswerOf(d.person.ID) != nil {
 				return errRepeat
 			}
@@ -79,12 +80,12 @@ var errRepeat = errors.New("scanned already")
 
 // findAt returns the task that a scan means.
 func (d *Desk) findAt(tx *store.Tx, station, key string) (*task.Task, error) {
-	found, err := tx.TasksAt(station, key)
+	found, err := task.AtStation(tx, station, key)
 	if err != nil {
 		return nil, err
 	}
 	if len(found) == 0 {
-		return nil, fmt.Errorf("%w: station %q has no task for %q; check the key, and whether it has got this far", store.ErrNotFound, station, key)
+		return nil, fmt.Errorf("%w: station %q has no task for %q; check the key, and whether it has got this far", pg.ErrNotFound, station, key)
 	}
 	if slices.ContainsFunc(found, func(t *task.Task) bool { return t.Key == key }) {
 		found = slices.DeleteFunc(found, func(t *task.Task) bool { return t.Key != key })
@@ -131,7 +132,7 @@ func (d *Desk) Tally(ctx context.Context, station string, day time.Time) (Tally,
 			at = now.Std().In(day.Location())
 		}
 		tally := Tally{Day: time.Date(at.Year(), at.Month(), at.Day(), 0, 0, 0, 0, at.Location()), People: []PersonTally{}}
-		counts, err := tx.Tally(station, machine.TimeOf(tally.Day), machine.TimeOf(tally.Day.AddDate(0, 0, 1)))
+		counts, err := task.Tally(tx, station, machine.TimeOf(tally.Day), machine.TimeOf(tally.Day.AddDate(0, 0, 1)))
 		for _, count := range counts {
 			if tally.Total += count.Done; d.person.Supervisor || count.Person == d.person.ID {
 				tally.People = append(tally.People, PersonTally(count))

@@ -30,7 +30,7 @@ const (
 
 // ID returns the id of the task that a history entry or an event is about.
 func ID(instanceID string, run int) string {
-	return store.WorkID{InstanceID: instanceID, Run: run}.String()
+	return task.ID{InstanceID: instanceID, Run: run}.String()
 }
 
 // Task is a task as one person sees it in a list.
@@ -122,12 +122,12 @@ type Earlier struct {
 // Get returns a task, open or closed, to its assignees, to those who are copied
 // in or completed the task before it, and to supervisors.
 func (d *Desk) Get(ctx context.Context, id string) (Detail, error) {
-	workID, err := store.ParseWorkID(id)
+	workID, err := task.ParseID(id)
 	if err != nil {
 		return Detail{}, err
 	}
 	return read(ctx, d, func(tx *store.Tx) (Detail, error) {
-		t, err := tx.Task(workID)
+		t, err := task.Read(tx, workID)
 		if err != nil {
 			return Detail{}, err
 		}

@@ -39,7 +39,7 @@ type Dismiss struct{ By }
 func (c Dismiss) apply(m *machine) error {
 	if m.End == nil && (m.Stop == nil || m.Stop.Then == ThenHandOver) {
 		m.logCommand(nil, LogTerminate, c.By)
-		m.Stop = &Stop{Then: ThenEnd, Status: StatusCancelled, Reason: text.Clean("terminated without undo: " + c.Reason)}
+		m.Stop = &Stop{Then: ThenEnd, Status: StatusCancelled, Reason: text.Clean(TerminatedPrefix + c.Reason)}
 	}
 	return nil
 }
@@ -53,7 +53,7 @@ func (c Terminate) apply(m *machine) error {
 	}
 	m.logCommand(nil, LogTerminate, c.By)
 	m.Paused = false
-	m.Stop = &Stop{Then: ThenEnd, Hard: true, Status: StatusCancelled, Reason: text.Clean("terminated without undo: " + c.Reason)}
+	m.Stop = &Stop{Then: ThenEnd, Hard: true, Status: StatusCancelled, Reason: text.Clean(TerminatedPrefix + c.Reason)}
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // Agenda is all that a schema has to do. It is for the test kit, which is the
@@ -20,22 +21,22 @@ type Agenda struct {
 
 // Agenda reads the whole queue.
 func (tx *Tx) Agenda() (Agenda, error) {
-	due, err := Select[Record](tx, `SELECT `+recordColumns+` FROM {s}.process_instance i WHERE next_attempt_at <= {now} ORDER BY priority DESC, next_attempt_at, id`)
+	due, err := pg.Select[Record](tx, `SELECT `+RecordColumns+` FROM {s}.process_instance i WHERE next_attempt_at <= {now} ORDER BY priority DESC, next_attempt_at, id`)
 	if err != nil {
 		return Agenda{}, err
 	}
-	held, err := Column[string](tx, `SELECT id FROM {s}.process_instance WHERE next_attempt_at > {now} AND state_format > 1 AND state->'recheck' IS NOT NULL ORDER BY id DESC`)
+	held, err := pg.Column[string](tx, `SELECT id FROM {s}.process_instance WHERE next_attempt_at > {now} AND state_format > 1 AND state->'recheck' IS NOT NULL ORDER BY id DESC`)
 	if err != nil {
 		return Agenda{}, err
 	}
-	rest, err := Get[struct {
+	rest, err := pg.Get[struct {
 		Mail bool
 		Next sql.NullTime
 	}](tx, `
 		SELECT EXISTS (SELECT FROM {s}.process_inbox WHERE delivered_at IS NULL) AS mail,
 			least((SELECT min(next_attempt_at) FROM {s}.process_instance WHERE next_attempt_at > {now}),
 				(SELECT min(check_at) FROM {s}.process_permit WHERE check_at > {now} AND stage = 'spent')) AS next`)
-	return Agenda{Due: due, Mail: rest.Mail, Held: held, Next: timeOf(rest.Next)}, err
+	return Agenda{Due: due, Mail: rest.Mail, Held: held, Next: pg.TimeOf(rest.Next)}, err
 }
 
 // ExpireLeases ends every lease now, so that a simulated crash costs no time.

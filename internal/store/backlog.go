@@ -5,14 +5,15 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // unconsumed reads the signals that have been delivered and not yet used.
 func (l *Locked) unconsumed() (machine.Unconsumed, error) {
-	return scanAll(l.Tx, `
+	return pg.ScanAll(l.Tx, `
 		SELECT id, signal, coalesce(actor, ''), created_at FROM {s}.process_inbox
 		WHERE instance_id = ANY($1::uuid[]) AND kind = 'signal' AND consumed_at IS NULL AND delivered_at IS NOT NULL ORDER BY id + 0`,
-		[]any{texts(l.mailboxes(), itself)}, func(rows *sql.Rows, s *machine.Signal) error {
+		[]any{pg.Strings(l.mailboxes())}, func(rows *sql.Rows, s *machine.Signal) error {
 			var at time.Time
 			err := rows.Scan(&s.ID, &s.Name, &s.Actor, &at)
 			s.At = machine.TimeOf(at)
@@ -28,8 +29,8 @@ func (i *Instance) mailboxes() []string {
 	return []string{i.ID}
 }
 
-// mailboxesSQL is mailboxes, for a row named i.
-const mailboxesSQL = `ARRAY[i.id, CASE WHEN i.state_format > 1 THEN (i.state->'backlog'->>'mailbox')::uuid END]`
+// MailboxesSQL is mailboxes, for a row named i.
+const MailboxesSQL = `ARRAY[i.id, CASE WHEN i.state_format > 1 THEN (i.state->'backlog'->>'mailbox')::uuid END]`
 
 // passSignals gives a successor the signals that are still unconsumed. A few are
 // readdressed and delivered again. A backlog moves to a mailbox of its own, once,

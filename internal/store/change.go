@@ -2,15 +2,14 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/lib/pq"
-
+	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // Locked is an instance under its row lock, with the mail that awaits it.
@@ -26,6 +25,41 @@ type Decide func(*Locked) (*Write, error)
 
 // HasMail reports whether a plan would deliver anything.
 func (l *Locked) HasMail() bool { return len(l.mail) > 0 }
+
+// As returns the same locked row and mail, standing for another instance.
+func (l *Locked) As(i *Instance) *Locked { return &Locked{Instance: i, Tx: l.Tx, mail: l.mail} }
+
+// Signal stores a signal for the instance, and adds it to the mail.
+func (l *Locked) Signal(s Signal) error {
+	if _, err := eventsOf(l.mail); err != nil {
+		return err // before the insert, which a batch would commit
+	}
+	if _, err := l.Tx.Signal(s); err != nil {
+		return err
+	}
+	return l.Tx.readMail([]*Locked{l})
+}
+
+// TerminateUnreadable plans the end of an instance whose state, version or mail
+// is damaged. It drops the mail, and closes the instance's tasks and outside work.
+func (l *Locked) TerminateUnreadable(by machine.By) (*Write, error) {
+	seq, err := pg.Value[int](l.Tx, `SELECT coalesce(max(seq), 0) FROM {s}.process_step_log WHERE instance_id = $1`, l.ID)
+	if err != nil {
+		return nil, err
+	}
+	runs, err := pg.Column[int](l.Tx, `SELECT DISTINCT parent_run FROM {s}.process_instance WHERE parent_id = $1`, l.ID)
+	if err != nil {
+		return nil, err
+	}
+	blank := *l.Instance
+	blank.Graph, blank.State, blank.Unreadable = &graph.Graph{}, machine.Blank(seq), nil
+	w, err := l.Tx.Store.Plan(&blank, machine.TerminateBlank{By: by, ChildRuns: runs})
+	if err != nil {
+		return nil, err
+	}
+	w.mail, w.locked = l.mail, true
+	return w, l.Tx.dropWork(w)
+}
 
 // LoadPayload makes sure that Payload is there.
 func (l *Locked) LoadPayload() (err error) {
@@ -48,13 +82,13 @@ func (l *Locked) Plan(events ...machine.Event) (*Write, error) {
 		// A row that was set aside may have open attempts, which nobody will report.
 		mail = append(mail, machine.LeaseLost{})
 	}
-	if l.stalled(l.Tx.store.Clock.Now()) {
+	if l.stalled(l.Tx.Store.Clock.Now()) {
 		mail = slices.Insert(mail, 0, machine.Event(machine.Stalled{}))
 	}
 	events = append(mail, events...)
 	for mayFinish := false; ; {
 		var more machine.Event
-		w, err := l.Tx.store.Plan(l.Instance, events...)
+		w, err := l.Tx.Store.Plan(l.Instance, events...)
 		switch {
 		case errors.Is(err, errPayloadNeeded):
 			err = l.LoadPayload()
@@ -84,28 +118,24 @@ func (l *Locked) Plan(events ...machine.Event) (*Write, error) {
 
 // lock returns those of the instances that exist and, with skip, that nobody else has locked.
 func (tx *Tx) lock(ids []string, skip bool) ([]*Locked, error) {
-	query := `SELECT ` + instanceColumns + ` FROM {s}.process_instance i WHERE id = ANY($1::uuid[]) FOR NO KEY UPDATE`
+	query := `WHERE id = ANY($1::uuid[]) FOR NO KEY UPDATE`
 	if skip {
 		query += ` SKIP LOCKED`
 	}
-	all, err := scanAll(tx, query, []any{pq.Array(ids)}, func(rows *sql.Rows, l **Locked) error {
-		*l = &Locked{Instance: new(Instance), Tx: tx}
-		return (*l).scan(rows)
-	})
-	if err != nil || len(all) == 0 {
+	instances, err := tx.Instances(query, pg.Strings(ids))
+	if err != nil || len(instances) == 0 {
 		return nil, err
 	}
-	for _, l := range all {
-		if err := tx.decode(l.Instance); err != nil {
-			return nil, err
-		}
+	all := make([]*Locked, len(instances))
+	for n, i := range instances {
+		all[n] = &Locked{Instance: i, Tx: tx}
 	}
 	return all, tx.readMail(all)
 }
 
 // Change locks one instance, asks decide and stores its answer.
 func (tx *Tx) Change(id string, decide Decide) (*Write, error) {
-	l, err := first(tx.lock([]string{id}, false))
+	l, err := pg.First(tx.lock([]string{id}, false))
 	if err != nil {
 		return nil, fmt.Errorf("instance %s: %w", id, err)
 	}
@@ -120,8 +150,8 @@ func (tx *Tx) Change(id string, decide Decide) (*Write, error) {
 // Change is Tx.Change in a transaction of its own, tried again while the instance is busy.
 func Change(ctx context.Context, source Source, id string, decide Decide) (*Write, error) {
 	for attempt := 1; ; attempt++ {
-		w, err := InTx(ctx, source, func(tx *Tx) (*Write, error) { return tx.Change(id, decide) })
-		if !errors.Is(err, ErrBusy) || attempt == 3 {
+		w, err := InTx(ctx, source, pg.Write, func(tx *Tx) (*Write, error) { return tx.Change(id, decide) })
+		if !errors.Is(err, pg.ErrBusy) || attempt == 3 {
 			return w, err
 		}
 		select {
@@ -142,8 +172,8 @@ type Changed struct {
 // ChangeMany changes instances in one transaction, passing over those that are
 // locked or gone. If one of them spoils the batch, each is tried by itself.
 func ChangeMany(ctx context.Context, source Source, ids []string, decide Decide) (Changed, error) {
-	changed, err := InTx(ctx, source, func(tx *Tx) (Changed, error) { return tx.changeMany(ids, decide) })
-	if err == nil || !errors.Is(err, ErrBusy) && !Unstorable(err) && !Unreadable(err) && SQLState(err) != "23505" {
+	changed, err := InTx(ctx, source, pg.Write, func(tx *Tx) (Changed, error) { return tx.changeMany(ids, decide) })
+	if err == nil || !errors.Is(err, pg.ErrBusy) && !pg.Unstorable(err) && !Unreadable(err) && pg.SQLState(err) != "23505" {
 		return changed, err
 	}
 	if len(ids) == 1 {
@@ -171,7 +201,7 @@ func (tx *Tx) changeMany(ids []string, decide Decide) (Changed, error) {
 	}
 	for _, l := range all {
 		switch w, err := decide(l); {
-		case SQLState(err) != "":
+		case pg.SQLState(err) != "":
 			return changed, err // the transaction is spoilt
 		case err != nil:
 			changed.Failed[l.ID] = err

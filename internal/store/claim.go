@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // The range of priorities. It is small because each is a lane to poll.
@@ -49,7 +50,7 @@ FROM (SELECT) one LEFT JOIN (
 	LATERAL (
 		SELECT next_attempt_at AS due FROM {s}.process_instance
 		WHERE process = v.process AND process_version = v.version AND priority = p.priority
-		  AND next_attempt_at IS NOT NULL AND state_format <= ` + stateFormat + `
+		  AND next_attempt_at IS NOT NULL AND state_format <= ` + StateFormat + `
 		ORDER BY next_attempt_at LIMIT 1
 	) first
 ) lane ON true`
@@ -57,8 +58,8 @@ FROM (SELECT) one LEFT JOIN (
 // Poll looks at the head of each lane of these versions, and at the inbox.
 func (tx *Tx) Poll(versions []VersionID) (PollResult, error) {
 	result, sent := PollResult{Due: map[Lane]machine.Time{}}, time.Now()
-	err := tx.query(pollSQL, []any{
-		texts(versions, func(v VersionID) string { return v.Process }), ints(versions, func(v VersionID) int { return v.Number }), MinPriority, MaxPriority,
+	err := tx.Query(pollSQL, []any{
+		pg.Texts(versions, func(v VersionID) string { return v.Process }), pg.Ints(versions, func(v VersionID) int { return v.Number }), MinPriority, MaxPriority,
 	}, func(rows *sql.Rows) error {
 		for rows.Next() {
 			var (
@@ -69,9 +70,9 @@ func (tx *Tx) Poll(versions []VersionID) (PollResult, error) {
 			if err := rows.Scan(&now, &result.Mail, &result.Catalog, &n, &priority, &due); err != nil {
 				return err
 			}
-			tx.store.Clock.observe(now, sent)
+			tx.Store.Clock.Observe(now, sent)
 			if n.Valid {
-				result.Due[Lane{versions[n.Int64-1], int(priority.Int64)}] = timeOf(due)
+				result.Due[Lane{versions[n.Int64-1], int(priority.Int64)}] = pg.TimeOf(due)
 			}
 		}
 		return nil
@@ -115,7 +116,7 @@ WITH picked AS MATERIALIZED (
 	LATERAL (
 		SELECT id, next_attempt_at AS due, lease_token IS NOT NULL AS lost FROM {s}.process_instance
 		WHERE process = q.process AND process_version = q.version AND priority = q.priority
-		  AND next_attempt_at BETWEEN {at q.since - 1} AND {now} AND state_format <= ` + stateFormat + `
+		  AND next_attempt_at BETWEEN {at q.since - 1} AND {now} AND state_format <= ` + StateFormat + `
 		ORDER BY next_attempt_at LIMIT q.n FOR NO KEY UPDATE SKIP LOCKED
 	) due
 )` + leaseSQL
@@ -123,9 +124,9 @@ WITH picked AS MATERIALIZED (
 // Claim leases due rows.
 func (tx *Tx) Claim(lease time.Duration, quotas ...Quota) ([]*Claimed, error) {
 	return tx.lease(claimSQL, lease,
-		texts(quotas, func(q Quota) string { return q.Process }), ints(quotas, func(q Quota) int { return q.Number }),
-		ints(quotas, func(q Quota) int { return q.Priority }), ints(quotas, func(q Quota) machine.Time { return q.From }),
-		ints(quotas, func(q Quota) int { return q.N }))
+		pg.Texts(quotas, func(q Quota) string { return q.Process }), pg.Ints(quotas, func(q Quota) int { return q.Number }),
+		pg.Ints(quotas, func(q Quota) int { return q.Priority }), pg.Ints(quotas, func(q Quota) machine.Time { return q.From }),
+		pg.Ints(quotas, func(q Quota) int { return q.N }))
 }
 
 // ClaimOne leases the given instance if it is due and still on this version.
@@ -133,7 +134,7 @@ func (tx *Tx) ClaimOne(lease time.Duration, id string, version int) ([]*Claimed,
 	return tx.lease(`
 		WITH picked AS MATERIALIZED (
 			SELECT id, next_attempt_at AS due, lease_token IS NOT NULL AS lost FROM {s}.process_instance
-			WHERE id = $3 AND process_version + 0 = $4 AND coalesce(next_attempt_at <= {now}, false) AND state_format <= `+stateFormat+`
+			WHERE id = $3 AND process_version + 0 = $4 AND coalesce(next_attempt_at <= {now}, false) AND state_format <= `+StateFormat+`
 			FOR NO KEY UPDATE SKIP LOCKED
 		)`+leaseSQL, lease, id, version)
 }
@@ -142,16 +143,16 @@ func (tx *Tx) lease(query string, lease time.Duration, args ...any) ([]*Claimed,
 	var now time.Time
 	var due sql.NullTime
 	sent := time.Now()
-	all, err := scanAll(tx, query, append([]any{uuid.NewString(), lease.Microseconds()}, args...), func(rows *sql.Rows, claimed **Claimed) error {
+	all, err := pg.ScanAll(tx, query, append([]any{uuid.NewString(), lease.Microseconds()}, args...), func(rows *sql.Rows, claimed **Claimed) error {
 		c := new(Claimed)
 		err := c.scan(rows, &due, &c.Lost, &now)
-		c.Due, *claimed = timeOf(due), c
+		c.Due, *claimed = pg.TimeOf(due), c
 		return err
 	})
 	if err != nil || len(all) == 0 {
 		return nil, err
 	}
-	tx.store.Clock.observe(now, sent)
+	tx.Store.Clock.Observe(now, sent)
 	for i := range all {
 		if err := tx.decode(&all[i].Instance); err != nil {
 			return nil, err

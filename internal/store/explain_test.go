@@ -1,10 +1,11 @@
-package store
+package store_test
 
 import (
 	"context"
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	. "github.com/steptable/steptable/internal/store"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/migrations"
 )
 
@@ -35,7 +37,7 @@ func (n planNode) walk(visit func(planNode)) {
 
 // explainer runs each statement under EXPLAIN ANALYZE, takes that back, and then runs it for real.
 type explainer struct {
-	Querier
+	*sql.Tx
 	plans *[]planNode
 }
 
@@ -43,22 +45,22 @@ func (e explainer) QueryContext(ctx context.Context, query string, args ...any) 
 	if err := e.explain(ctx, query, args); err != nil {
 		return nil, err
 	}
-	return e.Querier.QueryContext(ctx, query, args...)
+	return e.Tx.QueryContext(ctx, query, args...)
 }
 
 func (e explainer) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
 	if err := e.explain(ctx, query, args); err != nil {
 		return nil, err
 	}
-	return e.Querier.ExecContext(ctx, query, args...)
+	return e.Tx.ExecContext(ctx, query, args...)
 }
 
 func (e explainer) explain(ctx context.Context, query string, args []any) error {
-	if _, err := e.Querier.ExecContext(ctx, `SAVEPOINT explained`); err != nil {
+	if _, err := e.Tx.ExecContext(ctx, `SAVEPOINT explained`); err != nil {
 		return err
 	}
 	var data []byte
-	if err := e.Querier.(*sql.Tx).QueryRowContext(ctx, `EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) `+query, args...).Scan(&data); err != nil {
+	if err := e.Tx.QueryRowContext(ctx, `EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) `+query, args...).Scan(&data); err != nil {
 		return err
 	}
 	var explained []struct{ Plan planNode }
@@ -66,30 +68,31 @@ func (e explainer) explain(ctx context.Context, query string, args []any) error 
 		return err
 	}
 	*e.plans = append(*e.plans, explained[0].Plan)
-	_, err := e.Querier.ExecContext(ctx, `ROLLBACK TO explained`)
+	_, err := e.Tx.ExecContext(ctx, `ROLLBACK TO explained`)
 	return err
 }
 
 type planRig struct {
 	*Store
 	t       *testing.T
+	db      *sql.DB
 	version *Version
 }
 
 func newPlanRig(t *testing.T) *planRig {
 	db := pgtest.Open(t)
-	r := &planRig{t: t}
+	r := &planRig{t: t, db: db}
 	schema := pgtest.Schema(t, db)
 	r.check(migrations.Up(t.Context(), db, migrations.Config{Schema: schema}))
 	var err error
-	r.Store, err = New(db, Options{Schema: schema})
+	r.Store, err = New(db, Options{Options: pg.Options{Schema: schema}})
 	r.check(err)
 	step := func(id string, next ...graph.Edge) *graph.Node {
 		return &graph.Node{ID: id, Kind: graph.Call, Handler: graph.Ref{Role: graph.RoleCall, Name: id}, Next: next}
 	}
 	g := &graph.Graph{Process: "p", Start: "a", Nodes: []*graph.Node{step("a", graph.Edge{To: "b"}), step("b")}}
 	r.check(g.Seal())
-	r.version, err = InTx(t.Context(), r.Store, func(tx *Tx) (*Version, error) { return tx.Register(g) })
+	r.version, err = InTx(t.Context(), r.Store, pg.Write, func(tx *Tx) (*Version, error) { return tx.Register(g) })
 	r.check(err)
 	return r
 }
@@ -107,15 +110,22 @@ func (r *planRig) exec(template string, args ...any) {
 	r.check(err)
 }
 
-// explain runs f and returns the plans of its queries.
+// explain runs f under the settings of the engine's own transactions, and returns the plans of its queries.
 func explain[T any](r *planRig, f func(*Tx) (T, error)) (T, []planNode) {
 	r.t.Helper()
-	var plans []planNode
-	value, err := InTx(r.t.Context(), r.Store, func(tx *Tx) (T, error) {
-		tx.q = explainer{tx.q, &plans}
-		return f(tx)
+	settings, err := InTx(r.t.Context(), r.Store, pg.Write, func(tx *Tx) (string, error) {
+		return pg.Value[string](tx, `SELECT string_agg(format('SET LOCAL %s = %L', name, setting), ';') FROM pg_settings WHERE source = 'session' AND name NOT LIKE 'transaction%'`)
 	})
 	r.check(err)
+	tx, err := r.db.BeginTx(r.t.Context(), nil)
+	r.check(err)
+	defer tx.Rollback()
+	_, err = tx.Exec(settings)
+	r.check(err)
+	var plans []planNode
+	value, err := InTx(r.t.Context(), r.In(explainer{tx, &plans}), pg.Write, f)
+	r.check(err)
+	r.check(tx.Commit())
 	return value, plans
 }
 
@@ -218,8 +228,8 @@ func TestHotStatementsUseTheirIndexesAndIgnoreIdleRows(t *testing.T) {
 func TestForeignKeysReferOnlyToRowsOfOneInstance(t *testing.T) {
 	t.Parallel()
 	r := newPlanRig(t)
-	targets, err := Read(t.Context(), r.Store, func(tx *Tx) ([]string, error) {
-		return Column[string](tx, `
+	targets, err := InTx(t.Context(), r.Store, pg.Read, func(tx *Tx) ([]string, error) {
+		return pg.Column[string](tx, `
 			SELECT DISTINCT c.relname FROM pg_constraint k JOIN pg_class c ON c.oid = k.confrelid
 			WHERE k.connamespace = '{s}'::regnamespace AND c.relname NOT LIKE 'process_task%'`)
 	})

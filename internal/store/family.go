@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -21,23 +22,13 @@ func (tx *Tx) tellParents(writes []*Write) error {
 		if parent.ID == "" {
 			continue
 		}
-		news := machine.ChildUpdate{Run: parent.Run, Item: parent.Item}
-		if w.Ending != nil {
-			news = *w.Ending
-			news.Run, news.Item = parent.Run, parent.Item
-		}
-		// A row that was set aside is FAILED without its parent having been told.
-		was := w.Before.Status == machine.StatusFailed && w.Before.State.Summarize(w.Before.Graph, w.Now).Status == machine.StatusFailed
-		if is := w.Status == machine.StatusFailed; is && !was {
-			news.Parked = 1
-		} else if was && !is {
-			news.Parked = -1
-		}
+		update, changed := machine.UpdateForParent(w.Before.Graph, &w.Before.State, w.Before.Status, w.Status, w.Ending, w.Now)
+		update.Run, update.Item = parent.Run, parent.Item
 		switch {
-		case news.Irreversible:
-			envelopes = append(envelopes, envelope{parent.ID, kindIrreversible, news})
-		case news.Parked != 0 || news.End != nil:
-			envelopes = append(envelopes, envelope{parent.ID, kindChild, news})
+		case update.Irreversible:
+			envelopes = append(envelopes, envelope{parent.ID, kindIrreversible, update})
+		case changed:
+			envelopes = append(envelopes, envelope{parent.ID, kindChild, update})
 		}
 	}
 	return tx.post(envelopes...)
@@ -49,7 +40,7 @@ func (tx *Tx) carryOut(w *Write, order machine.FamilyOrder) error {
 		_, err := tx.Exec(`
 			INSERT INTO {s}.process_item (instance_id, run, item, payload)
 			SELECT $1, $2, n - 1, payload::jsonb FROM unnest($3::text[]) WITH ORDINALITY AS i(payload, n)`,
-			parent.ID, order.Run, texts(order.Items, func(item json.RawMessage) json.RawMessage { return item }))
+			parent.ID, order.Run, pg.Texts(order.Items, func(item json.RawMessage) json.RawMessage { return item }))
 		return err
 	case machine.StartChildren:
 		return tx.startChildren(parent, order)
@@ -81,7 +72,7 @@ func childKey(parent *Instance, run, item int) string {
 // callee returns the version to start, or the current one if it has been pruned meanwhile.
 func (tx *Tx) callee(order machine.FamilyOrder) (*Version, error) {
 	id := VersionID{order.Process, order.Version}
-	exists, err := Value[bool](tx, `SELECT EXISTS (SELECT FROM {s}.process_definition WHERE process = $1 AND version = $2)`, id.Process, id.Number)
+	exists, err := pg.Value[bool](tx, `SELECT EXISTS (SELECT FROM {s}.process_definition WHERE process = $1 AND version = $2)`, id.Process, id.Number)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +87,7 @@ func (tx *Tx) startChildren(parent *Instance, order machine.FamilyOrder) error {
 	if err != nil {
 		return err
 	}
-	starts, err := scanAll(tx, `DELETE FROM {s}.process_item WHERE instance_id = $1 AND run = $2 AND item >= $3 AND item < $4 RETURNING item, payload`,
+	starts, err := pg.ScanAll(tx, `DELETE FROM {s}.process_item WHERE instance_id = $1 AND run = $2 AND item >= $3 AND item < $4 RETURNING item, payload`,
 		[]any{parent.ID, order.Run, order.From, order.To}, func(rows *sql.Rows, s *Start) error {
 			err := rows.Scan(&s.item, (*[]byte)(&s.Payload))
 			s.ID, s.Key, s.Priority = NewID(), childKey(parent, order.Run, s.item), parent.Priority
@@ -110,7 +101,7 @@ func (tx *Tx) startChildren(parent *Instance, order machine.FamilyOrder) error {
 		parent: Parent{ID: parent.ID, Run: order.Run}, inheritance: order.Inheritance,
 	}, starts...)
 	if err == nil && (len(started) != order.To-order.From || slices.ContainsFunc(started, func(s Started) bool { return !s.Created })) {
-		return fmt.Errorf("%w: the items of run %d are gone or their keys are taken", ErrDamaged, order.Run)
+		return fmt.Errorf("%w: the items of run %d are gone or their keys are taken", pg.ErrDamaged, order.Run)
 	}
 	return err
 }
@@ -129,10 +120,10 @@ func (tx *Tx) stopChildren(parent *Instance, run int, kind string) error {
 }
 
 func (tx *Tx) undoLastChild(parent *Instance, run int) error {
-	child, err := Value[string](tx, `
+	child, err := pg.Value[string](tx, `
 		SELECT id FROM {s}.process_instance WHERE undoable AND parent_id = $1 AND parent_run = $2
 		ORDER BY finished_at DESC, parent_item DESC LIMIT 1`, parent.ID, run)
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, pg.ErrNotFound) {
 		return tx.post(envelope{parent.ID, kindChild, machine.ChildUpdate{Run: run, None: true}})
 	}
 	if err != nil {
@@ -149,17 +140,17 @@ func (tx *Tx) startSuccessor(from *Instance, order machine.FamilyOrder) error {
 		return err
 	}
 	latest, err := tx.Latest(order.Process, from.Key)
-	if err != nil && !errors.Is(err, ErrNotFound) {
+	if err != nil && !errors.Is(err, pg.ErrNotFound) {
 		return err
 	}
 	if err == nil && !latest.Status.Final() {
-		return fmt.Errorf("the hand-over %w: process %q already has a live instance %q; let it finish or cancel it, then retry", errUnstorable, order.Process, from.Key)
+		return fmt.Errorf("the hand-over %w: process %q already has a live instance %q; let it finish or cancel it, then retry", pg.ErrUnstorable, order.Process, from.Key)
 	}
 	inheritance := order.Inheritance
 	if b := inheritance.Backlog; b != nil && b.Mailbox == "" {
 		inheritance.Backlog = &machine.Backlog{Names: b.Names, Latest: b.Latest, Mailbox: NewID()}
 	}
-	next, err := first(tx.Start(Origin{
+	next, err := pg.First(tx.Start(Origin{
 		Version: version, After: latest.Generation, Metadata: from.Metadata, Detail: fmt.Sprintf("handed over by %q", from.Process),
 		parent: from.Parent, inheritance: inheritance,
 	}, Start{ID: NewID(), Key: from.Key, Payload: order.Items[0], Priority: from.Priority, item: from.Parent.Item}))
@@ -167,7 +158,7 @@ func (tx *Tx) startSuccessor(from *Instance, order machine.FamilyOrder) error {
 		return err
 	}
 	if !next.Created {
-		return ErrBusy
+		return pg.ErrBusy
 	}
 	if _, err := tx.Exec(`UPDATE {s}.process_instance SET successor_id = $2 WHERE id = $1`, from.ID, next.ID); err != nil {
 		return err
@@ -186,7 +177,7 @@ type Child struct {
 
 // Children returns a run's children for the items from from up to, but not including, to.
 func (tx *Tx) Children(parentID string, run, from, to int) ([]Child, error) {
-	return Select[Child](tx, `
+	return pg.Select[Child](tx, `
 		SELECT parent_item AS item, business_key AS key, status, coalesce(reason, '') AS reason, payload FROM {s}.process_instance
 		WHERE parent_id = $1 AND parent_run = $2 AND parent_item >= $3 AND parent_item < $4 AND successor_id IS NULL
 		ORDER BY parent_item`, parentID, run, from, to)

@@ -3,6 +3,8 @@ package store
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // Serving is what a worker can do about one version: all of it, if nothing is Missing.
@@ -35,4 +37,26 @@ func (tx *Tx) Heartbeat(id, host string, alive time.Duration, versions []Serving
 func (tx *Tx) Retire(id string) error {
 	_, err := tx.Exec(`DELETE FROM {s}.process_worker WHERE id = $1`, id)
 	return err
+}
+
+// MissingHandlers returns, for each version that a live worker knows, the least that
+// any of them lacks to run it. The list is empty for a version that is served.
+func (tx *Tx) MissingHandlers() (map[VersionID][]string, error) {
+	workers, err := pg.Column[[]byte](tx, `SELECT versions FROM {s}.process_worker WHERE expires_at > {now}`)
+	if err != nil {
+		return nil, err
+	}
+	least := map[VersionID][]string{}
+	for _, data := range workers {
+		var servings []Serving
+		if err := json.Unmarshal(data, &servings); err != nil {
+			return nil, err
+		}
+		for _, s := range servings {
+			if missing, known := least[s.VersionID]; !known || len(s.Missing) < len(missing) {
+				least[s.VersionID] = s.Missing
+			}
+		}
+	}
+	return least, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // The kinds of message. A signal stays after delivery, to refuse its duplicates
@@ -67,7 +68,7 @@ UNION ALL
 SELECT id, wanted, (SELECT successor_id FROM {s}.process_instance WHERE id = c.next) FROM chain c WHERE next <> wanted
 )
 UPDATE {s}.process_inbox m SET instance_id = c.wanted FROM chain c WHERE m.id = c.id AND c.next = c.wanted AND m.delivered_at IS NULL`,
-		texts(successors, func(l *Locked) string { return l.ID }), texts(successors, func(l *Locked) string { return l.Key }))
+		pg.Texts(successors, func(l *Locked) string { return l.ID }), pg.Texts(successors, func(l *Locked) string { return l.Key }))
 }
 
 func (tx *Tx) readInbox(locked []*Locked) error {
@@ -75,14 +76,14 @@ func (tx *Tx) readInbox(locked []*Locked) error {
 		l.mail = nil
 	}
 	sent := time.Now()
-	return tx.query(`
+	return tx.Query(`
 		SELECT {now}, l.n, m.id, m.kind, m.signal, m.actor, m.body, m.created_at
 		FROM unnest($1::uuid[]) WITH ORDINALITY AS l(id, n)
 		LEFT JOIN LATERAL (
 			SELECT id, kind, signal, actor, CASE WHEN kind <> 'signal' THEN body END AS body, created_at
 			FROM {s}.process_inbox WHERE instance_id = l.id AND delivered_at IS NULL ORDER BY id LIMIT 5000
 		) m ON true
-		ORDER BY l.n, m.id`, []any{texts(locked, func(l *Locked) string { return l.ID })}, func(rows *sql.Rows) error {
+		ORDER BY l.n, m.id`, []any{pg.Texts(locked, func(l *Locked) string { return l.ID })}, func(rows *sql.Rows) error {
 		for observed := false; rows.Next(); observed = true {
 			var (
 				now                 time.Time
@@ -96,10 +97,10 @@ func (tx *Tx) readInbox(locked []*Locked) error {
 				return err
 			}
 			if !observed {
-				tx.store.Clock.observe(now, sent)
+				tx.Store.Clock.Observe(now, sent)
 			}
 			if l := locked[n-1]; id.Valid {
-				l.mail = append(l.mail, message{id.Int64, kind.String, signal.String, actor.String, body, timeOf(at)})
+				l.mail = append(l.mail, message{id.Int64, kind.String, signal.String, actor.String, body, pg.TimeOf(at)})
 			}
 		}
 		return nil
@@ -120,10 +121,10 @@ func eventsOf(mail []message) ([]machine.Event, error) {
 		case kindDismiss:
 			events[i], err = decodeEvent[machine.Dismiss](m)
 		case kindChild, kindIrreversible:
-			var news machine.ChildUpdate
-			news, err = decodeEvent[machine.ChildUpdate](m)
-			news.At = cmp.Or(news.At, m.at)
-			events[i] = news
+			var update machine.ChildUpdate
+			update, err = decodeEvent[machine.ChildUpdate](m)
+			update.At = cmp.Or(update.At, m.at)
+			events[i] = update
 		default:
 			events[i], err = workEvent(m)
 		}
@@ -137,7 +138,7 @@ func eventsOf(mail []message) ([]machine.Event, error) {
 func decodeEvent[E machine.Event](m message) (E, error) {
 	var event E
 	if err := json.Unmarshal(m.body, &event); err != nil {
-		return event, fmt.Errorf("%w: inbox row %d: %w", ErrDamaged, m.id, err)
+		return event, fmt.Errorf("%w: inbox row %d: %w", pg.ErrDamaged, m.id, err)
 	}
 	return event, nil
 }
@@ -202,7 +203,7 @@ type envelope struct {
 	event    machine.Event
 }
 
-// post puts letters in the inbox, in order.
+// post puts events in the inbox, in order.
 func (tx *Tx) post(envelopes ...envelope) error {
 	if len(envelopes) == 0 {
 		return nil
@@ -219,7 +220,7 @@ func (tx *Tx) post(envelopes ...envelope) error {
 	_, err := tx.Exec(`
 		INSERT INTO {s}.process_inbox (instance_id, kind, body, created_at)
 		SELECT id, kind, body::jsonb, {now} FROM unnest($1::uuid[], $2::text[], $3::text[]) AS l(id, kind, body)`,
-		texts(envelopes, func(l envelope) string { return l.to }), texts(envelopes, func(l envelope) string { return l.kind }), pq.Array(bodies))
+		pg.Texts(envelopes, func(l envelope) string { return l.to }), pg.Texts(envelopes, func(l envelope) string { return l.kind }), pq.Array(bodies))
 	return err
 }
 
@@ -229,7 +230,7 @@ const FirstID = "00000000-0000-0000-0000-000000000000"
 // Addressees lists the instances after the given id that have undelivered mail,
 // and drops the mail of those that no longer exist.
 func (tx *Tx) Addressees(after string, limit int) ([]string, error) {
-	return Column[string](tx, `
+	return pg.Column[string](tx, `
 		WITH pending AS MATERIALIZED (
 			SELECT DISTINCT instance_id AS id FROM {s}.process_inbox WHERE delivered_at IS NULL AND instance_id > $1 ORDER BY 1 LIMIT $2
 		), dropped AS (
@@ -249,5 +250,5 @@ func Deliver(l *Locked) (*Write, error) {
 
 // Body returns what a signal carries.
 func (tx *Tx) Body(id int64) (json.RawMessage, error) {
-	return Value[[]byte](tx, `SELECT body FROM {s}.process_inbox WHERE id = $1`, id)
+	return pg.Value[[]byte](tx, `SELECT body FROM {s}.process_inbox WHERE id = $1`, id)
 }

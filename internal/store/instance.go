@@ -3,11 +3,12 @@ package store
 import (
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"time"
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // Instance is a row as the machine and the worker need it. It is a snapshot:
@@ -47,7 +48,8 @@ type Parent struct {
 	Run, Item int
 }
 
-// A large payload is left behind, so that a parent is not read whole each time one of its children ends.
+// instanceColumns selects an Instance from a table named i. A large payload is
+// left behind, so that a parent is not read whole each time one of its children ends.
 const instanceColumns = `i.id, i.process, i.process_version, i.business_key, i.generation, i.priority, i.version, i.status,
 	i.lease_token, i.next_attempt_at, i.parent_id, i.parent_run, i.parent_item, i.successor_id, i.metadata,
 	CASE WHEN pg_column_size(i.payload) < 1500 AND pg_column_compression(i.payload) IS NULL THEN i.payload END,
@@ -67,7 +69,7 @@ func (i *Instance) scan(rows *sql.Rows, more ...any) error {
 	}, more...)...)
 	i.Lease, i.Successor = lease.String, successor.String
 	i.Parent = Parent{ID: parent.String, Run: int(run.Int64), Item: int(item.Int64)}
-	i.NextAttempt, i.claimedAt, i.CreatedAt = timeOf(next), timeOf(claimed), timeOf(created)
+	i.NextAttempt, i.claimedAt, i.CreatedAt = pg.TimeOf(next), pg.TimeOf(claimed), pg.TimeOf(created)
 	return err
 }
 
@@ -90,7 +92,7 @@ func (tx *Tx) decode(i *Instance) error {
 		err = state.Check(v.Graph)
 	}
 	if err != nil {
-		i.Unreadable = fmt.Errorf("%w: %w", ErrDamaged, err)
+		i.Unreadable = fmt.Errorf("%w: %w", pg.ErrDamaged, err)
 		return nil
 	}
 	if state.Created(i.CreatedAt); i.claimedAt != 0 {
@@ -100,35 +102,33 @@ func (tx *Tx) decode(i *Instance) error {
 	return nil
 }
 
-// Load reads an instance without locking it. The payload may be left out.
+// Instances reads the rows, named i, that the rest of a query selects. Payloads may be left out.
+func (tx *Tx) Instances(rest string, args ...any) ([]*Instance, error) {
+	all, err := pg.ScanAll(tx, `SELECT `+instanceColumns+` FROM {s}.process_instance i `+rest, args, func(rows *sql.Rows, i **Instance) error {
+		*i = new(Instance)
+		return (*i).scan(rows)
+	})
+	for n := 0; err == nil && n < len(all); n++ {
+		err = tx.decode(all[n])
+	}
+	return all, err
+}
+
+// Load reads an instance without locking it.
 func (tx *Tx) Load(id string) (*Instance, error) {
-	i, err := first(scanAll(tx, `SELECT `+instanceColumns+` FROM {s}.process_instance i WHERE id = $1`, []any{id},
-		func(rows *sql.Rows, i *Instance) error { return i.scan(rows) }))
+	i, err := pg.First(tx.Instances(`WHERE id = $1`, id))
 	if err != nil {
 		return nil, fmt.Errorf("instance %s: %w", id, err)
 	}
-	return &i, tx.decode(&i)
+	return i, nil
 }
 
-// Payload reads an instance's payload.
-func (tx *Tx) Payload(id string) (json.RawMessage, error) {
-	return Value[[]byte](tx, `SELECT payload FROM {s}.process_instance WHERE id = $1`, id)
-}
-
-func timeOf(t sql.NullTime) machine.Time {
-	if !t.Valid {
-		return 0
+// WithoutGraph returns a finished instance whose version cannot be read, as one that takes log entries.
+func (i *Instance) WithoutGraph() (*Instance, error) {
+	ended := *i
+	if errors.Is(i.Unreadable, graph.ErrNewerFormat) || json.Unmarshal(i.stored, &ended.State) != nil || ended.State.End == nil {
+		return nil, i.Unreadable
 	}
-	return machine.TimeOf(t.Time)
-}
-
-// Now reads the database's clock.
-func (tx *Tx) Now() (machine.Time, error) {
-	sent := time.Now()
-	now, err := Value[time.Time](tx, `SELECT {now}`)
-	if err != nil {
-		return 0, err
-	}
-	tx.store.Clock.observe(now, sent)
-	return tx.store.Clock.Now(), nil
+	ended.Graph, ended.Unreadable = &graph.Graph{}, nil
+	return &ended, nil
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"time"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -25,7 +26,7 @@ type Held struct {
 // reports every row's revision so that holders notice changes from outside.
 // It leaves the revision alone: a renewal never makes a planned write stale.
 func (tx *Tx) Renew(lease time.Duration, holds []Hold) ([]Held, error) {
-	return Select[Held](tx, `
+	return pg.Select[Held](tx, `
 		WITH held AS MATERIALIZED (
 			SELECT * FROM unnest($2::uuid[], $3::uuid[], $4::bool[]) WITH ORDINALITY AS h(id, lease, extend, n)
 		), extended AS (
@@ -38,7 +39,7 @@ func (tx *Tx) Renew(lease time.Duration, holds []Hold) ([]Held, error) {
 		SELECT n, coalesce((SELECT version FROM {s}.process_instance WHERE id = h.id AND lease_token = h.lease), 0) AS revision,
 			n IN (SELECT n FROM extended) AS extended
 		FROM held h`, lease.Microseconds(),
-		texts(holds, func(h Hold) string { return h.ID }), texts(holds, func(h Hold) string { return h.Lease }), bools(holds, func(h Hold) bool { return h.Extend }))
+		pg.Texts(holds, func(h Hold) string { return h.ID }), pg.Texts(holds, func(h Hold) string { return h.Lease }), pg.Bools(holds, func(h Hold) bool { return h.Extend }))
 }
 
 // SetAside parks a leased row that the machine cannot read, so that it stops

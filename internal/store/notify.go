@@ -6,6 +6,6 @@ func (s *Store) Channel() string { return s.Schema }
 // Notify wakes the replicas that listen. It belongs in a transaction of its
 // own: those that notify commit one at a time.
 func (tx *Tx) Notify() error {
-	_, err := tx.Exec(`SELECT pg_notify($1, '')`, tx.store.Channel())
+	_, err := tx.Exec(`SELECT pg_notify($1, '')`, tx.Store.Channel())
 	return err
 }

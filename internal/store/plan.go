@@ -9,6 +9,7 @@ import (
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // These say that a plan needs more than it was given. Locked.Plan reads what is missing.
@@ -26,6 +27,8 @@ type Write struct {
 	Now machine.Time
 	// ByRunner marks a write by the holder of the lease, who needs no telling of it.
 	ByRunner bool
+	// Transition is set for an operator's command.
+	Transition *machine.Transition
 
 	state          []byte
 	format         int
@@ -112,13 +115,13 @@ func (s *Store) planned(before, after *Instance, effects machine.Effects, now ma
 	}
 	if w.payloadChanged {
 		if err := payload.CheckSize("the payload", after.Payload, s.MaxPayload); err != nil {
-			return nil, fmt.Errorf("%w: %w", errUnstorable, err)
+			return nil, fmt.Errorf("%w: %w", pg.ErrUnstorable, err)
 		}
 	}
 	var err error
 	// The column would take it, but no query could then look inside.
 	if w.state, err = after.State.Encode(); err == nil && payload.HasNUL(w.state) {
-		err = fmt.Errorf("%w: the state contains NUL", errUnstorable)
+		err = fmt.Errorf("%w: the state contains NUL", pg.ErrUnstorable)
 	}
 	return w, err
 }

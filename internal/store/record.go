@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // Record is an instance's documented columns.
@@ -34,13 +35,13 @@ type Record struct {
 	Payload       []byte
 }
 
-// recordColumns selects a Record, but for its payload, from a table named i.
-const recordColumns = `i.id, i.process, i.process_version AS version, i.business_key AS key, i.generation, i.priority, i.version AS revision,
+// RecordColumns selects a Record, but for its payload, from a table named i.
+const RecordColumns = `i.id, i.process, i.process_version AS version, i.business_key AS key, i.generation, i.priority, i.version AS revision,
 	i.status, i.current_step AS step, i.attempts, coalesce(i.last_error, '') AS last_error, coalesce(i.reason, '') AS reason,
 	coalesce(i.parent_id::text, '') AS parent_id, coalesce(i.successor_id::text, '') AS successor_id, i.lease_token IS NOT NULL AS leased,
 	i.next_attempt_at, i.created_at, i.updated_at, i.finished_at`
 
-const selectRecords = `SELECT ` + recordColumns + `, i.payload FROM {s}.process_instance i `
+const selectRecords = `SELECT ` + RecordColumns + `, i.payload FROM {s}.process_instance i `
 
 // FinalRecord returns the row as this write left it, if the write finished the
 // instance for good and has its payload. That saves a caller who waits a read.
@@ -58,7 +59,7 @@ func (w *Write) FinalRecord() (Record, bool) {
 
 // Record returns the instance with this id.
 func (tx *Tx) Record(id string) (Record, error) {
-	record, err := Get[Record](tx, selectRecords+`WHERE id = $1`, id)
+	record, err := pg.Get[Record](tx, selectRecords+`WHERE id = $1`, id)
 	if err != nil {
 		return record, fmt.Errorf("instance %s: %w", id, err)
 	}
@@ -67,8 +68,8 @@ func (tx *Tx) Record(id string) (Record, error) {
 
 // Latest returns the latest generation of a business key.
 func (tx *Tx) Latest(process, key string) (Record, error) {
-	record, err := Get[Record](tx, selectRecords+`WHERE business_key = $2 AND process = $1 ORDER BY generation DESC LIMIT 1`, process, key)
-	if errors.Is(err, ErrNotFound) {
+	record, err := pg.Get[Record](tx, selectRecords+`WHERE business_key = $2 AND process = $1 ORDER BY generation DESC LIMIT 1`, process, key)
+	if errors.Is(err, pg.ErrNotFound) {
 		return record, instanceNotFound(process, key)
 	}
 	return record, err
@@ -87,7 +88,7 @@ func (tx *Tx) Awaited(process, key string) (Awaited, error) {
 	if err != nil || record.Status != machine.StatusFailed {
 		return Awaited{record, record.Status.Final()}, err
 	}
-	cancelling, err := Value[bool](tx, `
+	cancelling, err := pg.Value[bool](tx, `
 		SELECT EXISTS (SELECT FROM {s}.process_inbox WHERE instance_id = $1 AND delivered_at IS NULL AND kind IN ('cancel', 'terminate', 'signal'))`, record.ID)
 	if err != nil {
 		return Awaited{}, err
@@ -102,7 +103,11 @@ func (tx *Tx) Awaited(process, key string) (Awaited, error) {
 
 // Find returns the latest instance of each process that has this business key, newest first.
 func (tx *Tx) Find(key string) ([]Record, error) {
-	return Select[Record](tx, selectRecords+`
+	return pg.Select[Record](tx, selectRecords+`
 		WHERE id = ANY(ARRAY(SELECT DISTINCT ON (process) id FROM {s}.process_instance WHERE business_key = $1 ORDER BY process DESC, generation DESC))
 		ORDER BY created_at DESC, id DESC`, key)
+}
+
+func instanceNotFound(process, key string) error {
+	return fmt.Errorf("instance %q of process %q: %w", key, process, pg.ErrNotFound)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // MaxUnconsumed is how many signals may wait for one instance.
@@ -24,13 +25,13 @@ type Signal struct {
 // Signal stores a signal without locking its instance, and returns that
 // instance's id. A duplicate is accepted and dropped, even after the end.
 func (tx *Tx) Signal(s Signal) (string, error) {
-	row, err := Get[struct {
+	row, err := pg.Get[struct {
 		ID                               string
 		Finished, Crowded, Stored, Known bool
 	}](tx, `
 WITH target AS MATERIALIZED (
 SELECT id, finished_at IS NOT NULL AS finished,
-(SELECT count(*) FROM {s}.process_inbox WHERE instance_id = ANY(`+mailboxesSQL+`) AND kind = 'signal' AND consumed_at IS NULL) >= $7 AS crowded
+(SELECT count(*) FROM {s}.process_inbox WHERE instance_id = ANY(`+MailboxesSQL+`) AND kind = 'signal' AND consumed_at IS NULL) >= $7 AS crowded
 FROM {s}.process_instance i WHERE business_key = $2 AND process = $1 ORDER BY generation DESC LIMIT 1
 ), stored AS (
 INSERT INTO {s}.process_inbox (instance_id, kind, process, business_key, signal, message_id, actor, body, created_at)
@@ -41,7 +42,7 @@ RETURNING id
 SELECT id, finished, crowded, EXISTS (SELECT FROM stored) AS stored, (finished OR crowded) AND EXISTS (
 SELECT FROM {s}.process_inbox WHERE kind = 'signal' AND business_key = $2 AND process = $1 AND signal = $3 AND message_id = $4) AS known
 FROM target`, s.Process, s.Key, s.Name, s.ID, s.Actor, string(s.Body), MaxUnconsumed)
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, pg.ErrNotFound) {
 		return "", instanceNotFound(s.Process, s.Key)
 	}
 	if err == nil && !row.Stored && !row.Finished {
@@ -79,14 +80,14 @@ WHERE kind = 'signal' AND business_key = $2 AND process = $1 AND signal = $3 AND
 // Cancelling what is already cancelled succeeds, so that it can be repeated.
 func (tx *Tx) Cancel(process, key string, by machine.By) (string, error) {
 	for {
-		row, err := Get[struct {
+		row, err := pg.Get[struct {
 			ID, Status string
 			Continued  bool
 		}](tx, `
 			SELECT id, status, successor_id IS NOT NULL AS continued FROM {s}.process_instance
 			WHERE business_key = $2 AND process = $1 ORDER BY generation DESC LIMIT 1 FOR KEY SHARE`, process, key)
 		switch status := machine.Status(row.Status); {
-		case errors.Is(err, ErrNotFound):
+		case errors.Is(err, pg.ErrNotFound):
 			return "", instanceNotFound(process, key)
 		case err != nil || status == machine.StatusCancelled:
 			return row.ID, err
@@ -107,6 +108,9 @@ func (tx *Tx) Cancel(process, key string, by machine.By) (string, error) {
 // SignalWithStart starts an instance unless the key has one, and signals it. A
 // new instance of a graph that begins on this signal starts there, and uses it up.
 func (tx *Tx) SignalWithStart(origin Origin, start Start, signal Signal) (Started, error) {
+	if err := origin.resolve(tx); err != nil {
+		return Started{}, err
+	}
 	for _, starter := range origin.Version.Graph.Starters {
 		if starter.Signal == signal.Name {
 			origin.Node = starter.Node
@@ -117,7 +121,7 @@ func (tx *Tx) SignalWithStart(origin Origin, start Start, signal Signal) (Starte
 	if begins && bytes.HasPrefix(signal.Body, []byte("{")) {
 		start.Payload = payload.Patch{{Value: signal.Body}}.Apply(start.Payload)
 	}
-	started, err := first(tx.Start(origin, start))
+	started, err := pg.First(tx.Start(origin, start))
 	if err != nil {
 		return started, err
 	}
@@ -128,4 +132,14 @@ func (tx *Tx) SignalWithStart(origin Origin, start Start, signal Signal) (Starte
 			signal.Process, signal.Key, signal.Name, signal.ID)
 	}
 	return started, err
+}
+
+// KnowsSignal reports whether a signal with this message id has been sent to the
+// instance or, if that has ended, to any generation of its key.
+func (l *Locked) KnowsSignal(name, id string) (bool, error) {
+	return pg.Value[bool](l.Tx, `
+		SELECT EXISTS (
+			SELECT FROM {s}.process_inbox
+			WHERE kind = 'signal' AND business_key = $1 AND process = $2 AND signal = $3 AND message_id = $4
+			  AND ($5 OR instance_id = $6 OR consumed_at IS NOT NULL))`, l.Key, l.Process, name, id, l.Status.Final(), l.ID)
 }

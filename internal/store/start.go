@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // Start is one instance to create.
@@ -27,7 +28,9 @@ type Start struct {
 
 // Origin is what the instances of one insert have in common.
 type Origin struct {
+	// Version is nil for the current version of Process.
 	Version *Version
+	Process string
 	// Node is where they begin, if not at the graph's start.
 	Node string
 	// After is the generation that they follow; 0 for a first start.
@@ -38,6 +41,14 @@ type Origin struct {
 
 	parent      Parent
 	inheritance machine.Inheritance
+}
+
+// resolve makes sure that Version is set.
+func (o *Origin) resolve(tx *Tx) (err error) {
+	if o.Version == nil {
+		o.Version, err = tx.Current(o.Process)
+	}
+	return err
 }
 
 // Started is the instance that answers a Start.
@@ -63,14 +74,14 @@ WITH skew AS (
 			ELSE lpad(to_hex(('x' || left(n.id, 8) || substr(n.id, 10, 4))::bit(48)::bigint + skew.millis), 12, '0') || substr(n.id, 14) END::uuid,
 		{now}, {now}, $1, $2, $3::int + 1, n.key, n.priority,
 		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN n.item END, nullif($6, '')::jsonb, $18::int,
-		CASE WHEN {at n.at} > {now} THEN 'WAITING' ELSE 'RUNNING' END, $7, greatest({at n.at}, {now}), n.state::json, n.payload::jsonb
-	FROM skew, unnest($10::text[], $11::text[], $12::int[], $13::int[], $14::bigint[], $15::text[], $16::text[]) AS n(id, key, priority, item, at, state, payload)
+		n.status, $7, greatest({at n.at}, {now}), n.state::json, n.payload::jsonb
+	FROM skew, unnest($10::text[], $11::text[], $12::int[], $13::int[], $14::bigint[], $15::text[], $16::text[], $19::text[]) AS n(id, key, priority, item, at, state, payload, status)
 	WHERE NOT EXISTS (SELECT FROM {s}.process_instance WHERE business_key = n.key AND process = $1 AND generation > $3 OFFSET 0)
 	ON CONFLICT (business_key, process, generation) DO NOTHING
 	RETURNING id, next_attempt_at, payload
 ), logged AS (
 	INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome, actor, detail, change)
-	SELECT id, 1, {now}, '', 'STARTED', nullif($8, ''), nullif($9, ''), jsonb_build_array(jsonb_build_object('path', '', 'value', payload)) FROM created
+	SELECT id, 1, {now}, '', 'STARTED', nullif($8, ''), nullif($9, ''), ` + firstChangeSQL + ` FROM created
 	RETURNING instance_id, seq
 ), ` + publishSQL + `
 SELECT id, next_attempt_at FROM created`
@@ -78,6 +89,9 @@ SELECT id, next_attempt_at FROM created`
 // Start creates the instances whose keys have no later generation than
 // origin.After. For the others it returns the latest instance of the key.
 func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
+	if err := origin.resolve(tx); err != nil {
+		return nil, err
+	}
 	created, err := tx.insert(origin, starts)
 	if err != nil {
 		return nil, err
@@ -95,16 +109,16 @@ func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
 	if len(taken) == 0 {
 		return results, nil
 	}
-	found, err := scanAll(tx, `
+	found, err := pg.ScanAll(tx, `
 		SELECT i.id, i.generation FROM unnest($2::text[]) WITH ORDINALITY AS k(key, n),
 		LATERAL (SELECT id, generation FROM {s}.process_instance WHERE business_key = k.key AND process = $1 ORDER BY generation DESC LIMIT 1) i
-		ORDER BY k.n`, []any{origin.Version.Process, texts(taken, func(i int) string { return starts[i].Key })},
+		ORDER BY k.n`, []any{origin.Version.Process, pg.Texts(taken, func(i int) string { return starts[i].Key })},
 		func(rows *sql.Rows, s *Started) error { return rows.Scan(&s.ID, &s.Generation) })
 	if err != nil {
 		return nil, err
 	}
 	if len(found) != len(taken) {
-		return nil, fmt.Errorf("start: an instance with the same key has just been deleted: %w", ErrBusy)
+		return nil, fmt.Errorf("start: an instance with the same key has just been deleted: %w", pg.ErrBusy)
 	}
 	for n, i := range taken {
 		results[i] = found[n]
@@ -124,6 +138,13 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]createdRow, erro
 	for _, start := range starts {
 		hostMillis = max(hostMillis, idMillis(start.ID))
 	}
+	var now machine.Time
+	if slices.ContainsFunc(starts, func(s Start) bool { return s.At != 0 }) {
+		var err error
+		if now, err = tx.Now(); err != nil {
+			return nil, err
+		}
+	}
 	// One order of keys, so that two overlapping batches cannot deadlock.
 	starts = slices.Clone(starts)
 	slices.SortStableFunc(starts, func(a, b Start) int { return cmp.Compare(a.Key, b.Key) })
@@ -134,22 +155,23 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]createdRow, erro
 		if err != nil {
 			return nil, err
 		}
-		states := texts(batch, func(s Start) []byte {
+		states := pg.Texts(batch, func(s Start) []byte {
 			state := origin.inheritance.State(cmp.Or(origin.Node, g.Start), s.At)
 			data, _ := state.Encode() // numbers and strings always encode
 			return data
 		})
-		err = tx.query(insertSQL, []any{
+		err = tx.Query(insertSQL, []any{
 			g.Process, origin.Version.Number, origin.After, origin.parent.ID, origin.parent.Run, string(origin.Metadata),
 			cmp.Or(origin.Node, g.FirstStep()), origin.Actor, origin.Detail,
-			texts(batch, func(s Start) string { return s.ID }),
-			texts(batch, func(s Start) string { return s.Key }),
-			ints(batch, func(s Start) int { return s.Priority }),
-			ints(batch, func(s Start) int { return s.item }),
-			ints(batch, func(s Start) machine.Time { return s.At }),
+			pg.Texts(batch, func(s Start) string { return s.ID }),
+			pg.Texts(batch, func(s Start) string { return s.Key }),
+			pg.Ints(batch, func(s Start) int { return s.Priority }),
+			pg.Ints(batch, func(s Start) int { return s.item }),
+			pg.Ints(batch, func(s Start) machine.Time { return s.At }),
 			states,
-			texts(batch, func(s Start) json.RawMessage { return s.Payload }),
+			pg.Texts(batch, func(s Start) json.RawMessage { return s.Payload }),
 			hostMillis, origin.inheritance.LowestFormat(g),
+			pg.Texts(batch, func(s Start) machine.Status { return machine.StartStatus(s.At, now) }),
 		}, func(rows *sql.Rows) error {
 			for rows.Next() {
 				var id string
@@ -171,14 +193,17 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]createdRow, erro
 // StartAgain creates the generation after origin.After, which must have
 // finished, or returns the later one that exists.
 func (tx *Tx) StartAgain(origin Origin, start Start) (Started, error) {
+	if err := origin.resolve(tx); err != nil {
+		return Started{}, err
+	}
 	latest, err := tx.Latest(origin.Version.Process, start.Key)
 	switch {
 	case err != nil:
 		return Started{}, err
 	case latest.Generation < origin.After:
-		return Started{}, fmt.Errorf("generation %d of %q: %w; the latest is %d", origin.After, start.Key, ErrNotFound, latest.Generation)
+		return Started{}, fmt.Errorf("generation %d of %q: %w; the latest is %d", origin.After, start.Key, pg.ErrNotFound, latest.Generation)
 	case latest.Generation == origin.After && !latest.Status.Final():
 		return Started{}, fmt.Errorf("%w: %q is still %s; let it finish or cancel it before running it again", machine.ErrRefused, start.Key, latest.Status)
 	}
-	return first(tx.Start(origin, start))
+	return pg.First(tx.Start(origin, start))
 }

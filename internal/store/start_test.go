@@ -1,7 +1,8 @@
-package store
+package store_test
 
 import (
 	"fmt"
+	. "github.com/steptable/steptable/internal/store"
 	"slices"
 	"strings"
 	"testing"
@@ -9,17 +10,20 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/store/search"
+	"github.com/steptable/steptable/internal/store/sweep"
 )
 
 func (r *planRig) start(starts ...Start) ([]Started, error) {
-	return InTx(r.t.Context(), r.Store, func(tx *Tx) ([]Started, error) { return tx.Start(Origin{Version: r.version}, starts...) })
+	return InTx(r.t.Context(), r.Store, pg.Write, func(tx *Tx) ([]Started, error) { return tx.Start(Origin{Version: r.version}, starts...) })
 }
 
 // skewedStart is a start as a host makes it whose clock is off.
 func skewedStart(key string, skew time.Duration) Start {
 	id := NewID()
-	millis := fmt.Sprintf("%012x", idMillis(id)+skew.Milliseconds())
-	return Start{ID: millis[:8] + "-" + millis[8:] + idTail(id), Key: key, Payload: []byte(`{}`)}
+	millis := fmt.Sprintf("%012x", IDMillis(id)+skew.Milliseconds())
+	return Start{ID: millis[:8] + "-" + millis[8:] + IDTail(id), Key: key, Payload: []byte(`{}`)}
 }
 
 func TestStartsFromAWrongClockAreFoundByTime(t *testing.T) {
@@ -31,7 +35,7 @@ func TestStartsFromAWrongClockAreFoundByTime(t *testing.T) {
 		_, err := r.start(outside)
 		r.check(err)
 		r.exec(`DELETE FROM {s}.process_step_log`)
-		r.exec(r.SQL(fmt.Sprintf(`UPDATE {s}.process_instance SET id = '%s', created_at = {at %d} WHERE business_key = '%s'`, outside.ID, idMillis(outside.ID)*1000, outside.Key)))
+		r.exec(r.SQL(fmt.Sprintf(`UPDATE {s}.process_instance SET id = '%s', created_at = {at %d} WHERE business_key = '%s'`, outside.ID, IDMillis(outside.ID)*1000, outside.Key)))
 	}
 	var want []string
 	for _, skew := range []time.Duration{-400 * 24 * time.Hour, -time.Hour, 0, 3 * time.Hour} {
@@ -47,8 +51,8 @@ func TestStartsFromAWrongClockAreFoundByTime(t *testing.T) {
 	}
 
 	now := machine.TimeOf(time.Now())
-	found, err := Read(t.Context(), r.Store, func(tx *Tx) (Found, error) {
-		return tx.Search(Filter{CreatedFrom: now.Add(-5 * time.Minute), CreatedTill: now.Add(5 * time.Minute)}, Cursor{}, 100)
+	found, err := InTx(t.Context(), r.Store, pg.Read, func(tx *Tx) (search.Found, error) {
+		return search.Instances(tx, search.Filter{CreatedFrom: now.Add(-5 * time.Minute), CreatedTill: now.Add(5 * time.Minute)}, search.Cursor{}, 100)
 	})
 	r.check(err)
 	if !slices.Equal(slices.Sorted(slices.Values(found.IDs)), slices.Sorted(slices.Values(want))) {
@@ -63,7 +67,7 @@ func TestOnlyATakenKeyIsADuplicateStart(t *testing.T) {
 	_, err := r.start(skewedStart("a", 0))
 	r.check(err)
 
-	if _, err := r.start(skewedStart("b", 0)); SQLState(err) != "23505" || !strings.Contains(err.Error(), "hosts_own") {
+	if _, err := r.start(skewedStart("b", 0)); pg.SQLState(err) != "23505" || !strings.Contains(err.Error(), "hosts_own") {
 		t.Errorf("Start = %v", err)
 	}
 }
@@ -80,13 +84,13 @@ func TestSequencesThatFellBehindNameTheirFix(t *testing.T) {
 			return err
 		},
 		"a sweep": func(tx *Tx) error {
-			return tx.RecordSweep(Sweep{Job: "patrol", Started: time.Now(), Finished: time.Now(), Report: []byte(`{}`), Repairs: map[string]int{}})
+			return sweep.RecordSweep(tx, sweep.Run{Job: "patrol", Started: time.Now(), Finished: time.Now(), Report: []byte(`{}`), Repairs: map[string]int{}})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newPlanRig(t)
-			r.check(Do(t.Context(), r.Store, write))
+			r.check(Do(t.Context(), r.Store, pg.Write, write))
 			_, err := r.start(skewedStart("before", 0))
 			r.check(err)
 			r.exec(`SELECT setval(oid, 1, false) FROM pg_class WHERE relkind = 'S' AND relnamespace = '{s}'::regnamespace`)
@@ -94,12 +98,12 @@ func TestSequencesThatFellBehindNameTheirFix(t *testing.T) {
 			if started, err := r.start(skewedStart("after", 0)); err != nil || !started[0].Created {
 				t.Errorf("Start = %+v, %v", started, err)
 			}
-			quoted := strings.Split(fmt.Sprint(Do(t.Context(), r.Store, write)), "`")
+			quoted := strings.Split(fmt.Sprint(Do(t.Context(), r.Store, pg.Write, write)), "`")
 			if len(quoted) != 3 {
 				t.Fatalf("the error gives no statement: %s", quoted)
 			}
 			r.exec(quoted[1])
-			r.check(Do(t.Context(), r.Store, write))
+			r.check(Do(t.Context(), r.Store, pg.Write, write))
 		})
 	}
 }

@@ -2,6 +2,8 @@ package store
 
 import (
 	"fmt"
+
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // Subscribe makes every later log entry queue for the named subscriber.
@@ -20,7 +22,7 @@ func (tx *Tx) Unsubscribe(name string, limit int) (bool, error) {
 
 // LastQueued returns the highest instance id in a subscriber's queue, or FirstID if that is empty.
 func (tx *Tx) LastQueued(name string) (string, error) {
-	id, err := Value[string](tx, `
+	id, err := pg.Value[string](tx, `
 		SELECT coalesce((SELECT instance_id FROM {s}.process_event WHERE subscriber = $1 ORDER BY instance_id DESC LIMIT 1), $2)
 		FROM {s}.process_subscriber WHERE name = $1`, name, FirstID)
 	if err != nil {
@@ -49,9 +51,9 @@ var eventsSQL = `
 	), entry AS (
 		SELECT l.*, sum(size) OVER (ORDER BY q.instance_id, q.seq) - size AS bytes_before
 		FROM queued q, LATERAL (
-			SELECT *, ` + readSize("change") + ` AS size FROM {s}.process_step_log WHERE instance_id = q.instance_id AND seq = q.seq OFFSET 0) l
+			SELECT *, ` + ReadSize("change") + ` AS size FROM {s}.process_step_log WHERE instance_id = q.instance_id AND seq = q.seq OFFSET 0) l
 	)
-	SELECT ` + logColumns + `, i.process, i.business_key AS key, coalesce(i.parent_id::text, '') AS parent_id
+	SELECT ` + LogColumns + `, i.process, i.business_key AS key, coalesce(i.parent_id::text, '') AS parent_id
 	FROM entry l, LATERAL (SELECT process, business_key, parent_id FROM {s}.process_instance WHERE id = l.instance_id OFFSET 0) i
 	WHERE l.bytes_before < $5::bigint ORDER BY l.instance_id, l.seq`
 
@@ -59,7 +61,7 @@ var eventsSQL = `
 // another. An instance's entries commit in order, under its lock, so its lowest
 // is always its next. Those of an instance that was deleted by hand are dropped.
 func (tx *Tx) Events(name, after, upTo string, limit int) ([]Event, error) {
-	return Select[Event](tx, eventsSQL, name, after, upTo, limit, eventPageBytes)
+	return pg.Select[Event](tx, eventsSQL, name, after, upTo, limit, eventPageBytes)
 }
 
 // Acknowledge takes handled events out of a subscriber's queue.
@@ -68,6 +70,6 @@ func (tx *Tx) Acknowledge(name string, events []Event) error {
 		DELETE FROM {s}.process_event WHERE ctid = ANY(ARRAY(
 			SELECT e.ctid FROM unnest($2::uuid[], $3::int[]) AS h(id, seq),
 			LATERAL (SELECT ctid FROM {s}.process_event WHERE subscriber = $1 AND instance_id = h.id AND seq = h.seq OFFSET 0) e))`,
-		name, texts(events, func(e Event) string { return e.InstanceID }), ints(events, func(e Event) int { return e.Seq }))
+		name, pg.Texts(events, func(e Event) string { return e.InstanceID }), pg.Ints(events, func(e Event) int { return e.Seq }))
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // stalled reports whether the instance's holder has let its lease run out.
@@ -14,8 +15,8 @@ func (i *Instance) stalled(now machine.Time) bool { return i.Lease != "" && i.Ne
 // Run 0 is $1 itself, if it has mail besides the rows in $2. It is one snapshot,
 // so that no message slips from one to another unseen.
 //
-// The news of an ancestor's other children of the same step is left out: it
-// rarely stops this one, and there is always some.
+// Updates from an ancestor's other children of the same step are left out: they
+// rarely stop this one, and there are always some.
 const relativesSQL = `
 WITH RECURSIVE below AS (
 	SELECT id, parent_run AS run FROM {s}.process_instance WHERE parent_id = $1 AND parent_run = ANY($3::int[]) AND finished_at IS NULL
@@ -55,12 +56,12 @@ func (l *Locked) familyPositions() (machine.FamilyPositions, error) {
 		mail machine.Time
 	}
 	tx, positions := l.Tx, machine.FamilyPositions{}
-	args := []any{l.ID, ints(l.mail, func(m message) int64 { return m.id }), ints(runs, func(run int) int { return run })}
-	all, err := scanAll(tx, relativesSQL, args, func(rows *sql.Rows, d *relative) error {
+	args := []any{l.ID, pg.Ints(l.mail, func(m message) int64 { return m.id }), pg.Ints(runs, func(run int) int { return run })}
+	all, err := pg.ScanAll(tx, relativesSQL, args, func(rows *sql.Rows, d *relative) error {
 		var lease sql.NullString
 		var mail, next, claimed, created sql.NullTime
 		err := rows.Scan(&d.run, &mail, &d.Process, &d.Number, &lease, &next, &claimed, &created, &d.format, &d.stored)
-		d.Lease, d.mail, d.NextAttempt, d.claimedAt, d.CreatedAt = lease.String, timeOf(mail), timeOf(next), timeOf(claimed), timeOf(created)
+		d.Lease, d.mail, d.NextAttempt, d.claimedAt, d.CreatedAt = lease.String, pg.TimeOf(mail), pg.TimeOf(next), pg.TimeOf(claimed), pg.TimeOf(created)
 		return err
 	})
 	if err != nil || len(all) == 0 {
@@ -70,7 +71,7 @@ func (l *Locked) familyPositions() (machine.FamilyPositions, error) {
 	if err != nil {
 		return nil, err
 	}
-	now := tx.store.Clock.Now()
+	now := tx.Store.Clock.Now()
 	for _, d := range all {
 		if d.run == 0 {
 			for _, run := range append(runs, machine.Ancestors) {

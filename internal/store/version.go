@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // VersionGrace is how long after its last use a version is safe from pruning.
@@ -32,7 +33,7 @@ func (tx *Tx) Register(g *graph.Graph) (*Version, error) {
 	if err := tx.lockVersions(g.Process); err != nil {
 		return nil, err
 	}
-	number, err := Value[int](tx, `
+	number, err := pg.Value[int](tx, `
 		INSERT INTO {s}.process_definition (process, version, fingerprint, activation, created_at, used_at, graph)
 		SELECT $1, coalesce(max(version), 0) + 1, $2, coalesce(max(activation), 0) + 1, {now}, {now}, $3::text::json
 		FROM {s}.process_definition WHERE process = $1
@@ -63,7 +64,7 @@ func (tx *Tx) Restore(v *Version) (*Version, error) {
 	if err := tx.lockVersions(v.Process); err != nil {
 		return nil, err
 	}
-	number, err := Value[int](tx, `
+	number, err := pg.Value[int](tx, `
 		INSERT INTO {s}.process_definition (process, version, fingerprint, activation, created_at, used_at, graph)
 		VALUES ($1, $2, $3, 0, {now}, {now}, $4::text::json)
 		ON CONFLICT (process, fingerprint) DO UPDATE SET used_at = excluded.used_at
@@ -78,40 +79,40 @@ func (tx *Tx) Restore(v *Version) (*Version, error) {
 func (tx *Tx) Keep(v *Version) error {
 	stored, err := tx.Restore(v)
 	if err == nil && stored.Number != v.Number {
-		return fmt.Errorf("version %d of process %q: %w; it was removed, and its graph is now version %d", v.Number, v.Process, ErrNotFound, stored.Number)
+		return fmt.Errorf("version %d of process %q: %w; it was removed, and its graph is now version %d", v.Number, v.Process, pg.ErrNotFound, stored.Number)
 	}
 	return err
 }
 
 // Version returns a stored version.
 func (tx *Tx) Version(id VersionID) (*Version, error) {
-	if v, ok := tx.store.versions.Load(id); ok {
+	if v, ok := tx.Store.versions.Load(id); ok {
 		return v.(*Version), nil
 	}
-	data, err := Value[[]byte](tx, `SELECT graph FROM {s}.process_definition WHERE process = $1 AND version = $2`, id.Process, id.Number)
+	data, err := pg.Value[[]byte](tx, `SELECT graph FROM {s}.process_definition WHERE process = $1 AND version = $2`, id.Process, id.Number)
 	if err != nil {
 		return nil, fmt.Errorf("version %d of process %q: %w", id.Number, id.Process, err)
 	}
 	g, err := graph.Decode(data)
 	if err != nil {
 		if !errors.Is(err, graph.ErrNewerFormat) {
-			err = fmt.Errorf("%w: %w", ErrDamaged, err)
+			err = fmt.Errorf("%w: %w", pg.ErrDamaged, err)
 		}
 		return nil, fmt.Errorf("version %d of process %q: %w", id.Number, id.Process, err)
 	}
-	v, _ := tx.store.versions.LoadOrStore(id, &Version{id, g})
+	v, _ := tx.Store.versions.LoadOrStore(id, &Version{id, g})
 	return v.(*Version), nil
 }
 
 // Unreadable reports whether err is about one stored row rather than the database.
 func Unreadable(err error) bool {
-	return errors.Is(err, ErrDamaged) || errors.Is(err, graph.ErrNewerFormat) || errors.Is(err, ErrNotFound)
+	return errors.Is(err, pg.ErrDamaged) || errors.Is(err, graph.ErrNewerFormat) || errors.Is(err, pg.ErrNotFound)
 }
 
 // Current returns the version that was registered or deployed last.
 func (tx *Tx) Current(process string) (*Version, error) {
-	number, err := Value[int](tx, `SELECT version FROM {s}.process_definition WHERE process = $1 ORDER BY activation DESC LIMIT 1`, process)
-	if errors.Is(err, ErrNotFound) {
+	number, err := pg.Value[int](tx, `SELECT version FROM {s}.process_definition WHERE process = $1 ORDER BY activation DESC LIMIT 1`, process)
+	if errors.Is(err, pg.ErrNotFound) {
 		return nil, fmt.Errorf("process %q: %w; check its name, and register or deploy it first", process, err)
 	}
 	if err != nil {
@@ -122,12 +123,12 @@ func (tx *Tx) Current(process string) (*Version, error) {
 
 // VersionIDs lists every stored version.
 func (tx *Tx) VersionIDs() ([]VersionID, error) {
-	return Select[VersionID](tx, `SELECT process, version FROM {s}.process_definition ORDER BY process, version`)
+	return pg.Select[VersionID](tx, `SELECT process, version FROM {s}.process_definition ORDER BY process, version`)
 }
 
 // CountLive counts the unfinished instances of a version.
 func (tx *Tx) CountLive(id VersionID) (int, error) {
-	return Value[int](tx, `
+	return pg.Value[int](tx, `
 		SELECT count(*) FROM {s}.process_instance
 		WHERE finished_at IS NULL AND status IN ('PAUSED', 'FAILED', 'COMPENSATING', 'RUNNING', 'WAITING')
 		  AND process = $1 AND process_version = $2`, id.Process, id.Number)

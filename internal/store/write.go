@@ -8,6 +8,7 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // writeSQL is the only statement that stores the machine's decisions. It returns
@@ -58,8 +59,8 @@ var writeStatements = func() map[shape]string {
 	all := map[shape]string{}
 	for s, parts := range map[shape][]string{{false, false}: many, {false, true}: many, {true, false}: one, {true, true}: one} {
 		all[s] = strings.NewReplacer(append(slices.Clip(parts),
-			"{writes}", writeColumns.source(1, s.oneWrite),
-			"{entries}", entryColumns.source(1+len(writeColumns), s.oneEntry))...).Replace(writeSQL)
+			"{writes}", writeColumns.Source(1, s.oneWrite),
+			"{entries}", entryColumns.Source(1+len(writeColumns), s.oneEntry))...).Replace(writeSQL)
 	}
 	return all
 }()
@@ -70,16 +71,16 @@ const publishSQL = `published AS (
 	SELECT s.name, l.instance_id, l.seq FROM {s}.process_subscriber s, logged l
 )`
 
-// stateFormat is machine.Format as SQL.
-const stateFormat = "2"
+// StateFormat is machine.Format as SQL.
+const StateFormat = "2"
 
 var _ = [1]struct{}{}[machine.Format-2] // fails to compile if the two differ
 
 // Write stores what it can of writes, with their effects, and reports which it
 // stored. The others were locked or out of date: plan them again under the lock.
 func (tx *Tx) Write(writes ...*Write) ([]bool, error) {
-	// This keeps OneStatement true to its word: an effect that it forgot would never be stored.
-	if OneStatement(writes...) {
+	// This keeps ModeOf true to its word: an effect that it forgot would never be stored.
+	if ModeOf(writes...) == pg.OneStatement {
 		_, stored, err := tx.update(writes, writes)
 		return stored, err
 	}
@@ -97,18 +98,21 @@ func (tx *Tx) Write(writes ...*Write) ([]bool, error) {
 	return stored, tx.storeEffects(done)
 }
 
-// OneStatement reports whether storing the writes takes writeSQL and nothing else.
-func OneStatement(writes ...*Write) bool {
-	return !slices.ContainsFunc(writes, func(w *Write) bool {
-		return w.ReachesOtherTables() || len(w.mail) > 0 || w.Before.Parent.ID != "" || w.completes()
-	})
+// ModeOf is OneStatement if storing the writes takes writeSQL and nothing else.
+func ModeOf(writes ...*Write) pg.Mode {
+	if slices.ContainsFunc(writes, func(w *Write) bool {
+		return w.ReachesOtherTables() || w.Transition != nil || len(w.mail) > 0 || w.Before.Parent.ID != "" || w.completes()
+	}) {
+		return pg.Write
+	}
+	return pg.OneStatement
 }
 
 const lockToFinishSQL = `SELECT id FROM {s}.process_instance WHERE id = ANY($1::uuid[]) FOR UPDATE SKIP LOCKED`
 
 // lockToFinish returns those of the instances that no uncommitted cancel holds.
 func (tx *Tx) lockToFinish(ids []string) ([]string, error) {
-	return Column[string](tx, lockToFinishSQL, pq.Array(ids))
+	return pg.Column[string](tx, lockToFinishSQL, pq.Array(ids))
 }
 
 // excludeCancels leaves out the writes that would finish an instance while a
@@ -148,7 +152,7 @@ func (tx *Tx) update(writes, ready []*Write) (done []*Write, stored []bool, err 
 		if next := len(done); next < len(numbers) && ready[numbers[next]-1] == w {
 			done, stored[i] = append(done, w), true
 		} else if w.locked {
-			return nil, nil, ErrBusy // its mail is marked as delivered, so the transaction must not commit
+			return nil, nil, pg.ErrBusy // its mail is marked as delivered, so the transaction must not commit
 		}
 	}
 	tx.event.Writes = append(tx.event.Writes, done...)
@@ -164,36 +168,36 @@ func (tx *Tx) runWrite(writes []*Write) ([]int64, error) {
 		}
 	}
 	args := make([]any, 0, len(writeColumns)+len(entryColumns))
-	args = entryColumns.appendArgs(writeColumns.appendArgs(args, writes), entries)
+	args = entryColumns.AppendArgs(writeColumns.AppendArgs(args, writes), entries)
 	template := writeStatements[shape{len(writes) == 1, len(entries) == 1}]
 	if len(writes) == 1 {
-		n, err := tx.count(template, args)
+		n, err := tx.Exec(template, args...)
 		return []int64{1}[:n], err
 	}
-	numbers, err := Column[int64](tx, template, args...)
+	numbers, err := pg.Column[int64](tx, template, args...)
 	slices.Sort(numbers)
 	return numbers, err
 }
 
-var writeColumns = table[*Write]{
-	textColumn("id", "uuid", func(w *Write) string { return w.Before.ID }),
-	intColumn("now", "bigint", func(w *Write) machine.Time { return w.Now }),
-	intColumn("version", "bigint", func(w *Write) int64 { return w.Before.Revision }),
-	textColumn("lease", "uuid", func(w *Write) string { return cmp.Or(w.Before.Lease, FirstID) }),
-	boolColumn("unread", func(w *Write) bool { return !w.locked || w.completes() }),
-	boolColumn("keep", func(w *Write) bool { return w.After.Lease != "" }),
-	boolColumn("final", func(w *Write) bool { return w.Status.Final() }),
-	boolColumn("undoable", (*Write).undoable),
-	optionalInt("due", "bigint", (*Write).due),
-	intColumn("process_version", "int", func(w *Write) int { return w.After.Number }),
-	optionalInt("format", "int", (*Write).newerFormat),
-	optionalInt("attempts", "int", func(w *Write) int { return w.Attempts }),
-	textColumn("status", "text", func(w *Write) machine.Status { return w.Status }),
-	textColumn("step", "text", func(w *Write) string { return w.Step }),
-	optionalText("last_error", func(w *Write) string { return w.LastError }),
-	optionalText("reason", func(w *Write) string { return w.Reason }),
-	jsonColumn("state", "json", func(w *Write) []byte { return w.state }),
-	jsonColumn("payload", "jsonb", (*Write).changedPayload),
+var writeColumns = pg.Table[*Write]{
+	pg.TextColumn("id", "uuid", func(w *Write) string { return w.Before.ID }),
+	pg.IntColumn("now", "bigint", func(w *Write) machine.Time { return w.Now }),
+	pg.IntColumn("version", "bigint", func(w *Write) int64 { return w.Before.Revision }),
+	pg.TextColumn("lease", "uuid", func(w *Write) string { return cmp.Or(w.Before.Lease, FirstID) }),
+	pg.BoolColumn("unread", func(w *Write) bool { return !w.locked || w.completes() }),
+	pg.BoolColumn("keep", func(w *Write) bool { return w.After.Lease != "" }),
+	pg.BoolColumn("final", func(w *Write) bool { return w.Status.Final() }),
+	pg.BoolColumn("undoable", (*Write).undoable),
+	pg.OptionalInt("due", "bigint", (*Write).due),
+	pg.IntColumn("process_version", "int", func(w *Write) int { return w.After.Number }),
+	pg.OptionalInt("format", "int", (*Write).newerFormat),
+	pg.OptionalInt("attempts", "int", func(w *Write) int { return w.Attempts }),
+	pg.TextColumn("status", "text", func(w *Write) machine.Status { return w.Status }),
+	pg.TextColumn("step", "text", func(w *Write) string { return w.Step }),
+	pg.OptionalText("last_error", func(w *Write) string { return w.LastError }),
+	pg.OptionalText("reason", func(w *Write) string { return w.Reason }),
+	pg.JSONColumn("state", "json", func(w *Write) []byte { return w.state }),
+	pg.JSONColumn("payload", "jsonb", (*Write).changedPayload),
 }
 
 // logged is an entry of the write numbered n.
@@ -203,17 +207,17 @@ type logged struct {
 	change []byte
 }
 
-var entryColumns = table[logged]{
-	intColumn("n", "int", func(l logged) int { return l.n }),
-	intColumn("seq", "int", func(l logged) int { return l.Seq }),
-	optionalInt("duration", "bigint", func(l logged) int64 { return l.Duration.Microseconds() }),
-	optionalInt("run", "int", func(l logged) int { return l.Run }),
-	optionalInt("attempt", "int", func(l logged) int { return l.Attempt }),
-	textColumn("step", "text", func(l logged) string { return l.Step }),
-	textColumn("outcome", "text", func(l logged) string { return l.Outcome }),
-	optionalText("detail", func(l logged) string { return l.Detail }),
-	optionalText("actor", func(l logged) string { return l.Actor }),
-	jsonColumn("change", "jsonb", func(l logged) []byte { return l.change }),
+var entryColumns = pg.Table[logged]{
+	pg.IntColumn("n", "int", func(l logged) int { return l.n }),
+	pg.IntColumn("seq", "int", func(l logged) int { return l.Seq }),
+	pg.OptionalInt("duration", "bigint", func(l logged) int64 { return l.Duration.Microseconds() }),
+	pg.OptionalInt("run", "int", func(l logged) int { return l.Run }),
+	pg.OptionalInt("attempt", "int", func(l logged) int { return l.Attempt }),
+	pg.TextColumn("step", "text", func(l logged) string { return l.Step }),
+	pg.TextColumn("outcome", "text", func(l logged) string { return l.Outcome }),
+	pg.OptionalText("detail", func(l logged) string { return l.Detail }),
+	pg.OptionalText("actor", func(l logged) string { return l.Actor }),
+	pg.JSONColumn("change", "jsonb", func(l logged) []byte { return l.change }),
 }
 
 // due leaves out the lease's end, which writeSQL ignores, so that the column is mostly empty.
@@ -243,6 +247,9 @@ func (w *Write) undoable() bool { return w.Status.Final() && len(w.After.State.U
 
 func (tx *Tx) storeEffects(writes []*Write) error {
 	if err := tx.markConsumed(writes); err != nil {
+		return err
+	}
+	if err := tx.storeTransitions(writes); err != nil {
 		return err
 	}
 	if err := tx.tellParents(writes); err != nil {

@@ -1,13 +1,15 @@
-package store
+package store_test
 
 import (
 	"encoding/json"
 	"fmt"
+	. "github.com/steptable/steptable/internal/store"
 	"testing"
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // planResults claims an instance for each result, and plans its write.
@@ -17,7 +19,7 @@ func (r *planRig) planResults(results ...machine.Result) []*Write {
 	for i := range starts {
 		starts[i] = Start{ID: NewID(), Key: NewID(), Payload: []byte(`{"v":"as started"}`)}
 	}
-	claimed, err := InTx(r.t.Context(), r.Store, func(tx *Tx) ([]*Claimed, error) {
+	claimed, err := InTx(r.t.Context(), r.Store, pg.Write, func(tx *Tx) ([]*Claimed, error) {
 		if _, err := tx.Start(Origin{Version: r.version}, starts...); err != nil {
 			return nil, err
 		}
@@ -34,17 +36,17 @@ func (r *planRig) planResults(results ...machine.Result) []*Write {
 }
 
 func (r *planRig) write(writes ...*Write) ([]bool, error) {
-	return InTx(r.t.Context(), r.Store, func(tx *Tx) ([]bool, error) { return tx.Write(writes...) })
+	return InTx(r.t.Context(), r.Store, pg.Write, func(tx *Tx) ([]bool, error) { return tx.Write(writes...) })
 }
 
 // describe returns the instance's value and error, and those of its log entries after the start.
 func (r *planRig) describe(w *Write) (described string) {
 	r.t.Helper()
-	r.check(r.db.GetContext(r.t.Context(), &described, r.SQL(`
+	r.check(r.db.QueryRowContext(r.t.Context(), r.SQL(`
 		SELECT concat_ws('|', payload->>'v', coalesce(last_error, '-'), attempts, (
 			SELECT string_agg(concat(coalesce(change->0->>'value', '-'), '|', coalesce(detail, '-')), ';')
 			FROM {s}.process_step_log WHERE instance_id = i.id AND seq > 1))
-		FROM {s}.process_instance i WHERE id = $1`), w.Before.ID))
+		FROM {s}.process_instance i WHERE id = $1`), w.Before.ID).Scan(&described))
 	return described
 }
 
@@ -103,9 +105,9 @@ func TestDocumentThatIsNotJSONCannotReachAnotherRow(t *testing.T) {
 	t.Parallel()
 	r := newPlanRig(t)
 	writes := r.planResults(machine.Result{Patch: payload.Patch{{Value: []byte("1\x1f2")}}}, machine.Result{})
-	writes[0].changes[0] = nil
+	writes[0].DropChange(0)
 
-	if _, err := r.write(writes...); !Unstorable(err) {
+	if _, err := r.write(writes...); !pg.Unstorable(err) {
 		t.Errorf("got %v, and the other row is %s", err, r.describe(writes[1]))
 	}
 }
@@ -116,7 +118,7 @@ func TestStateWithNULIsRefused(t *testing.T) {
 	i := r.planResults(machine.Result{})[0].After
 	i.State.Tokens[0].Error = "a\x00b"
 
-	if _, err := r.Plan(i); !Unstorable(err) {
+	if _, err := r.Plan(i); !pg.Unstorable(err) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -16,7 +17,7 @@ func (a *attempt) act(in handler.Input) (machine.Result, error) {
 	if err := a.admit(in); err != nil {
 		return machine.Result{}, err
 	}
-	var tx *store.StepTx
+	var tx *pg.StepTx
 	if a.node.Kind == graph.Tx {
 		var err error
 		if tx, err = a.beginTx(); err != nil {
@@ -29,7 +30,7 @@ func (a *attempt) act(in handler.Input) (machine.Result, error) {
 
 	out, err := a.callHandler(ctx, in)
 	if tx != nil {
-		if broken := tx.TakeBack(); errors.Is(broken, store.ErrTxEnded) {
+		if broken := tx.TakeBack(); errors.Is(broken, pg.ErrTxEnded) {
 			err = &handler.Parked{Err: broken}
 		} else if err == nil {
 			err = broken
@@ -40,7 +41,7 @@ func (a *attempt) act(in handler.Input) (machine.Result, error) {
 
 func (a *attempt) callHandler(ctx context.Context, in handler.Input) (handler.Output, error) {
 	code := a.code[a.node.Handler]
-	if len(a.runtime.Middleware) == 0 {
+	if len(a.runtime.config.Middleware) == 0 {
 		return code(ctx, in)
 	}
 	var out handler.Output
@@ -48,7 +49,7 @@ func (a *attempt) callHandler(ctx context.Context, in handler.Input) (handler.Ou
 		out, err = code(ctx, in)
 		return err
 	}
-	for _, middleware := range slices.Backward(a.runtime.Middleware) {
+	for _, middleware := range slices.Backward(a.runtime.config.Middleware) {
 		next := call
 		call = func(ctx context.Context) error { return middleware(ctx, next) }
 	}
@@ -58,7 +59,7 @@ func (a *attempt) callHandler(ctx context.Context, in handler.Input) (handler.Ou
 
 // lookUp reads something that an attempt needs.
 func lookUp[T any](a *attempt, f func(*store.Tx) (T, error)) (T, error) {
-	value, err := store.InTx(a.ctx, a.runtime.work, f)
+	value, err := store.InTx(a.ctx, a.runtime.work, pg.Write, f)
 	if err != nil && !store.Unreadable(err) {
 		err = transientError{err}
 	}

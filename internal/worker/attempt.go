@@ -14,6 +14,7 @@ import (
 	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -22,7 +23,7 @@ import (
 type report struct {
 	machine.Result
 	err error
-	tx  *store.StepTx
+	tx  *pg.StepTx
 }
 
 // attempt is one run of user code, in a goroutine of its own so that it can be abandoned.
@@ -44,7 +45,7 @@ type attempt struct {
 	interrupted bool
 	// ended is set by whichever comes first: the code's return or the watchdog.
 	ended bool
-	tx    *store.StepTx
+	tx    *pg.StepTx
 	// leave gives back the attempt's place under the step's limits.
 	leave func()
 }
@@ -52,12 +53,12 @@ type attempt struct {
 // transientError is trouble of the engine's own, which uses up no attempt.
 type transientError struct{ error }
 
-func (h transientError) Unwrap() error { return h.error }
+func (e transientError) Unwrap() error { return e.error }
 
-func newAttempt(h *runner, open machine.Attempt) *attempt {
-	a := &attempt{Attempt: open, runner: h, runtime: h.runtime, instance: h.instance, node: h.instance.Graph.Node(open.Token.Node), code: h.code()}
-	a.tx, h.nextTx = h.nextTx, nil
-	a.ctx, a.cancelCtx = context.WithCancelCause(h.ctx)
+func newAttempt(rn *runner, open machine.Attempt) *attempt {
+	a := &attempt{Attempt: open, runner: rn, runtime: rn.runtime, instance: rn.instance, node: rn.instance.Graph.Node(open.Token.Node), code: rn.code()}
+	a.tx, rn.nextTx = rn.nextTx, nil
+	a.ctx, a.cancelCtx = context.WithCancelCause(rn.ctx)
 	return a
 }
 
@@ -65,7 +66,7 @@ func (a *attempt) info() handler.Info {
 	i := a.instance
 	info := handler.Info{
 		InstanceID: i.ID, Process: i.Process, BusinessKey: i.Key, Step: a.node.ID, Attempt: a.Token.Failures + 1,
-		Logger: a.runtime.Logger.With("instance_id", i.ID, "process", i.Process, "business_key", i.Key, "step", a.node.ID),
+		Logger: a.runtime.config.Logger.With("instance_id", i.ID, "process", i.Process, "business_key", i.Key, "step", a.node.ID),
 	}
 	info.IdempotencyKey, info.ForwardKey = machine.Keys(i.ID, a.Run, a.Token.Undoing)
 	info.OutcomeUnknown = a.Token.Undoing != nil && a.Token.Undoing.Unknown
@@ -86,7 +87,7 @@ func (a *attempt) run() {
 			r.Outcome = machine.Parked // a function of the payload alone would fail again
 		}
 		if !a.end(r) {
-			a.runtime.abandoned.Add(-1)
+			a.runtime.worker.abandoned.Add(-1)
 		}
 	}()
 	result, err := a.perform()
@@ -144,7 +145,7 @@ func (a *attempt) abandon() {
 		r = machine.Result{Outcome: machine.Interrupted, Error: "the worker shut down and the handler ignored its context"}
 	}
 	if a.end(report{Result: r}) {
-		a.runtime.abandoned.Add(1)
+		a.runtime.worker.abandoned.Add(1)
 		a.info().Logger.Error("steptable: handler abandoned because it ignores its context", "error", r.Error)
 	}
 }
@@ -195,7 +196,7 @@ func (a *attempt) classify(err error) machine.Result {
 		if a.ctx.Err() != nil {
 			return machine.Result{Outcome: machine.Unrun}
 		}
-		a.runtime.logRetry(a.ctx, "prepare a step", err)
+		a.runtime.worker.logRetry(a.ctx, "prepare a step", err)
 		return machine.Result{Outcome: machine.Unrun, Delay: transientDelay}
 	}
 	if errors.Is(err, handler.ErrUnstorable) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -55,12 +56,12 @@ func (w *Worker) Register(ctx context.Context, program *handler.Program) (*store
 	if earlier := w.OwnVersion(name); earlier != nil && !sameGraph(earlier.Graph, program.Graph) {
 		return nil, text.Invalid("this engine already has a different definition of process %q; give each process a name of its own", name)
 	}
-	version, err := store.Submit(ctx, w.Store, nil, func(tx *store.Tx) (*store.Version, error) { return tx.Register(program.Graph) })
+	version, err := store.InTx(ctx, w.Store, pg.Idempotent, func(tx *store.Tx) (*store.Version, error) { return tx.Register(program.Graph) })
 	if err != nil {
 		return nil, fmt.Errorf("register process %q: %w", name, err)
 	}
 	if len(program.Unstored) > 0 {
-		w.Logger.WarnContext(ctx, `steptable: unexported payload fields are not stored, so each step finds them empty; export them, or tag them json:"-"`,
+		w.Config.Logger.WarnContext(ctx, `steptable: unexported payload fields are not stored, so each step finds them empty; export them, or tag them json:"-"`,
 			"process", name, "fields", program.Unstored)
 	}
 	c.mu.Lock()
@@ -209,10 +210,10 @@ func (w *Worker) heartbeat(ctx context.Context, p *poller) {
 	id := store.NewID()
 	host, _ := os.Hostname()
 	host = text.Clean(fmt.Sprintf("%s (pid %d)", host, os.Getpid()))
-	alive := max(w.Lease, 5*time.Second)
+	alive := max(w.Config.Lease, 5*time.Second)
 	reported := map[store.VersionID]bool{}
 	for retry := (backoff{}); ctx.Err() == nil; {
-		servings, err := store.InTx(ctx, p.runtime.work, func(tx *store.Tx) ([]store.Serving, error) {
+		servings, err := store.InTx(ctx, p.runtime.work, pg.Write, func(tx *store.Tx) ([]store.Serving, error) {
 			servings, err := w.survey(tx)
 			if err != nil {
 				return nil, err
@@ -237,9 +238,9 @@ func (w *Worker) heartbeat(ctx context.Context, p *poller) {
 		}
 		sleep(ctx, alive/3, w.catalog.refreshSoon)
 	}
-	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_ = store.Do(farewell, p.runtime.work, func(tx *store.Tx) error { return tx.Retire(id) }) // or else the row expires
+	_ = store.Do(detached, p.runtime.work, pg.Write, func(tx *store.Tx) error { return tx.Retire(id) }) // or else the row expires
 }
 
 // reportUnserved warns of live instances of one of this binary's own processes
@@ -250,11 +251,11 @@ func (w *Worker) reportUnserved(ctx context.Context, s store.Serving) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	count, err := store.Read(ctx, w.Store, func(tx *store.Tx) (int, error) { return tx.CountLive(s.VersionID) })
+	count, err := store.InTx(ctx, w.Store, pg.Read, func(tx *store.Tx) (int, error) { return tx.CountLive(s.VersionID) })
 	if err != nil || count == 0 {
 		return false
 	}
-	w.Logger.WarnContext(ctx, "steptable: this binary cannot run some live instances; keep their removed steps under Retired, or migrate them",
+	w.Config.Logger.WarnContext(ctx, "steptable: this binary cannot run some live instances; keep their removed steps under Retired, or migrate them",
 		"process", s.Process, "version", s.Number, "instances", count, "missing", s.Missing)
 	return true
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/handler"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -18,9 +19,9 @@ func (w *Worker) Drive(ctx context.Context, process, key, id string) error {
 	}
 	watcher, stop := w.watchers.watch(process, key)
 	defer stop()
-	for pause := time.Millisecond; ; pause = min(2*pause, w.PollInterval) {
+	for pause := time.Millisecond; ; pause = min(2*pause, w.Config.PollInterval) {
 		idle, err := w.driveOnce(ctx, id)
-		if idle || err != nil && !errors.Is(err, store.ErrBusy) {
+		if idle || err != nil && !errors.Is(err, pg.ErrBusy) {
 			return err
 		}
 		sleep(ctx, pause, watcher.changed)
@@ -32,21 +33,21 @@ func (w *Worker) driveOnce(ctx context.Context, id string) (idle bool, err error
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}
-	c := w.join()
-	var h *runner
+	rt := w.join()
+	var rn *runner
 	defer func() {
-		if h == nil {
-			w.leave(c)
+		if rn == nil {
+			w.leave(rt)
 			return
 		}
-		h.setMode(draining)
-		go func() { <-h.done; w.leave(c) }()
+		rn.setMode(draining)
+		go func() { <-rn.done; w.leave(rt) }()
 	}()
-	if err := c.connect(ctx); err != nil {
+	if err := rt.connect(ctx); err != nil {
 		return false, err
 	}
 	var waits bool
-	claimed, began, err := c.claim(ctx, store.InTx, func(tx *store.Tx) ([]*store.Claimed, error) {
+	claimed, began, err := rt.claim(ctx, pg.Write, func(tx *store.Tx) ([]*store.Claimed, error) {
 		var i *store.Instance
 		write, err := tx.Change(id, func(l *store.Locked) (*store.Write, error) {
 			if i = l.Instance; i.Unreadable != nil {
@@ -64,19 +65,19 @@ func (w *Worker) driveOnce(ctx context.Context, id string) (idle bool, err error
 		if bound, _ := w.catalog.bind(i.VersionID, i.Graph); waits || bound == nil {
 			return nil, nil
 		}
-		return tx.ClaimOne(w.Lease, id, i.Number)
+		return tx.ClaimOne(w.Config.Lease, id, i.Number)
 	})
 	if err != nil || len(claimed) == 0 {
 		return err == nil && waits, err
 	}
-	h = c.hold(context.WithoutCancel(ctx), claimed[0], began, nil)
+	rn = rt.hold(context.WithoutCancel(ctx), claimed[0], began, nil)
 	select {
 	case <-ctx.Done():
 		return false, ctx.Err()
-	case <-h.done:
+	case <-rn.done:
 	}
-	i, cause := h.instance, context.Cause(h.ctx)
-	if h = nil; errors.Is(cause, handler.ErrCrash) {
+	i, cause := rn.instance, context.Cause(rn.ctx)
+	if rn = nil; errors.Is(cause, handler.ErrCrash) {
 		return false, cause
 	}
 	return i.Lease == "" && (i.NextAttempt == 0 || i.NextAttempt > w.Store.Clock.Now()), nil

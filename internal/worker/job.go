@@ -35,7 +35,7 @@ func (a *attempt) performOn(view json.RawMessage) (machine.Result, error) {
 	if err := a.ctx.Err(); err != nil {
 		return machine.Result{}, transientError{err}
 	}
-	in := handler.Input{Payload: view, Now: a.runtime.Store.Clock.Now().Std()}
+	in := handler.Input{Payload: view, Now: a.runtime.store.Clock.Now().Std()}
 	if report := a.runtime.catalog.dropped.Load(); report != nil {
 		in.Dropped = func(field string) { (*report)(a.node.ID, field) }
 	}
@@ -122,7 +122,7 @@ func (a *attempt) listItems(ctx context.Context, in handler.Input) (machine.Resu
 	}
 	total := 0
 	for _, item := range out.Items {
-		if err := payload.CheckSize("a child's payload", item, a.runtime.Store.MaxPayload); err != nil {
+		if err := payload.CheckSize("a child's payload", item, a.runtime.store.MaxPayload); err != nil {
 			return machine.Result{}, handler.Unstorable(err)
 		}
 		total += payload.Size(item)
@@ -132,7 +132,7 @@ func (a *attempt) listItems(ctx context.Context, in handler.Input) (machine.Resu
 			len(out.Items), total, maxItems, maxItemsBytes))
 	}
 	process := a.node.Children.Process
-	callee := a.runtime.OwnVersion(process)
+	callee := a.runtime.worker.OwnVersion(process)
 	if callee == nil {
 		if callee, err = lookUp(a, func(tx *store.Tx) (*store.Version, error) { return tx.Current(process) }); err != nil {
 			return machine.Result{}, err

@@ -10,6 +10,8 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
+	"github.com/steptable/steptable/internal/limit"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -28,9 +30,9 @@ type heldBack struct{ delay time.Duration }
 
 func (heldBack) Error() string { return "held back by a limit" }
 
-// permitRequest is a request to keepLimits. Its answer is nil, heldBack or a hiccup.
+// permitRequest is a request to keepLimits. Its answer is nil, heldBack or a transientError.
 type permitRequest struct {
-	store.PermitRequest
+	limit.PermitRequest
 	answer chan error
 }
 
@@ -39,7 +41,7 @@ func (a *attempt) admit(in handler.Input) error {
 	if len(a.node.Limits) == 0 {
 		return nil
 	}
-	leaving := store.PermitRequest{RunID: store.RunID{Instance: a.instance.ID, Run: a.Run}, Try: a.Try, Priority: a.instance.Priority}
+	leaving := limit.PermitRequest{RunID: limit.RunID{Instance: a.instance.ID, Run: a.Run}, Try: a.Try, Priority: a.instance.Priority}
 	entering := leaving
 	var err error
 	if entering.Needs, err = a.needs(in); err != nil {
@@ -48,7 +50,7 @@ func (a *attempt) admit(in handler.Input) error {
 	if err := a.runtime.ask(a.ctx, entering); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(entering.Needs, func(n store.Need) bool { return n.Per == 0 }) {
+	if slices.ContainsFunc(entering.Needs, func(n limit.Need) bool { return n.Per == 0 }) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.leave = func() {
@@ -62,10 +64,10 @@ func (a *attempt) admit(in handler.Input) error {
 
 // needs lists the step's gates in the order that every step takes them. Keyed
 // ones go first, so that one key's backlog holds nothing that other keys need.
-func (a *attempt) needs(in handler.Input) ([]store.Need, error) {
-	var keyed, shared []store.Need
+func (a *attempt) needs(in handler.Input) ([]limit.Need, error) {
+	var keyed, shared []limit.Need
 	for _, l := range slices.SortedFunc(slices.Values(a.node.Limits), func(x, y graph.Limit) int { return cmp.Compare(x.Name, y.Name) }) {
-		gate, needs := store.Gate{Name: l.Name}, &shared
+		gate, needs := limit.Gate{Name: l.Name}, &shared
 		if !l.Key.IsZero() {
 			out, err := a.code[l.Key](a.ctx, in)
 			if err != nil {
@@ -76,19 +78,19 @@ func (a *attempt) needs(in handler.Input) ([]store.Need, error) {
 			}
 		}
 		if l.AtOnce > 0 {
-			*needs = append(*needs, store.Need{Gate: gate, Size: l.AtOnce})
+			*needs = append(*needs, limit.Need{Gate: gate, Size: l.AtOnce})
 		}
 		if gate.Per = l.Per.Microseconds(); l.Rate > 0 {
-			*needs = append(*needs, store.Need{Gate: gate, Size: l.Rate})
+			*needs = append(*needs, limit.Need{Gate: gate, Size: l.Rate})
 		}
 	}
 	return append(keyed, shared...), nil
 }
 
-func (c *runtime) ask(ctx context.Context, request store.PermitRequest) error {
+func (rt *runtime) ask(ctx context.Context, request limit.PermitRequest) error {
 	p := &permitRequest{PermitRequest: request, answer: make(chan error, 1)}
 	select {
-	case c.permitRequests <- p:
+	case rt.permitRequests <- p:
 	case <-ctx.Done():
 		return transientError{ctx.Err()}
 	}
@@ -100,32 +102,32 @@ func (c *runtime) ask(ctx context.Context, request store.PermitRequest) error {
 	}
 }
 
-// keepLimits serves whatever crossings have queued in one transaction, and
+// keepLimits serves whatever requests have queued in one transaction, and
 // between times frees the permits whose time is up. It sends no statement
 // until this worker serves a version that has a limit.
-func (c *runtime) keepLimits(ctx context.Context) {
-	alarm := time.NewTimer(store.ReviewEvery)
+func (rt *runtime) keepLimits(ctx context.Context) {
+	alarm := time.NewTimer(limit.ReviewEvery)
 	defer alarm.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case first := <-c.permitRequests:
-			alarm.Reset(c.grantPermits(ctx, c.gatherPermitRequests(first)))
+		case first := <-rt.permitRequests:
+			alarm.Reset(rt.grantPermits(ctx, rt.gatherPermitRequests(first)))
 		case <-alarm.C:
-			if c.catalog.limited.Load() {
-				alarm.Reset(c.grantPermits(ctx, c.gatherPermitRequests()))
+			if rt.catalog.limited.Load() {
+				alarm.Reset(rt.grantPermits(ctx, rt.gatherPermitRequests()))
 			} else {
-				alarm.Reset(store.ReviewEvery)
+				alarm.Reset(limit.ReviewEvery)
 			}
 		}
 	}
 }
 
-func (c *runtime) gatherPermitRequests(batch ...*permitRequest) []*permitRequest {
+func (rt *runtime) gatherPermitRequests(batch ...*permitRequest) []*permitRequest {
 	for len(batch) < maxBatchRows {
 		select {
-		case next := <-c.permitRequests:
+		case next := <-rt.permitRequests:
 			batch = append(batch, next)
 		default:
 			return batch
@@ -135,22 +137,22 @@ func (c *runtime) gatherPermitRequests(batch ...*permitRequest) []*permitRequest
 }
 
 // grantPermits returns how long the limits can now be left alone.
-func (c *runtime) grantPermits(ctx context.Context, batch []*permitRequest) time.Duration {
-	requests := make([]store.PermitRequest, len(batch))
+func (rt *runtime) grantPermits(ctx context.Context, batch []*permitRequest) time.Duration {
+	requests := make([]limit.PermitRequest, len(batch))
 	for i, p := range batch {
 		requests[i] = p.PermitRequest
 	}
-	bounded, cancel := context.WithTimeout(ctx, c.Store.IdleTxTimeout)
+	bounded, cancel := context.WithTimeout(ctx, rt.store.IdleTxTimeout)
 	defer cancel()
-	grants, err := store.InTx(bounded, c.work, func(tx *store.Tx) (store.Grants, error) { return tx.GrantPermits(requests) })
+	grants, err := store.InTx(bounded, rt.work, pg.Write, func(tx *store.Tx) (limit.Grants, error) { return limit.GrantPermits(tx, requests) })
 	if err != nil {
 		if len(batch) == 0 {
-			c.logRetry(ctx, "review limits", err)
+			rt.worker.logRetry(ctx, "review limits", err)
 		}
 		for _, p := range batch {
 			p.answer <- transientError{err}
 		}
-		return store.ReviewEvery
+		return limit.ReviewEvery
 	}
 	// Those who leave wait for the wake-up, since the end of a Drive would cut it short.
 	for _, p := range batch {
@@ -162,24 +164,24 @@ func (c *runtime) grantPermits(ctx context.Context, batch []*permitRequest) time
 			defer func() { p.answer <- nil }()
 		}
 	}
-	if err := store.Wake(bounded, c.work, grants.Wake); err != nil {
-		c.logRetry(ctx, "wake the steps that a limit held back", err)
+	if err := limit.Wake(bounded, rt.work, grants.Wake); err != nil {
+		rt.worker.logRetry(ctx, "wake the steps that a limit held back", err)
 	}
 	switch {
 	case grants.Again:
 		return 0
 	case grants.Next == 0:
-		return store.ReviewEvery
+		return limit.ReviewEvery
 	}
-	return min(max(grants.Next.Sub(c.Store.Clock.Now()), leastRest), store.ReviewEvery)
+	return min(max(grants.Next.Sub(rt.store.Clock.Now()), leastRest), limit.ReviewEvery)
 }
 
 // ReviewLimits does at once what Run does for limits as time passes.
 func (w *Worker) ReviewLimits(ctx context.Context) error {
 	for again := w.catalog.limited.Load(); again; {
-		grants, err := store.InTx(ctx, w.Store, func(tx *store.Tx) (store.Grants, error) { return tx.GrantPermits(nil) })
+		grants, err := store.InTx(ctx, w.Store, pg.Write, func(tx *store.Tx) (limit.Grants, error) { return limit.GrantPermits(tx, nil) })
 		if err == nil {
-			err = store.Wake(ctx, w.Store, grants.Wake)
+			err = limit.Wake(ctx, w.Store, grants.Wake)
 		}
 		if err != nil {
 			return err

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -24,7 +25,7 @@ func (w *Worker) deliverOnCall(ctx context.Context, p *poller) {
 		// The same few would otherwise be reported at every poll.
 		if len(changed.Failed) > undeliverable {
 			for id, err := range changed.Failed {
-				w.Logger.WarnContext(ctx, "steptable: cannot deliver an instance's messages", "instance_id", id, "error", err)
+				w.Config.Logger.WarnContext(ctx, "steptable: cannot deliver an instance's messages", "instance_id", id, "error", err)
 			}
 		}
 		undeliverable = len(changed.Failed)
@@ -44,7 +45,7 @@ func Deliver(ctx context.Context, source store.Source) (Delivered, error) {
 	delivered := Delivered{Failed: map[string]error{}}
 	for after := store.FirstID; ; {
 		from := after
-		ids, err := store.InTx(ctx, source, func(tx *store.Tx) ([]string, error) { return tx.Addressees(from, mailBatch) })
+		ids, err := store.InTx(ctx, source, pg.Write, func(tx *store.Tx) ([]string, error) { return tx.Addressees(from, mailBatch) })
 		if err != nil || len(ids) == 0 {
 			return delivered, err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lib/pq"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -31,21 +32,21 @@ func (a *announcer) announce(s *store.Store, late bool) {
 		}
 		for wanted := a.wanted.Load(); wanted > 0; wanted = a.wanted.Add(-wanted) {
 			ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-			_ = store.Do(ctx, s, (*store.Tx).Notify)
+			_ = store.Do(ctx, s, pg.Write, (*store.Tx).Notify)
 			cancel()
 			time.Sleep(announceGap)
 		}
 	}()
 }
 
-// leavesWork reports whether the news holds work that p, which may be nil, will not take itself.
+// leavesWork reports whether the event holds work that p, which may be nil, will not take itself.
 func leavesWork(event *store.CommitEvent, p *poller) bool {
 	if p == nil {
 		return event.Mail || len(event.Started) > 0 || slices.ContainsFunc(event.Writes, dueNow)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	full := p.busy+len(event.Started) > p.Concurrency
+	full := p.busy+len(event.Started) > p.config.Concurrency
 	for _, started := range event.Started {
 		if full || !slices.Contains(p.versions, started.Lane.VersionID) {
 			return true
@@ -62,7 +63,7 @@ func dueNow(w *store.Write) bool {
 
 // listen turns notifications into polls.
 func (w *Worker) listen(ctx context.Context, p *poller) {
-	listener := pq.NewListener(w.ListenDSN, 100*time.Millisecond, 10*time.Second, func(_ pq.ListenerEventType, err error) {
+	listener := pq.NewListener(w.Config.ListenDSN, 100*time.Millisecond, 10*time.Second, func(_ pq.ListenerEventType, err error) {
 		if err != nil {
 			w.logRetry(ctx, "listen for wake-ups, so only polling finds work", err)
 		}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -23,7 +24,9 @@ const (
 
 // poller claims as many due rows as there are free slots.
 type poller struct {
-	*Worker
+	worker  *Worker
+	store   *store.Store
+	config  *Config
 	runtime *runtime
 	wake    wakeup
 	mail    wakeup
@@ -44,8 +47,8 @@ type poller struct {
 	pollAt, restUntil time.Time
 }
 
-func newPoller(w *Worker, c *runtime) *poller {
-	return &poller{Worker: w, runtime: c, wake: newWakeup(), mail: newWakeup(), lanes: lanes{}, held: map[string]int{}}
+func newPoller(w *Worker, rt *runtime) *poller {
+	return &poller{worker: w, store: w.Store, config: &w.Config, runtime: rt, wake: newWakeup(), mail: newWakeup(), lanes: lanes{}, held: map[string]int{}}
 }
 
 func (p *poller) run(ctx context.Context) {
@@ -56,7 +59,7 @@ func (p *poller) run(ctx context.Context) {
 				retry = backoff{}
 			}
 		}
-		p.logRetry(ctx, "claim work", err)
+		p.worker.logRetry(ctx, "claim work", err)
 	}
 }
 
@@ -66,9 +69,9 @@ func (p *poller) step(ctx context.Context) error {
 	p.mu.Lock()
 	idle := max(time.Until(p.pollAt), time.Until(p.restUntil))
 	var quotas []store.Quota
-	if free := p.Concurrency - p.busy; idle > 0 && free > 0 && healthy {
-		now := p.Store.Clock.Now()
-		if wait := time.Until(p.topUpAt); wait > 0 && free < p.Concurrency/4 {
+	if free := p.config.Concurrency - p.busy; idle > 0 && free > 0 && healthy {
+		now := p.store.Clock.Now()
+		if wait := time.Until(p.topUpAt); wait > 0 && free < p.config.Concurrency/4 {
 			idle = min(idle, wait)
 		} else {
 			quotas = p.lanes.take(now, free, p.held)
@@ -101,7 +104,7 @@ func (p *poller) makeRoom() {
 		return
 	}
 	p.displaceAt = time.Now().Add(displaceGap)
-	now, room := p.Store.Clock.Now(), max(1, p.Concurrency/16)
+	now, room := p.store.Clock.Now(), max(1, p.config.Concurrency/16)
 	for lane, due := range p.lanes {
 		if due > now {
 			continue
@@ -118,8 +121,8 @@ func (p *poller) makeRoom() {
 
 func (p *poller) checkHealth(ctx context.Context) bool {
 	was := p.unhealthy
-	if p.unhealthy = p.abandoned.Load() >= maxAbandoned; p.unhealthy && !was {
-		p.Logger.ErrorContext(ctx, "steptable: this worker claims no more work, because too many handlers ignore their context and never return; restart it", "handlers", maxAbandoned)
+	if p.unhealthy = p.worker.abandoned.Load() >= maxAbandoned; p.unhealthy && !was {
+		p.config.Logger.ErrorContext(ctx, "steptable: this worker claims no more work, because too many handlers ignore their context and never return; restart it", "handlers", maxAbandoned)
 	}
 	return !p.unhealthy
 }
@@ -130,13 +133,13 @@ func (p *poller) poll(ctx context.Context) error {
 	began := time.Now()
 	p.mu.Lock()
 	versions := p.versions
-	p.pollAt = began.Add(p.PollInterval)
+	p.pollAt = began.Add(p.config.PollInterval)
 	p.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(ctx, p.Store.IdleTxTimeout)
+	ctx, cancel := context.WithTimeout(ctx, p.store.IdleTxTimeout)
 	defer cancel()
 	var took time.Duration
-	result, err := store.Single(ctx, p.runtime.work, func(tx *store.Tx) (store.PollResult, error) {
+	result, err := store.InTx(ctx, p.runtime.work, pg.OneStatement, func(tx *store.Tx) (store.PollResult, error) {
 		defer func(sent time.Time) { took = time.Since(sent) }(time.Now())
 		return tx.Poll(versions)
 	})
@@ -148,7 +151,7 @@ func (p *poller) poll(ctx context.Context) error {
 	}
 	if result.Catalog != p.catalogSeen {
 		p.catalogSeen = result.Catalog
-		p.RefreshCatalog()
+		p.worker.RefreshCatalog()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -160,7 +163,7 @@ func (p *poller) poll(ctx context.Context) error {
 }
 
 func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
-	claimed, began, err := p.runtime.claim(ctx, store.Single, func(tx *store.Tx) ([]*store.Claimed, error) { return tx.Claim(p.Lease, quotas...) })
+	claimed, began, err := p.runtime.claim(ctx, pg.OneStatement, func(tx *store.Tx) ([]*store.Claimed, error) { return tx.Claim(p.config.Lease, quotas...) })
 	if err != nil {
 		return err
 	}
@@ -184,7 +187,7 @@ func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
 // overdue reports whether the lanes were due long before this claim, which
 // means that their rows are locked and that polling faster would only spin.
 func (p *poller) overdue(quotas []store.Quota) bool {
-	return p.Store.Clock.Now().Sub(quotas[0].From) > soon
+	return p.store.Clock.Now().Sub(quotas[0].From) > soon
 }
 
 func (p *poller) pollWithin(d time.Duration) {
@@ -193,7 +196,7 @@ func (p *poller) pollWithin(d time.Duration) {
 	}
 }
 
-// free takes back a holder's slot.
+// free takes back a runner's slot.
 func (p *poller) free(process string) {
 	p.mu.Lock()
 	p.busy--
@@ -210,7 +213,7 @@ func (p *poller) crowded() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	due := p.lanes.earliest()
-	return p.busy >= p.Concurrency && due != 0 && due <= p.Store.Clock.Now()
+	return p.busy >= p.config.Concurrency && due != 0 && due <= p.store.Clock.Now()
 }
 
 // serve sets the versions to claim, which are in order.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/pg"
 )
 
 // displacedFor is how long an instance that lost its place in the queue stays unclaimed.
@@ -20,7 +20,7 @@ type txSlots struct {
 	free   int
 	shares map[string]*txShare
 	// owners is the process of each open transaction.
-	owners map[*store.StepTx]string
+	owners map[*pg.StepTx]string
 	grants int64
 }
 
@@ -42,7 +42,7 @@ type txRequest struct {
 }
 
 func newTxSlots(n int) *txSlots {
-	return &txSlots{free: n, shares: map[string]*txShare{}, owners: map[*store.StepTx]string{}}
+	return &txSlots{free: n, shares: map[string]*txShare{}, owners: map[*pg.StepTx]string{}}
 }
 
 // acquire waits for a slot.
@@ -113,13 +113,13 @@ func (s *txSlots) releaseUnused(process string) {
 }
 
 // assign ties a slot to its transaction, until release.
-func (s *txSlots) assign(tx *store.StepTx, process string) {
+func (s *txSlots) assign(tx *pg.StepTx, process string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.owners[tx] = process
 }
 
-func (s *txSlots) release(tx *store.StepTx) {
+func (s *txSlots) release(tx *pg.StepTx) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.passOn(s.shares[s.owners[tx]])

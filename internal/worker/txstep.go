@@ -6,6 +6,7 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -15,7 +16,7 @@ const handOnFor = 100 * time.Millisecond
 var errSuperseded = errors.New("the attempt is no longer open")
 
 // beginTx waits for a slot and a connection, neither of which counts against the timeout.
-func (a *attempt) beginTx() (*store.StepTx, error) {
+func (a *attempt) beginTx() (*pg.StepTx, error) {
 	a.mu.Lock()
 	inherited := a.tx
 	a.mu.Unlock()
@@ -28,7 +29,7 @@ func (a *attempt) beginTx() (*store.StepTx, error) {
 	if err := slots.acquire(a.ctx, process, a.instance.Priority, displaceable); err != nil {
 		return nil, err
 	}
-	tx, err := a.runtime.Store.BeginStep(a.ctx, a.node.AttemptTimeout())
+	tx, err := a.runtime.store.BeginStep(a.ctx, a.node.AttemptTimeout())
 	if err != nil {
 		slots.releaseUnused(process)
 		return nil, err
@@ -40,14 +41,14 @@ func (a *attempt) beginTx() (*store.StepTx, error) {
 	return tx, nil
 }
 
-func (c *runtime) rollBack(tx *store.StepTx) {
+func (rt *runtime) rollBack(tx *pg.StepTx) {
 	tx.Rollback()
-	c.txSlots.release(tx)
+	rt.txSlots.release(tx)
 }
 
 // commitStep writes a Tx step's result in the step's own transaction.
-func (h *runner) commitStep(in intent, r report) error {
-	s, base, lease, events := h.runtime.Store, h.instance, h.lease, []machine.Event{r.Result}
+func (rn *runner) commitStep(in intent, r report) error {
+	s, base, lease, events := rn.runtime.store, rn.instance, rn.lease, []machine.Event{r.Result}
 	write := func(tx *store.Tx) (*store.Write, error) {
 		if w, err := in.optimistic(s, base, events); err == nil {
 			if stored, err := tx.Write(w); err != nil || stored[0] {
@@ -61,23 +62,26 @@ func (h *runner) commitStep(in intent, r report) error {
 			return in.underLock(lease, events)(l)
 		})
 	}
-	handOn := len(h.running) == 0 && r.tx.Age() < handOnFor
-	committed, err := r.tx.Commit(h.ctx, write, func(w *store.Write) time.Duration {
-		if !handOn {
-			return 0
+	handOn := len(rn.running) == 0 && r.tx.Age() < handOnFor
+	var written *store.Write // read only after a commit, when write has returned
+	chained, err := s.CommitStep(rn.ctx, r.tx, func(tx *store.Tx) (_ time.Duration, err error) {
+		if written, err = write(tx); err != nil || !handOn {
+			return 0, err
 		}
-		if next := soleTxStep(w.After); next != nil {
-			return next.AttemptTimeout()
+		if next := soleTxStep(written.After); next != nil {
+			return next.AttemptTimeout(), nil
 		}
-		return 0
+		return 0, nil
 	})
-	if h.nextTx = committed.Next; h.nextTx == nil {
-		h.runtime.txSlots.release(r.tx)
+	if chained {
+		rn.nextTx = r.tx
+	} else {
+		rn.runtime.txSlots.release(r.tx)
 	}
 	if err == nil {
-		h.adopt(committed.Write)
-	} else if !store.IsCommitRejected(err) && !errors.Is(err, errSuperseded) && !errors.Is(err, errLeaseLost) {
-		h.runtime.logRetry(h.ctx, "commit a Tx step", err) // no attempt is used, so the history will not show it
+		rn.adopt(written)
+	} else if !pg.IsCommitRejected(err) && !errors.Is(err, errSuperseded) && !errors.Is(err, errLeaseLost) {
+		rn.runtime.worker.logRetry(rn.ctx, "commit a Tx step", err) // no attempt is used, so the history will not show it
 	}
 	return err
 }

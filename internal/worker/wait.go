@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// wakeup wakes one goroutine. Rings that nobody has heard yet count as one.
+// wakeup wakes one goroutine. Notifications that nobody has received yet count as one.
 type wakeup chan struct{}
 
 func newWakeup() wakeup { return make(wakeup, 1) }
@@ -18,7 +18,7 @@ func (b wakeup) notify() {
 	}
 }
 
-// sleep waits for d, the bell or the end of ctx. A nil bell never rings.
+// sleep waits for d, a wake-up or the end of ctx. b may be nil.
 func sleep(ctx context.Context, d time.Duration, b wakeup) {
 	timer := time.NewTimer(d)
 	defer timer.Stop()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -16,7 +17,7 @@ type watchKey struct{ process, key string }
 // watcher is a caller that waits for an instance to come to rest.
 type watcher struct {
 	changed wakeup
-	// last is the write that rang the bell.
+	// last is the write that woke it.
 	last atomic.Pointer[store.Write]
 }
 
@@ -63,8 +64,8 @@ func (ws *watchers) onCommit(event *store.CommitEvent) {
 func (w *Worker) Await(ctx context.Context, process, key string) (store.Record, error) {
 	watcher, stop := w.watchers.watch(process, key)
 	defer stop()
-	for pause := soon; ; pause = min(2*pause, max(w.PollInterval, 500*time.Millisecond)) {
-		found, err := store.Glance(ctx, w.Store, func(tx *store.Tx) (store.Awaited, error) { return tx.Awaited(process, key) })
+	for pause := soon; ; pause = min(2*pause, max(w.Config.PollInterval, 500*time.Millisecond)) {
+		found, err := store.InTx(ctx, w.Store, pg.ReadByKey, func(tx *store.Tx) (store.Awaited, error) { return tx.Awaited(process, key) })
 		record := found.Record
 		if err == nil && found.AtRest || err != nil && !store.IsTransient(err) {
 			return record, err

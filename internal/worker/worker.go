@@ -1,7 +1,7 @@
 // Package worker claims instances, runs their handlers and stores the results.
 //
-// A poller claims due rows and gives each to a holder, a goroutine that runs the
-// instance for as long as it has something to do. The holders share a crew: the
+// A poller claims due rows and gives each to a runner, a goroutine that runs the
+// instance for as long as it has something to do. The runners share a runtime: the
 // writers that commit their results in groups, and the renewal of their leases.
 package worker
 
@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -38,8 +39,8 @@ type Config struct {
 
 // Worker runs the instances of one schema.
 type Worker struct {
-	Store *store.Store
-	Config
+	Store  *store.Store
+	Config Config
 
 	catalog   catalog
 	watchers  watchers
@@ -53,7 +54,7 @@ type Worker struct {
 	born       time.Time
 
 	mu sync.Mutex
-	// poller is set while Run is, and crew while anybody needs one.
+	// poller is set while Run is, and runtime while anybody needs one.
 	poller  *poller
 	runtime *runtime
 }
@@ -81,18 +82,18 @@ func (w *Worker) Run(ctx context.Context) error {
 	}
 	// The heartbeat goes on through the drain, like the renewal of leases.
 	alive, retire := context.WithCancel(context.WithoutCancel(ctx))
-	var heart, duties sync.WaitGroup
-	heart.Go(func() { w.heartbeat(store.BeginPromptly(alive), p) })
-	duties.Go(func() { w.deliverOnCall(store.BeginPromptly(ctx), p) })
-	if w.ListenDSN != "" {
-		duties.Go(func() { w.listen(ctx, p) })
+	var heartbeat, background sync.WaitGroup
+	heartbeat.Go(func() { w.heartbeat(pg.BeginPromptly(alive), p) })
+	background.Go(func() { w.deliverOnCall(pg.BeginPromptly(ctx), p) })
+	if w.Config.ListenDSN != "" {
+		background.Go(func() { w.listen(ctx, p) })
 	}
 	p.run(ctx)
-	duties.Wait()
+	background.Wait()
 
-	p.runtime.shutDown(w.ShutdownTimeout)
+	p.runtime.shutDown(w.Config.ShutdownTimeout)
 	retire()
-	heart.Wait()
+	heartbeat.Wait()
 	w.Store.DropPrepared()
 	w.mu.Lock()
 	w.poller = nil
@@ -110,8 +111,8 @@ func (w *Worker) checkPool() error {
 
 func (w *Worker) awaitSchema(ctx context.Context) error {
 	for retry := (backoff{}); ctx.Err() == nil; retry.wait(ctx) {
-		err := w.Store.CheckSchema(store.EndPromptly(ctx))
-		if err == nil || errors.Is(err, store.ErrSchema) {
+		err := w.Store.CheckSchema(pg.EndPromptly(ctx))
+		if err == nil || errors.Is(err, pg.ErrSchema) {
 			return err
 		}
 		w.logRetry(ctx, "reach the database", err)
@@ -132,7 +133,7 @@ func (w *Worker) beginRun() (*poller, error) {
 	w.Store.AllowPrepared()
 	w.runtime = newRuntime(w, connections, true)
 	if connections > 1 {
-		w.runtime.work.Lend()
+		w.runtime.reserves[0].Lend()
 	}
 	w.poller = newPoller(w, w.runtime)
 	return w.poller, nil
@@ -142,16 +143,16 @@ func (w *Worker) beginRun() (*poller, error) {
 // would find the same, later.
 func (w *Worker) onCommit(event *store.CommitEvent) {
 	w.mu.Lock()
-	p, c := w.poller, w.runtime
+	p, rt := w.poller, w.runtime
 	w.mu.Unlock()
 	if p != nil {
 		p.onCommit(event)
 	}
-	if c != nil {
-		c.onCommit(event)
+	if rt != nil {
+		rt.onCommit(event)
 	}
 	w.watchers.onCommit(event)
-	if w.ListenDSN != "" && leavesWork(event, p) {
+	if w.Config.ListenDSN != "" && leavesWork(event, p) {
 		w.announcer.announce(w.Store, event.Uncommitted)
 	}
 }
@@ -164,6 +165,9 @@ func (w *Worker) logRetry(ctx context.Context, doing string, err error) {
 	}
 	second := int64(time.Since(w.born) / time.Second)
 	if last, known := w.lastLogged.Swap(doing, second); !known || last != second {
-		w.Logger.WarnContext(ctx, "steptable: cannot "+doing+"; trying again", "error", err)
+		w.Config.Logger.WarnContext(ctx, "steptable: cannot "+doing+"; trying again", "error", err)
 	}
 }
+
+// Abandoned counts the handlers that ignored their timeout and are still running.
+func (w *Worker) Abandoned() int { return int(w.abandoned.Load()) }

@@ -18,10 +18,10 @@ type queuedWrite struct {
 
 // commitInGroup stores w together with whatever else has queued. False means
 // that it may not have been stored, for any reason.
-func (c *runtime) commitInGroup(ctx context.Context, w *store.Write) bool {
+func (rt *runtime) commitInGroup(ctx context.Context, w *store.Write) bool {
 	queued := &queuedWrite{write: w, stored: make(chan bool, 1)}
 	select {
-	case c.writes <- queued:
+	case rt.writes <- queued:
 	case <-ctx.Done():
 		return false
 	}
@@ -34,28 +34,24 @@ func (c *runtime) commitInGroup(ctx context.Context, w *store.Write) bool {
 }
 
 // commitInGroups never waits to fill a batch: one forms while the last commits.
-func (c *runtime) commitInGroups(ctx context.Context) {
+func (rt *runtime) commitInGroups(ctx context.Context) {
 	for {
 		var batch []*queuedWrite
 		select {
 		case <-ctx.Done():
 			return
-		case first := <-c.writes:
-			batch = c.gather(first)
+		case first := <-rt.writes:
+			batch = rt.gather(first)
 		}
 		writes := make([]*store.Write, len(batch))
 		for i, queued := range batch {
 			writes[i] = queued.write
 		}
-		transact := store.InTx[[]bool]
-		if store.OneStatement(writes...) {
-			transact = store.Single
-		}
-		bounded, cancel := context.WithTimeout(ctx, c.Store.IdleTxTimeout)
-		stored, err := transact(bounded, c.work, func(tx *store.Tx) ([]bool, error) { return tx.Write(writes...) })
+		bounded, cancel := context.WithTimeout(ctx, rt.store.IdleTxTimeout)
+		stored, err := store.InTx(bounded, rt.work, store.ModeOf(writes...), func(tx *store.Tx) ([]bool, error) { return tx.Write(writes...) })
 		cancel()
 		if err != nil {
-			c.Logger.DebugContext(ctx, "steptable: a group commit failed; its rows go one by one", "rows", len(batch), "error", err)
+			rt.config.Logger.DebugContext(ctx, "steptable: a group commit failed; its rows go one by one", "rows", len(batch), "error", err)
 		}
 		for i, queued := range batch {
 			queued.stored <- err == nil && stored[i]
@@ -63,11 +59,11 @@ func (c *runtime) commitInGroups(ctx context.Context) {
 	}
 }
 
-func (c *runtime) gather(first *queuedWrite) []*queuedWrite {
+func (rt *runtime) gather(first *queuedWrite) []*queuedWrite {
 	batch := []*queuedWrite{first}
 	for size := first.write.Size(); len(batch) < maxBatchRows && size < maxBatchBytes; {
 		select {
-		case next := <-c.writes:
+		case next := <-rt.writes:
 			batch, size = append(batch, next), size+next.write.Size()
 		default:
 			return batch

@@ -8,6 +8,8 @@ import (
 
 	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/schedule"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/worker"
@@ -75,10 +77,10 @@ func (k *Kit) settle() ahead {
 	ctx, s := k.t.Context(), k.worker().Store
 	for {
 		if k.faults.awaitCrashed() {
-			k.check(store.Do(ctx, s, (*store.Tx).ExpireLeases))
+			k.check(store.Do(ctx, s, pg.Write, (*store.Tx).ExpireLeases))
 		}
 		k.check(k.worker().ReviewLimits(ctx))
-		agenda, err := store.InTx(ctx, s, (*store.Tx).Agenda)
+		agenda, err := store.InTx(ctx, s, pg.Write, (*store.Tx).Agenda)
 		k.check(err)
 		switch {
 		case agenda.Mail:
@@ -87,7 +89,7 @@ func (k *Kit) settle() ahead {
 			k.check(k.drive(agenda.Due))
 		case k.recheck(agenda.Held) || k.interruptWaits():
 		default:
-			fired, err := store.FireSchedules(ctx, s)
+			fired, err := schedule.Fire(ctx, s)
 			if k.check(err); fired.Started == 0 {
 				return ahead{agenda.Next, fired.Next}
 			}
@@ -144,7 +146,7 @@ func (k *Kit) checkServed(r store.Record) error {
 	if own := w.OwnVersion(r.Process); own != nil && own.VersionID == id {
 		return nil
 	}
-	version, err := store.Read(k.t.Context(), w.Store, func(tx *store.Tx) (*store.Version, error) { return tx.Version(id) })
+	version, err := store.InTx(k.t.Context(), w.Store, pg.Read, func(tx *store.Tx) (*store.Version, error) { return tx.Version(id) })
 	if err != nil {
 		return err
 	}

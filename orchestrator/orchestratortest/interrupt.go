@@ -9,7 +9,9 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/sweep"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -62,7 +64,7 @@ func (in *interrupter) at(ctx context.Context, instanceID, step string) (bool, e
 
 // atWaits calls at for every step at which an instance waits.
 func (in *interrupter) atWaits(ctx context.Context) (bool, error) {
-	live, err := store.Read(ctx, in.kit.worker().Store, func(tx *store.Tx) ([]*store.Instance, error) { return tx.LiveAfter(nil, maxExplored) })
+	live, err := store.InTx(ctx, in.kit.worker().Store, pg.Read, func(tx *store.Tx) ([]*store.Instance, error) { return sweep.LiveAfter(tx, nil, maxExplored) })
 	for _, i := range live {
 		for _, t := range i.State.Tokens {
 			if t.Phase != machine.Waiting && t.Phase != machine.Offered || t.Undoing != nil {
@@ -83,7 +85,7 @@ type deadline struct {
 
 // deadlines lists the step's own timeouts and the deadlines of the scopes around it, in its parents too.
 func (in *interrupter) deadlines(ctx context.Context, id, step string) (process string, all []deadline, _ error) {
-	chain, err := store.Read(ctx, in.kit.worker().Store, func(tx *store.Tx) (chain []*store.Instance, _ error) {
+	chain, err := store.InTx(ctx, in.kit.worker().Store, pg.Read, func(tx *store.Tx) (chain []*store.Instance, _ error) {
 		for next := id; next != ""; next = chain[len(chain)-1].Parent.ID {
 			i, err := tx.Load(next)
 			if err != nil {

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/worker"
@@ -44,7 +45,7 @@ type Kit struct {
 	config orchestrator.Config
 	// engines are all that were deployed. The last one runs the steps.
 	engines []*orchestrator.Engine
-	clock   store.Clock
+	clock   pg.Clock
 	faults  faults
 	// interrupter is set by Explore, whose faults may end an instance or move the clock at any point.
 	interrupter *interrupter
@@ -84,7 +85,7 @@ func (k *Kit) close() {
 	for _, step := range k.faults.unused() {
 		k.t.Errorf("orchestratortest: the fault at step %q never happened; check the name, and that the test reaches the step", step)
 	}
-	if err := store.Do(context.Background(), k.worker().Store, (*store.Tx).DropSchema); err != nil {
+	if err := store.Do(context.Background(), k.worker().Store, pg.Write, (*store.Tx).DropSchema); err != nil {
 		k.t.Errorf("orchestratortest: drop schema %s: %v", k.config.Schema, err)
 	}
 }

@@ -1,0 +1,120 @@
+package pg
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+)
+
+const (
+	statementTimeout = 30 * time.Second
+	lockTimeout      = 2 * time.Second
+)
+
+// keepReadOnlySQL takes back the READ WRITE with which lib/pq begins a transaction, if the host's default is read-only.
+const keepReadOnlySQL = `SELECT set_config('transaction_read_only', 'on', true) WHERE current_setting('default_transaction_read_only')::bool`
+
+// settings are the first statement of each kind of transaction, or of a tuned session.
+type settings struct {
+	read, write, session string
+	// brief is as much of write as a Tx step's prepared statements need: they touch one row and join nothing.
+	brief string
+}
+
+func newSettings(idleTxTimeout time.Duration) settings {
+	timeouts := fmt.Sprintf("SET LOCAL statement_timeout = %d; SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d",
+		statementTimeout.Milliseconds(), lockTimeout.Milliseconds(), idleTxTimeout.Milliseconds())
+	read := timeouts + "; SET LOCAL jit = off"
+	// The engine's statements all look rows up by key. Queue tables change size
+	// faster than their statistics, so the planner is left no other choice.
+	const byKey = "; SET LOCAL enable_seqscan = off; SET LOCAL plan_cache_mode = force_generic_plan"
+	write := read + byKey + "; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
+	session := strings.ReplaceAll(write, " LOCAL", "") + "; SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED"
+	return settings{read: read, write: write, session: session, brief: timeouts + byKey}
+}
+
+func (s settings) of(mode Mode) string {
+	switch {
+	case mode.has(byIndex):
+		return s.read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL max_parallel_workers_per_gather = 0"
+	case mode.has(readOnly):
+		return s.read
+	}
+	return s.write + "; " + keepReadOnlySQL
+}
+
+// session is a connection that the engine has taken from the host's pool.
+//
+// One that is direct, and that a worker keeps, is tuned: it has the engine's
+// settings for good, prepares its statements, and is closed in the end.
+type session struct {
+	*sqlx.Conn
+	db *DB
+	// driverConn is only for finding the socket.
+	driverConn any
+	// kept says that it stays in a ReservedPool between uses. openedAt is set if it does.
+	kept     atomic.Bool
+	openedAt time.Time
+	// tunable is set until the first use of a connection that a worker keeps.
+	tunable bool
+	// statements, by their SQL, is nil unless it is tuned.
+	statements map[string]*sql.Stmt
+}
+
+func (c *session) tuned() bool { return c.statements != nil }
+
+// tune does nothing but the first time.
+func (c *session) tune(ctx context.Context, db *DB) error {
+	if !c.tunable {
+		return nil
+	}
+	c.tunable = false
+	direct, err := db.direct(ctx, c.Conn)
+	if direct {
+		c.statements = map[string]*sql.Stmt{}
+		_, err = c.ExecContext(ctx, db.settings.session)
+	}
+	return err
+}
+
+// prepare returns a tuned session's statement for this SQL.
+func (c *session) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
+	if statement := c.statements[query]; statement != nil {
+		return statement, nil
+	}
+	statement, err := c.PrepareContext(ctx, query)
+	if err == nil {
+		c.statements[query] = statement
+	}
+	return statement, err
+}
+
+// release gives the connection back to the pool, if the host would find it as it was.
+func (c *session) release() {
+	if c.tuned() {
+		c.discard()
+	} else {
+		c.db.unkeep(c)
+		_ = c.Close()
+	}
+}
+
+// sessionTx ends a transaction that a tuned session began by itself. A sql.Tx
+// would not do: a statement of the connection that fails inside one waits for it forever.
+type sessionTx struct {
+	conn *session
+	ctx  context.Context
+}
+
+func (t sessionTx) Commit() error   { return t.exec("COMMIT") }
+func (t sessionTx) Rollback() error { return t.exec("ROLLBACK") }
+
+func (t sessionTx) exec(command string) error {
+	_, err := t.conn.ExecContext(t.ctx, command)
+	return err
+}

@@ -1,0 +1,135 @@
+// Package schedule stores cron schedules and starts their instances as slots come due.
+package schedule
+
+import (
+	"cmp"
+	"database/sql"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lib/pq"
+
+	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/schedule/cronspec"
+	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/text"
+)
+
+// The rules for missed slots and for overlap. The first of each is the default.
+const (
+	MissedLatest = "latest"
+	MissedAll    = "all"
+	MissedSkip   = "skip"
+
+	OverlapAllow = "allow"
+	OverlapSkip  = "skip"
+	OverlapWait  = "wait"
+)
+
+// maxScheduleName leaves room in a business key for the slot.
+const maxScheduleName = 200
+
+// Schedule starts a process on a cron expression.
+type Schedule struct {
+	Process, Name   string
+	Cron            string
+	TimeZone        string `db:"time_zone"`
+	Missed, Overlap string
+	// Node is set for the timer start of a definition file.
+	Node    string
+	Payload []byte
+
+	NextRunAt      time.Time    `db:"next_run_at"`
+	LastRunAt      sql.NullTime `db:"last_run_at"`
+	LastInstanceID string       `db:"last_instance_id"`
+	Skipped        int
+	Note           string
+	// Former is a list of formerSettings, or empty.
+	Former []byte
+}
+
+const selectSchedules = `
+	SELECT process, name, cron, time_zone, missed, overlap, coalesce(node, '') AS node, payload, next_run_at, last_run_at,
+		coalesce(last_instance_id::text, '') AS last_instance_id, skipped, coalesce(note, '') AS note, former
+	FROM {s}.process_schedule `
+
+func (s *Schedule) check() (cronspec.Spec, error) {
+	s.TimeZone, s.Missed, s.Overlap = cmp.Or(s.TimeZone, "UTC"), cmp.Or(s.Missed, MissedLatest), cmp.Or(s.Overlap, OverlapAllow)
+	err := cmp.Or(text.CheckName("the process name", s.Process), text.CheckName("the schedule's name", s.Name))
+	switch {
+	case err != nil:
+	case len(s.Name) > maxScheduleName:
+		err = text.Invalid("the schedule's name is %d bytes long; shorten it to at most %d", len(s.Name), maxScheduleName)
+	case !slices.Contains([]string{MissedLatest, MissedAll, MissedSkip}, s.Missed):
+		err = text.Invalid("%q is no rule for missed slots; choose latest, all or skip", text.Cut(s.Missed, 80))
+	case !slices.Contains([]string{OverlapAllow, OverlapSkip, OverlapWait}, s.Overlap):
+		err = text.Invalid("%q is no rule for overlap; choose allow, skip or wait", text.Cut(s.Overlap, 80))
+	case s.Missed == MissedAll && s.Overlap == OverlapSkip:
+		err = text.Invalid("a schedule cannot both run every missed slot and skip those that overlap; let them wait instead")
+	default:
+		return cronspec.Parse(s.Cron, s.TimeZone)
+	}
+	return cronspec.Spec{}, err
+}
+
+// Set creates or changes a schedule. Its next slot stays unless the
+// expression or zone changes, so setting it at every start-up skips nothing.
+// Slots that are due stay due, and the settings that made them are kept until they have run.
+func Set(tx *store.Tx, s Schedule) error {
+	spec, err := s.check()
+	if err != nil {
+		return err
+	}
+	if _, err := tx.Current(s.Process); err != nil {
+		return err
+	}
+	now, err := tx.Now()
+	if err != nil {
+		return err
+	}
+	_, err = tx.Exec(`
+		INSERT INTO {s}.process_schedule AS old (process, name, cron, time_zone, missed, overlap, node, payload, next_run_at)
+		VALUES ($1, $2, $3, $4, $5, $6, nullif($7, ''), $8::text::jsonb, {at $9})
+		ON CONFLICT (process, name) DO UPDATE SET cron = excluded.cron, time_zone = excluded.time_zone, missed = excluded.missed,
+			overlap = excluded.overlap, node = excluded.node, payload = excluded.payload,
+			next_run_at = CASE WHEN old.next_run_at <= {at $10} OR (old.cron, old.time_zone) = (excluded.cron, excluded.time_zone)
+				THEN old.next_run_at ELSE excluded.next_run_at END,
+			former = CASE
+				WHEN old.next_run_at > {at $10} THEN NULL
+				WHEN (old.cron, old.time_zone, old.missed, old.overlap) = (excluded.cron, excluded.time_zone, excluded.missed, excluded.overlap) THEN old.former
+				ELSE coalesce(old.former, '[]') || jsonb_build_object(
+					'cron', old.cron, 'time_zone', old.time_zone, 'missed', old.missed, 'overlap', old.overlap, 'until', {at $10}) END`,
+		s.Process, s.Name, s.Cron, s.TimeZone, s.Missed, s.Overlap, s.Node, cmp.Or(string(s.Payload), "{}"), machine.TimeOf(spec.Next(now.Std())), now)
+	return err
+}
+
+// Remove removes a schedule, if it exists.
+func Remove(tx *store.Tx, process, name string) error {
+	_, err := tx.Exec(`DELETE FROM {s}.process_schedule WHERE process = $1 AND name = $2`, process, name)
+	return err
+}
+
+// SetTimerStarts gives a registered graph one schedule for each of its timer
+// starts, named after the node, and removes those of its earlier versions.
+func SetTimerStarts(tx *store.Tx, g *graph.Graph) error {
+	names := []string{}
+	for _, starter := range g.Starters {
+		if starter.Cron == "" {
+			continue
+		}
+		names = append(names, starter.Node)
+		if err := Set(tx, Schedule{Process: g.Process, Name: starter.Node, Node: starter.Node, Cron: starter.Cron}); err != nil {
+			return fmt.Errorf("timer start %q: %w", starter.Node, err)
+		}
+	}
+	_, err := tx.Exec(`DELETE FROM {s}.process_schedule WHERE process = $1 AND node IS NOT NULL AND name <> ALL($2::text[])`, g.Process, pq.Array(names))
+	return err
+}
+
+// List lists every schedule, by process and name.
+func List(tx *store.Tx) ([]Schedule, error) {
+	return pg.Select[Schedule](tx, selectSchedules+`ORDER BY process, name`)
+}

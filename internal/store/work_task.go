@@ -1,0 +1,67 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/task"
+)
+
+// SaveTask stores a locked task, and tells its instance what has happened to it.
+func (tx *Tx) SaveTask(t *task.Task) error { return tx.saveTask(t, 0) }
+
+// saveTask dates the update at, or now for zero.
+func (tx *Tx) saveTask(t *task.Task, at machine.Time) error {
+	if err := task.Write(tx, t); err != nil {
+		return err
+	}
+	update := t.News()
+	update.At = at
+	return tx.post(envelope{t.InstanceID, kindWork, update})
+}
+
+func (tx *Tx) orderTask(w *Write, order machine.WorkOrder) error {
+	id := task.ID{InstanceID: w.After.ID, Run: order.Run}
+	if order.Action == machine.HandOut {
+		return tx.openTask(w, order)
+	}
+	t, err := task.TryLock(tx, id)
+	if errors.Is(err, pg.ErrNotFound) {
+		return tx.answerIfGone("process_task", id, order)
+	}
+	if err != nil || t.Verdict != nil {
+		return err // its verdict is already in the inbox
+	}
+	if order.Action == machine.Drop {
+		return tx.AbandonTask(t, w.Now)
+	}
+	if t.Advance(order.At); order.Action == machine.Revoke && t.Verdict == nil {
+		t.Close(machine.Verdict{Kind: machine.WorkCancelled}, w.Now)
+	}
+	return tx.saveTask(t, order.At)
+}
+
+// AbandonTask closes a locked task whose instance is not listening.
+func (tx *Tx) AbandonTask(t *task.Task, now machine.Time) error {
+	t.Close(machine.Verdict{Kind: machine.WorkCancelled}, now)
+	return task.Write(tx, t)
+}
+
+func (tx *Tx) openTask(w *Write, order machine.WorkOrder) error {
+	i := w.After
+	n := i.Graph.Node(order.Node)
+	to, err := n.Work.Assignees(order.Value)
+	if err != nil {
+		return fmt.Errorf("%w: %w", pg.ErrUnstorable, err)
+	}
+	t := task.New(n, to, w.Now)
+	t.InstanceID, t.Run, t.Process, t.Key, t.Reason = i.ID, order.Run, i.Process, i.Key, order.Reason
+	if previous, err := task.Previous(tx, task.ID{InstanceID: i.ID, Run: t.Run}); err == nil {
+		t.Follow(previous)
+	} else if !errors.Is(err, pg.ErrNotFound) {
+		return err
+	}
+	return task.Write(tx, t)
+}

@@ -1,0 +1,86 @@
+package task
+
+import (
+	"database/sql"
+	"encoding/json"
+	"fmt"
+
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
+)
+
+func readTasks(tx pg.Querier, query string, args ...any) ([]*Task, error) {
+	return pg.ScanAll(tx, query, args, func(rows *sql.Rows, t **Task) error {
+		var state []byte
+		if err := rows.Scan(&state); err != nil {
+			return err
+		}
+		*t = new(Task)
+		if err := json.Unmarshal(state, *t); err != nil {
+			return fmt.Errorf("%w: a task: %w", pg.ErrDamaged, err)
+		}
+		return nil
+	})
+}
+
+func readTask(tx pg.Querier, id ID, locking string) (*Task, error) {
+	t, err := pg.First(readTasks(tx, `SELECT state FROM {s}.process_task WHERE instance_id = $1 AND run = $2`+locking, id.InstanceID, id.Run))
+	if err != nil {
+		return nil, fmt.Errorf("task %s: %w", id, err)
+	}
+	return t, nil
+}
+
+// Read reads a task.
+func Read(tx pg.Querier, id ID) (*Task, error) { return readTask(tx, id, ``) }
+
+// Lock reads a task and keeps others from changing it. It does not lock the instance.
+func Lock(tx pg.Querier, id ID) (*Task, error) { return readTask(tx, id, ` FOR NO KEY UPDATE`) }
+
+// TryLock is Lock, but gives ErrNotFound for a row that somebody else holds.
+func TryLock(tx pg.Querier, id ID) (*Task, error) {
+	return readTask(tx, id, ` FOR NO KEY UPDATE SKIP LOCKED`)
+}
+
+// Previous returns, without its bulky parts, the instance's last task before a run that was done or sent back.
+func Previous(tx pg.Querier, id ID) (*Task, error) {
+	return pg.First(readTasks(tx, `
+		SELECT `+briefTask+` FROM {s}.process_task t
+		WHERE instance_id = $1 AND run < $2 AND status IN ('DONE', 'RETURNED') ORDER BY run DESC LIMIT 1`, id.InstanceID, id.Run))
+}
+
+// Write stores a task and its places in people's lists.
+func Write(tx pg.Querier, t *Task) error {
+	state, err := json.Marshal(t)
+	if err != nil {
+		return err
+	}
+	var closedBy string
+	if t.Verdict != nil {
+		closedBy = t.Verdict.Actor
+	}
+	if _, err = tx.Exec(`
+		WITH unlisted AS (DELETE FROM {s}.process_task_listing WHERE instance_id = $1 AND run = $2)
+		INSERT INTO {s}.process_task (instance_id, run, process, business_key, step, station, status, opened_at, due_at, touched_at, closed_at, closed_by, state)
+		VALUES ($1, $2, $3, $4, $5, nullif($6, ''), $7, {at $8}, {at nullif($9::bigint, 0)}, {at $10}, {at nullif($11::bigint, 0)}, nullif($12, ''), $13::text::jsonb)
+		ON CONFLICT (instance_id, run) DO UPDATE SET step = excluded.step, station = excluded.station, status = excluded.status,
+			opened_at = excluded.opened_at, due_at = excluded.due_at, touched_at = excluded.touched_at,
+			closed_at = excluded.closed_at, closed_by = excluded.closed_by, state = excluded.state`,
+		t.InstanceID, t.Run, t.Process, t.Key, t.Step, t.Station, t.Status(),
+		int64(t.Opened), int64(t.Due), int64(t.Touched), int64(t.Closed), closedBy, string(state)); err != nil {
+		return err
+	}
+	listings := t.Listings()
+	if len(listings) == 0 {
+		return nil
+	}
+	_, err = tx.Exec(`
+		INSERT INTO {s}.process_task_listing (reader, list, listed_at, instance_id, run, hidden_from)
+		SELECT reader, list, {at micros}, $1, $2, hidden::text[] FROM unnest($3::text[], $4::text[], $5::bigint[], $6::text[]) AS l(reader, list, micros, hidden)`,
+		t.InstanceID, t.Run,
+		pg.Texts(listings, func(l Listing) string { return l.Reader }),
+		pg.Texts(listings, func(l Listing) string { return l.List }),
+		pg.Ints(listings, func(l Listing) machine.Time { return l.At }),
+		pg.Texts(listings, func(l Listing) string { return pg.Strings(l.HiddenFrom) }))
+	return err
+}
