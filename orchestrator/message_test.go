@@ -29,7 +29,7 @@ func TestAWaitSetsAsideABodyThatDoesNotFit(t *testing.T) {
 	}
 	faultEqual(t, "items", p.Signal("corrected", faultGo.With("event 1", 7)).Payload.Items, []int{7})
 	k.Advance(time.Hour)
-	p.WantPath("not corrected", "wait: reminder", "remind", "wait: timeout", "late (fail): REJECTED", "remind: COMPENSATED")
+	p.WantPath("not corrected", "wait: reminder", "remind", "wait: SET_ASIDE", "wait: timeout", "late (fail): REJECTED", "remind: COMPENSATED")
 }
 
 func TestAnInterruptWithABodyThatDoesNotFitTakesTheNext(t *testing.T) {

@@ -126,9 +126,12 @@ func TestOrphanedChildrenAreStopped(t *testing.T) {
 		harm   string
 		undone int
 	}{
-		"gone":       {`DELETE FROM {s}.process_instance`, 3},
-		"done":       {end + `status = 'DONE'`, 3},
-		"terminated": {end + `status = 'CANCELLED', reason = 'terminated without undo: fraud'`, 0},
+		"gone":                               {`DELETE FROM {s}.process_instance`, 3},
+		"done":                               {end + `status = 'DONE'`, 3},
+		"cancelled with a misleading reason": {end + `status = 'CANCELLED', reason = 'terminated without undo: fraud'`, 3},
+		"terminated": {`WITH logged AS (
+			INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome)
+			SELECT id, 100, {now}, '', 'TERMINATE' FROM {s}.process_instance WHERE parent_id IS NULL) ` + end + `status = 'CANCELLED'`, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

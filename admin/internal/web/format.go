@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"html/template"
 	"net/url"
 	"regexp"
@@ -78,31 +79,31 @@ func words(constant string) string { return strings.ReplaceAll(strings.ToLower(c
 // A detail is an entry's text, apart from the statuses that the engine wrote into it.
 type detail struct{ Text, Transition string }
 
-var (
-	transitionPattern = regexp.MustCompile(`(?s)^(.*) \[([A-Z]+)((?: at ".*")?) (?:->|→) ([A-Z]+)((?: at ".*")?)\]$`)
-	endingPattern     = regexp.MustCompile(`^[A-Z]+`)
-)
-
 // detailOf puts an entry's statuses in the words that the rest of the console uses.
 func detailOf(e inspect.Entry) detail {
-	word := func(status string) string {
-		return cmp.Or(StatusLabels[orchestrator.Status(status)].Text, status)
-	}
+	word := func(status orchestrator.Status) string { return cmp.Or(StatusLabels[status].Text, string(status)) }
 	if e.Outcome == orchestrator.OutcomeFinished {
-		return detail{Text: endingPattern.ReplaceAllStringFunc(e.Detail, word)}
+		status, reason, given := strings.Cut(e.Detail, ": ")
+		if !given {
+			return detail{Text: word(orchestrator.Status(status))}
+		}
+		return detail{Text: word(orchestrator.Status(status)) + ": " + reason}
 	}
-	parts := transitionPattern.FindStringSubmatch(e.Detail)
-	if parts == nil || e.Actor == "" {
+	t := e.Transition
+	if t == nil {
 		return detail{Text: e.Detail}
 	}
-	if parts[3] == parts[5] { // at the same step
-		parts[3], parts[5] = "", ""
+	position := func(status orchestrator.Status, step string) string {
+		if step == "" || t.FromStep == t.ToStep {
+			return word(status)
+		}
+		return fmt.Sprintf("%s at %q", word(status), step)
 	}
-	before, after := word(parts[2])+parts[3], word(parts[4])+parts[5]
+	before, after := position(t.FromStatus, t.FromStep), position(t.ToStatus, t.ToStep)
 	if before == after {
-		return detail{Text: parts[1]}
+		return detail{Text: t.Reason}
 	}
-	return detail{parts[1], before + " → " + after}
+	return detail{t.Reason, before + " → " + after}
 }
 
 func relative(now, t time.Time) string {
