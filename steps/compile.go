@@ -21,6 +21,7 @@ type compiler[P any] struct {
 	funcs   map[graph.Ref]handler.Func
 	callees []handler.Source
 	faults  []graph.Fault
+	types   handler.Types
 }
 
 // The linter does not see that a generic interface's method is used.

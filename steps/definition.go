@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -26,6 +27,7 @@ type Definition[P any] struct {
 	steps      []Step[P]
 	retired    []Step[P]
 	deadline   *time.Duration
+	triggers   triggers[P]
 	stuckAfter time.Duration
 }
 
@@ -55,6 +57,12 @@ func (d Definition[P]) Deadline(after time.Duration) Definition[P] {
 	return d.sealed()
 }
 
+// Meanwhile is [ScopeStep.Meanwhile] for the whole process.
+func (d Definition[P]) Meanwhile(cases ...Case[P]) Definition[P] {
+	d.triggers = d.triggers.meanwhile(cases)
+	return d.sealed()
+}
+
 // StuckAfter sets how long one automatic step may go on, retries included,
 // before the sweeper takes it for stuck. It replaces the sweeper's own setting.
 func (d Definition[P]) StuckAfter(after time.Duration) Definition[P] {
@@ -74,17 +82,22 @@ func (d Definition[P]) build() (*handler.Program, error) {
 
 	g := &graph.Graph{Process: d.name, StuckAfter: d.stuckAfter}
 	c := newCompiler[P]()
-	c.funcs, c.faults, c.callees = retired.funcs, retired.faults, retired.callees
+	c.funcs, c.faults, c.callees, c.types = retired.funcs, retired.faults, retired.callees, retired.types
+	c.types.Payload = reflect.TypeFor[P]()
 	body := d.steps
 	if len(body) == 0 {
 		c.fault("", "it has no steps")
-	} else if d.deadline != nil {
-		body = []Step[P]{ScopeStep[P]{name: "(process)", body: body, hidden: true}.Deadline(*d.deadline)}
+	} else if d.deadline != nil || len(d.triggers) > 0 {
+		whole := ScopeStep[P]{name: graph.ProcessScope, body: body, hidden: true, triggers: d.triggers}
+		if d.deadline != nil {
+			whole = whole.Deadline(*d.deadline)
+		}
+		body = []Step[P]{whole}
 	}
 	c.close(c.sequence(ways{&g.Start}, body), "(end)")
 	g.Nodes = c.nodes
 	if err := g.Seal(c.faults...); err != nil {
 		return nil, err
 	}
-	return &handler.Program{Graph: g, Funcs: c.funcs, Callees: c.callees, Unstored: payload.Unstored[P](), Distinguishes: payload.Distinguishes[P]}, nil
+	return &handler.Program{Graph: g, Funcs: c.funcs, Callees: c.callees, Types: c.types, Unstored: payload.Unstored[P](), Distinguishes: payload.Distinguishes[P]}, nil
 }

@@ -38,6 +38,17 @@ func (s ScopeStep[P]) Interrupt(on Case[P]) ScopeStep[P] {
 	return s
 }
 
+// Meanwhile handles the cases while the scope's work goes on, as often as they
+// fire. Each takes its signals one at a time, in order: the next waits until the
+// steps for the last have ended. Those steps belong to the scope: they are stopped
+// and undone with it, and their rejection is its own.
+//
+// The scope, [End] and [HandOver] wait until every signal that came before them is handled.
+func (s ScopeStep[P]) Meanwhile(cases ...Case[P]) ScopeStep[P] {
+	s.triggers = s.triggers.meanwhile(cases)
+	return s
+}
+
 // Catch handles rejections with this code from inside the scope.
 func (s ScopeStep[P]) Catch(code string, then ...Step[P]) ScopeStep[P] {
 	s.triggers = s.triggers.with(catch(code, then))

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/text"
 )
 
 // trigger is an event that a step listens for, and what follows it.
@@ -21,7 +22,7 @@ type triggers[P any] []trigger[P]
 // with returns a copy with one more. Timers and dates are numbered by kind, so
 // that a running one keeps its name when its duration changes.
 func (ts triggers[P]) with(t trigger[P]) triggers[P] {
-	if base := t.Name; t.On == graph.OnTimer || t.On == graph.OnDate {
+	if base := t.Name; t.IsTimed() && !t.Promise {
 		for n := 2; slices.ContainsFunc(ts, func(other trigger[P]) bool { return other.Name == t.Name }); n++ {
 			t.Name = fmt.Sprintf("%s %d", base, n)
 		}
@@ -51,7 +52,7 @@ func (c *compiler[P]) listen(n *graph.Node, ts triggers[P]) (out ways) {
 	for i, t := range ts {
 		n.Triggers[i] = t.Trigger
 		if t.On == "" {
-			c.fault(n.ID, "has a zero Case; make it with On, OnNew or Until")
+			c.fault(n.ID, "has a zero Case; make it with On, OnNew, Until or Reply")
 		}
 		if t.On == graph.OnTimer && t.After == 0 {
 			c.positive(n.ID, t.Name, t.After)
@@ -62,6 +63,10 @@ func (c *compiler[P]) listen(n *graph.Node, ts triggers[P]) (out ways) {
 		if t.bind != nil {
 			t.bind(c, n.ID, &n.Triggers[i])
 		}
+		if t.Inside || t.Promise {
+			c.handle(n, &n.Triggers[i], t.then)
+			continue
+		}
 		after := c.sequence(ways{&n.Triggers[i].Next}, t.then)
 		if t.NonInterrupting {
 			c.close(after, derived(n.ID, t.Name+" end"))
@@ -70,4 +75,34 @@ func (c *compiler[P]) listen(n *graph.Node, ts triggers[P]) (out ways) {
 		}
 	}
 	return out
+}
+
+// handle compiles the steps that a trigger of the scope n starts beside its work, as a scope of their own.
+func (c *compiler[P]) handle(n *graph.Node, t *graph.Trigger, then []Step[P]) {
+	outer := c.scope
+	c.scope = t.NextScope(n)
+	own := c.add(ways{&t.Next}, &graph.Node{ID: derived(t.Name, "in "+text.Cut(n.ID, text.MaxName/2)), Kind: graph.Pass, Hidden: true})
+	if len(then) > 0 {
+		own.Kind = graph.Scope
+		c.enclose(own, then)
+	}
+	if len(then) > 0 && t.Promise {
+		// A promise stops nothing, so a rejection ends only its own steps.
+		c.close(c.listen(own, triggers[P]{catch[P]("", nil)}), derived(own.ID, "rejected"))
+	}
+	c.scope = outer
+}
+
+// meanwhile adds triggers that leave the scope's work running.
+func (ts triggers[P]) meanwhile(cases []Case[P]) triggers[P] {
+	for _, c := range cases {
+		t := c.trigger
+		t.Inside, t.NonInterrupting, t.Queued, t.Undo = true, true, true, false
+		ts = ts.with(t)
+	}
+	return ts
+}
+
+func promise[P any](name string, within time.Duration, missed []Step[P]) trigger[P] {
+	return trigger[P]{Trigger: graph.Trigger{Name: name, On: graph.OnTimer, After: within, NonInterrupting: true, Promise: true}, then: missed}
 }

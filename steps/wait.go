@@ -2,14 +2,15 @@ package steps
 
 import (
 	"context"
+	"reflect"
 	"time"
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
 )
 
-// Case is one thing that can end a [Wait] or interrupt a [Scope]. [On], [OnNew]
-// and [Until] make one.
+// Case is one thing that can end a [Wait], interrupt a [Scope] or be handled beside
+// its work. [On], [OnNew], [Until] and [Reply] make one.
 type Case[P any] struct{ trigger trigger[P] }
 
 // On fires when the signal comes, or at once if one is already stored. apply,
@@ -19,6 +20,7 @@ func On[P, T any](signal Signal[T], apply func(p *P, body T), then ...Step[P]) C
 	t := trigger[P]{Trigger: graph.Trigger{Name: signal.name, On: graph.OnSignal, Signal: signal.name, Undo: true}, then: then}
 	if apply != nil {
 		t.bind = func(c *compiler[P], node string, t *graph.Trigger) {
+			c.types.AddBody(signal.name, reflect.TypeFor[T]())
 			t.Apply = c.bind(node, graph.Ref{Role: graph.RoleApply, Name: node + ": " + t.Name}, true,
 				func(_ context.Context, in handler.Input) (handler.Output, error) {
 					body, err := handler.DecodeBody[T](in.Body)

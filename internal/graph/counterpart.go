@@ -21,11 +21,11 @@ func Counterparts(old, n *Node, next func(id string) string) map[string]string {
 	} {
 		for i := range old.Triggers {
 			was := &old.Triggers[i]
-			if was.On != OnTimer && was.On != OnDate || names[was.Name] != "" {
+			if !was.IsTimed() || names[was.Name] != "" {
 				continue
 			}
 			at := slices.IndexFunc(n.Triggers, func(is Trigger) bool {
-				return is.On == was.On && is.NonInterrupting == was.NonInterrupting && !taken[is.Name] && matches(was, &is)
+				return is.On == was.On && is.NonInterrupting == was.NonInterrupting && is.Promise == was.Promise && !taken[is.Name] && matches(was, &is)
 			})
 			if at >= 0 {
 				names[was.Name], taken[n.Triggers[at].Name] = n.Triggers[at].Name, true

@@ -57,10 +57,15 @@ func (g *Graph) Seal(found ...Fault) error {
 // lowestFormat is the oldest format that can express g. The format is part of
 // the fingerprint, so an unchanged definition keeps its version.
 func (g *Graph) lowestFormat() int {
-	if slices.ContainsFunc(g.Nodes, func(n *Node) bool { return n.Children != nil && n.Children.UndoPastNoReturn }) {
+	if slices.ContainsFunc(g.Nodes, (*Node).needsFormat2) {
 		return 2
 	}
 	return 1
+}
+
+func (n *Node) needsFormat2() bool {
+	return n.Kind == Escalate || n.Children != nil && n.Children.UndoPastNoReturn ||
+		slices.ContainsFunc(n.Triggers, func(t Trigger) bool { return t.needsFormat2() })
 }
 
 // Decode reads a stored graph. It does not validate: what an earlier release

@@ -39,6 +39,9 @@ const (
 	Merge Kind = "merge"
 	// Compensate undoes its scope's finished work, or only Target's, and goes on.
 	Compensate Kind = "compensate"
+	// Escalate fires the nearest OnEscalation trigger for Code around it, here or
+	// in an ancestor instance, and goes on. With no such trigger it only goes on.
+	Escalate Kind = "escalate"
 
 	// Throw rejects with Code.
 	Throw Kind = "throw"
@@ -99,44 +102,6 @@ type Edge struct {
 	Default bool `json:"default,omitempty"`
 }
 
-// Event says what fires a trigger.
-type Event string
-
-// The events that a trigger can listen for.
-const (
-	OnSignal    Event = "signal"
-	OnTimer     Event = "timer"
-	OnDate      Event = "date"
-	OnRejection Event = "rejection"
-)
-
-// Trigger is one case of a wait, or an event on the boundary of any activity.
-type Trigger struct {
-	// Name is unique in the node. Running timers refer to it.
-	Name string `json:"name"`
-	On   Event  `json:"on"`
-	// Next is the node to go to, in the scope of the trigger's own node.
-	Next string `json:"next"`
-	// NonInterrupting starts a new token and leaves the node running.
-	NonInterrupting bool `json:"beside,omitempty"`
-	// Undo takes back the interrupted node's work before going to Next.
-	Undo bool `json:"undo,omitempty"`
-
-	Signal string `json:"signal,omitempty"`
-	// Fresh ignores signals stored before the token entered the node.
-	Fresh bool `json:"fresh,omitempty"`
-	// Apply, if set, writes the signal's body to the payload.
-	Apply Ref `json:"apply,omitzero"`
-
-	After time.Duration `json:"after,omitempty"`
-	// Repeat is how many more times a non-interrupting timer fires; negative is for ever.
-	Repeat int `json:"repeat,omitempty"`
-	Date   Ref `json:"date,omitzero"`
-
-	// Code is the rejection to catch; "" catches all.
-	Code string `json:"code,omitempty"`
-}
-
 // Children describes the instances that a Spawn or HandOver node starts.
 type Children struct {
 	Process string `json:"process"`
@@ -168,6 +133,7 @@ const (
 	RoleCollect   Role = "collect"
 	RoleAssign    Role = "assign"
 	RoleKey       Role = "key"
+	RoleReply     Role = "reply"
 )
 
 // Ref names user code, which a worker finds by role and name.
@@ -234,7 +200,7 @@ func (n *Node) refs() []Ref {
 		refs = append(refs, edge.When)
 	}
 	for _, trigger := range n.Triggers {
-		refs = append(refs, trigger.Apply, trigger.Date)
+		refs = append(refs, trigger.Apply, trigger.Date, trigger.When)
 	}
 	for _, limit := range n.Limits {
 		refs = append(refs, limit.Key)

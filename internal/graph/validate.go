@@ -94,6 +94,7 @@ func (g *Graph) validate() []Fault {
 			c.checkLinks(n)
 		}
 	}
+	c.checkQuestions()
 	c.checkFlow(len(c.faults) == 0)
 	return c.faults
 }
@@ -126,7 +127,7 @@ func (c *checker) checkSettings(n *Node) {
 			c.fault(n.ID, "has no handler")
 		}
 	case Wait:
-		if !slices.ContainsFunc(n.Triggers, func(t Trigger) bool { return !t.NonInterrupting && t.On != OnRejection }) {
+		if !slices.ContainsFunc(n.Triggers, func(t Trigger) bool { return !t.NonInterrupting && !t.catches() }) {
 			c.fault(n.ID, "waits for nothing that could end it; add a signal, a date or a timeout")
 		}
 	case Spawn, HandOver:
@@ -143,7 +144,7 @@ func (c *checker) checkSettings(n *Node) {
 		} else if n.Need < 0 || n.Need > len(n.Entries) {
 			c.fault(n.ID, "needs %d of its %d branches; choose from 1 to %[2]d", n.Need, len(n.Entries))
 		}
-	case Task, External, Pass, Choice, Split, Join, Merge, Compensate, Throw, Exit, Finish:
+	case Task, External, Pass, Choice, Split, Join, Merge, Compensate, Escalate, Throw, Exit, Finish:
 	default:
 		c.fault(n.ID, "has the unknown kind %q", n.Kind)
 	}
@@ -151,29 +152,6 @@ func (c *checker) checkSettings(n *Node) {
 
 // MaxChildrenAtOnce is the highest Children.Limit.
 const MaxChildrenAtOnce = 1000
-
-func (c *checker) checkTriggers(n *Node) {
-	seen := map[string]bool{}
-	for _, t := range n.Triggers {
-		if seen[t.Name] {
-			c.fault(n.ID, "listens for %q twice; remove one", t.Name)
-		}
-		seen[t.Name] = true
-		switch {
-		case t.On == OnSignal && text.NameFault(t.Signal) != "":
-			c.fault(n.ID, "waits for a signal whose name %s", text.NameFault(t.Signal))
-		case t.On == OnTimer && (t.After < 0 || t.After == 0 && t.Repeat != 0):
-			c.fault(n.ID, "has a timer of %v; give a positive duration", t.After)
-		case t.On == OnDate && t.Date.IsZero():
-			c.fault(n.ID, "waits for a date but does not say which")
-		case t.On == OnRejection && t.NonInterrupting:
-			c.fault(n.ID, "catches a rejection without being interrupted by it")
-		}
-	}
-	if len(n.Triggers) > 0 && (!n.IsStep() && n.Kind != Scope || n.UndoOf != "") {
-		c.fault(n.ID, "cannot listen for events; only steps and scopes on the forward path can")
-	}
-}
 
 func (c *checker) checkLinks(n *Node) {
 	inScope := func(id, scope string) {
@@ -183,8 +161,15 @@ func (c *checker) checkLinks(n *Node) {
 			c.fault(n.ID, "leads to %q, which is in another scope or is an undo", id)
 		}
 	}
-	for _, id := range n.Successors() {
-		inScope(id, n.Scope)
+	for _, edge := range n.Next {
+		inScope(edge.To, n.Scope)
+	}
+	for _, t := range n.Triggers {
+		inScope(t.Next, t.NextScope(n))
+		// The machine knows a running handler by its one token at Next.
+		if next := c.byID[t.Next]; t.Queued && next != nil && (len(next.Next) > 0 || next.Kind != Scope && next.Kind != Pass) {
+			c.fault(n.ID, "queues %q, whose handler must be a scope that leads nowhere", t.Name)
+		}
 	}
 	for _, id := range n.Entries {
 		inScope(id, n.ID)

@@ -58,7 +58,7 @@ type Output struct {
 	Time time.Time
 	// Items answers RoleItems with each child's payload.
 	Items []json.RawMessage
-	// Value answers RoleAssign and RoleKey.
+	// Value answers RoleAssign and RoleKey, and RoleReply together with Patch.
 	Value json.RawMessage
 }
 
@@ -72,6 +72,8 @@ type Program struct {
 	Funcs map[graph.Ref]Func
 	// Callees are the child definitions that were given in full.
 	Callees []Source
+	// Types are the Go types that input must fit. A definition file has none.
+	Types Types
 	// Unstored names the payload's unexported fields.
 	Unstored []string
 	// Distinguishes reports whether the payload's type keeps apart two keys that differ only in case.

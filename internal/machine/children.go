@@ -212,6 +212,8 @@ type ChildUpdate struct {
 	// At is the end's place on the timeline, and After what timers count from.
 	At    Time `json:"at,omitempty"`
 	After Time `json:"after,omitempty"`
+	// Escalation is one that the child did not catch.
+	Escalation *Cause `json:"escalation,omitempty"`
 	// None answers UndoLastChild when no child is left to undo.
 	None bool `json:"none,omitempty"`
 }
@@ -231,7 +233,7 @@ func (update ChildUpdate) apply(m *machine) error {
 		update.At = m.position(t, m.now, false)
 	}
 	t.Children.Parked += update.Parked
-	if update.End != nil {
+	if update.End != nil || update.Escalation != nil {
 		m.Results = append(m.Results, PendingResult{At: cmp.Or(update.At, m.now), Child: &update})
 	}
 	return nil

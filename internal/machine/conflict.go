@@ -50,9 +50,10 @@ func (s *State) owesRerun(t *Token) bool {
 	return t.Conflicts > 0 && t.Phase == Acting && t.Succeeded && !t.Parked && t.Losses < MaxLosses && !s.terminating()
 }
 
-// turns keeps the steps that run again after a conflict from conflicting with each other.
+// turns decides which due jobs may open. It keeps the steps that run again after
+// a conflict from conflicting with each other, and lets Blocking jobs go first.
 type turns struct {
-	anyOpen, rerunOpen bool
+	anyOpen, rerunOpen, blocked bool
 	// alone is the step that all others make way for.
 	alone *Token
 }
@@ -62,6 +63,7 @@ func (s *State) turns(now Time) (u turns) {
 		if t.Open {
 			u.opened(t)
 		}
+		u.blocked = u.blocked || s.blocks(t, now)
 		if t.Conflicts >= aloneAfter && (t.Open || u.alone == nil && t.Due <= now && s.Runnable(t)) {
 			u.alone = t
 		}
@@ -75,5 +77,5 @@ func (u *turns) allow(t *Token) bool {
 	if u.alone != nil {
 		return t == u.alone && !u.anyOpen
 	}
-	return t.Conflicts == 0 || !u.rerunOpen
+	return (t.Blocking || !u.blocked) && (t.Conflicts == 0 || !u.rerunOpen)
 }

@@ -15,6 +15,12 @@ type Effects struct {
 	Consumed []int64
 	// Misfits are those whose body did not fit. A corrected signal may have the same message id.
 	Misfits []int64
+	// Answers are for the questions among them.
+	Answers []Answer
+	// Promises are the changes to promises, in order.
+	Promises []PromiseUpdate
+	// Escalations are sent to the parent, before any Ending.
+	Escalations []ChildUpdate
 	// Family is what to do about children, in order.
 	Family []FamilyOrder
 	// Work is what to do about tasks and external work, in order.
@@ -31,7 +37,7 @@ type Effects struct {
 
 // ReachesOtherTables reports whether there is more to store than the instance and its log.
 func (e *Effects) ReachesOtherTables() bool {
-	return len(e.Consumed)+len(e.Misfits)+len(e.Family)+len(e.Work) > 0 || e.Mailbox != ""
+	return len(e.Consumed)+len(e.Misfits)+len(e.Family)+len(e.Work)+len(e.Promises)+len(e.Escalations) > 0 || e.Mailbox != ""
 }
 
 // Entry is one row of the step log.
@@ -85,4 +91,5 @@ func (m *machine) log(t *Token, entry Entry) {
 		}
 	}
 	m.effects.Log = append(m.effects.Log, entry)
+	m.noteChange(entry.Change)
 }

@@ -149,9 +149,12 @@ func (m *machine) begin(t *Token, dates map[string]Time) {
 		m.log(t, Entry{Outcome: LogRejected, Detail: reason})
 		m.reject(t, n.Code, reason)
 	case graph.Exit, graph.Finish, graph.HandOver:
+		t.Phase, t.Closed = Ending, m.clock
+		m.advanceEnding(t)
+	case graph.Escalate:
 		m.logPassed(t)
-		t.Phase = Drained
-		m.end(t)
+		m.escalate(t, Cause{Code: n.Code, Reason: n.Title()})
+		m.leave(t)
 	}
 }
 
@@ -204,7 +207,9 @@ func (m *machine) advanceScope(t *Token) bool {
 	if m.node(t).Need > 0 && m.advanceRace(t) {
 		return true
 	}
-	if m.encloses(t.Run) {
+	m.trackPromises(t)
+	m.noteClosing(t)
+	if m.encloses(t.Run) || m.hasQueuedSignal(t) {
 		return false
 	}
 	m.leaveScope(t)
@@ -218,6 +223,7 @@ func (m *machine) leaveScope(t *Token) {
 		}
 		race.Won++
 	}
+	m.endPromises(t, !t.Interrupted)
 	m.logPassed(t)
 	if m.node(t).NoReturn {
 		m.passNoReturn(t)

@@ -178,6 +178,9 @@ func (r Result) apply(m *machine) error {
 	t.Losses, t.Succeeded = 0, r.Outcome == Conflicted && m.node(t).Kind == graph.Call || r.Outcome == Interrupted && t.Succeeded
 	r.Error = text.Clean(r.Error)
 	entry := Entry{Detail: r.Error, Attempt: t.Failures + 1, Duration: r.Duration}
+	if m.deny(t, r) {
+		return nil
+	}
 	switch r.Outcome {
 	case Succeeded:
 		m.succeed(t, r, entry)
@@ -231,10 +234,10 @@ func (m *machine) succeed(t *Token, r Result, entry Entry) {
 		m.onAccepted(t, r, entry)
 		return
 	case Applying:
-		m.consume(t, entry.Change)
+		m.consume(t, Result{Patch: entry.Change, Value: r.Value})
 		return
 	}
-	// The other jobs only answer questions, which are asked again if still needed.
+	// The other jobs only read the payload, and run again if still needed.
 	if m.Stopping(t) || m.Paused {
 		return
 	}
@@ -244,6 +247,8 @@ func (m *machine) succeed(t *Token, r Result, entry Entry) {
 		m.begin(t, r.Dates)
 	case Choosing:
 		m.choose(t, r.Holding)
+	case Watching:
+		m.watched(t, r.Holding)
 	case Listing:
 		m.listed(t, r)
 	case Checking:

@@ -43,6 +43,7 @@ func Apply(g *graph.Graph, s State, now Time, events ...Event) (State, Effects, 
 		}
 	}
 	m.settle()
+	m.refuseLateQuestions()
 	m.holdLateRetries()
 	m.trimMail()
 	if m.dispatch {
@@ -139,6 +140,11 @@ func (m *machine) advance(t *Token) bool {
 		return true
 	case m.Stopping(t):
 		return m.windDown(t)
+	case t.Phase == Watching && !t.Open && m.Token(t.Watched) == nil:
+		m.remove(t)
+		return true
+	case len(t.Conditions) > 0 && t.Phase != Watching && m.watch(t):
+		return true
 	case t.Parked:
 		return t.Misfit && m.replaceMisfit(t)
 	case t.Phase == UndoingChildren && t.Undoing.Barrier:
@@ -146,6 +152,8 @@ func (m *machine) advance(t *Token) bool {
 		return true
 	case t.Phase == Enclosing:
 		return m.advanceScope(t)
+	case t.Phase == Ending:
+		return m.advanceEnding(t)
 	case t.Phase == Joining:
 		return m.advanceJoin(t)
 	case t.Phase == Spawning:

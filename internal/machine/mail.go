@@ -24,6 +24,8 @@ type Signal struct {
 	Actor string `json:"actor,omitempty"`
 	// Run is the instance's last run when it arrived, which tells a Fresh trigger whether it is older.
 	Run int `json:"run"`
+	// Question says that its sender waits for an answer.
+	Question bool `json:"question,omitempty"`
 	// TakenBy is the token that is about to use it.
 	TakenBy int `json:"takenBy,omitempty"`
 }
@@ -163,24 +165,30 @@ func (m *machine) misfit(t *Token, problem string) {
 	m.effects.Misfits = append(m.effects.Misfits, t.Message)
 	switch {
 	case m.Stopping(t):
-	case trigger.NonInterrupting:
-		m.setAside(t, problem)
-		m.remove(t)
-	case n.Kind != graph.Wait:
+	case n.Kind != graph.Wait && !trigger.NonInterrupting:
 		t.Misfit = true
 		m.park(t, Entry{Detail: fmt.Sprintf("signal %q came, but %s; send it again with a body that fits, or skip this step to go on without one", trigger.Signal, problem)})
-	case t.lacksTimer(n):
-		m.setAside(t, problem)
-		m.goTo(t, t.Node)
 	default:
 		m.setAside(t, problem)
-		t.Phase, t.Job, t.Trigger, t.Message = Waiting, Job{Try: t.Try}, "", 0
+		m.unfire(t)
+	}
+}
+
+// unfire goes back to before a signal that was of no use: a proxy ends, and a wait goes on.
+func (m *machine) unfire(t *Token) {
+	switch n := m.node(t); {
+	case n.Trigger(t.Trigger).NonInterrupting:
+		m.remove(t)
+	case t.lacksTimer(n):
+		m.goTo(t, t.Node)
+	default:
+		t.Phase, t.Job, t.Trigger, t.Message, t.Conflicts = Waiting, Job{Try: t.Try}, "", 0, 0
 	}
 }
 
 // lacksTimer reports whether a migration or an older release has dropped a timer that would end the wait.
 func (t *Token) lacksTimer(n *graph.Node) bool {
-	return len(t.Timers) == 0 && slices.ContainsFunc(n.Triggers, func(trigger graph.Trigger) bool { return isTimed(&trigger) && !trigger.NonInterrupting })
+	return len(t.Timers) == 0 && slices.ContainsFunc(n.Triggers, func(trigger graph.Trigger) bool { return trigger.IsTimed() && !trigger.NonInterrupting })
 }
 
 func (m *machine) setAside(t *Token, why string) {
@@ -200,6 +208,6 @@ func (m *machine) replaceMisfit(t *Token) bool {
 	m.setAside(t, "its body did not fit, and a later one takes its place")
 	m.Mail[slices.IndexFunc(m.Mail, func(s Signal) bool { return s.ID == id })].TakenBy = t.Run
 	t.Message = id
-	m.startJob(t, Applying)
+	m.follow(t)
 	return true
 }

@@ -43,13 +43,11 @@ func (mg Migration) step(id string) string {
 // trigger returns what a trigger of old has become in n, or nil.
 func (mg Migration) trigger(old, n *graph.Node, name string) *graph.Trigger {
 	was, is := old.Trigger(name), cmp.Or(n.Trigger(mg.Names[name]), n.Trigger(graph.Counterparts(old, n, mg.step)[name]), n.Trigger(name))
-	if was == nil || is == nil || was.On != is.On && (!isTimed(was) || !isTimed(is)) {
+	if was == nil || is == nil || was.On != is.On && (!was.IsTimed() || !is.IsTimed()) {
 		return nil
 	}
 	return is
 }
-
-func isTimed(t *graph.Trigger) bool { return t.On == graph.OnTimer || t.On == graph.OnDate }
 
 // Translate returns s as a state of the new version, or ErrRefused with the reason.
 func (mg Migration) Translate(s State, now Time) (State, error) {
@@ -126,18 +124,20 @@ func (mg Migration) token(s *State, t *Token, now Time) error {
 	}
 	if t.Trigger != "" {
 		trigger := mg.trigger(old, n, t.Trigger)
-		if trigger == nil || trigger.NonInterrupting != old.Trigger(t.Trigger).NonInterrupting || t.Phase == Applying && trigger.Apply.IsZero() {
+		if trigger == nil || !sameHandling(old.Trigger(t.Trigger), trigger) || t.Phase == Applying && trigger.Apply.IsZero() {
 			return refuse("step %q is acting on %q, which the new version treats differently; try again when it has", old.ID, t.Trigger)
 		}
 		t.Trigger = trigger.Name
 	}
 	t.Node, t.Via = n.ID, mg.step(t.Via)
+	t.Conditions = slices.DeleteFunc(t.Conditions, func(name string) bool { return n.Trigger(name) == nil || n.Trigger(name).When.IsZero() })
 	return mg.timers(t, old, n, now)
 }
 
 // checkPlace refuses a token whose surroundings differ in the new version.
 func (mg Migration) checkPlace(s *State, t *Token, n *graph.Node) error {
 	switch {
+	case s.scopeOf(t) == n.ID: // a proxy inside its own scope
 	case n.Scope != s.scopeOf(t) && t.Undoing == nil && (n.Kind != graph.HandOver || t.Phase == Arriving):
 		return refuse("step %q is in another scope in the new version; migrate before it gets there, or after", t.Node)
 	case t.Via != "" && isMeeting(n) && !slices.Contains(mg.To.Incoming(n.ID), mg.step(t.Via)):
@@ -168,6 +168,10 @@ func checkWork(t *Token, old, n *graph.Node) error {
 	return nil
 }
 
+func sameHandling(a, b *graph.Trigger) bool {
+	return a.NonInterrupting == b.NonInterrupting && a.Inside == b.Inside && a.Question == b.Question
+}
+
 func sameChildren(a, b *graph.Children) bool {
 	return a != nil && b != nil && a.Process == b.Process && a.Collect.IsZero() == b.Collect.IsZero() && a.Until.IsZero() == b.Until.IsZero()
 }
@@ -180,14 +184,14 @@ func sameWork(a, b *graph.WorkSpec) bool {
 // timers keeps pending timers due as they were, and spent ones spent. A timer
 // that is new counts from now, so that a migration times nobody out.
 func (mg Migration) timers(t *Token, old, n *graph.Node, now Time) error {
-	if t.Phase == Arriving || t.Phase == ResolvingDates || t.Phase == Applying || t.Phase == Drained || t.Phase == UndoingChildren {
+	if t.Phase == Arriving || t.Phase == ResolvingDates || t.Phase == Applying || t.Phase == Watching || t.Phase == Drained && len(t.Timers) == 0 || t.Phase == UndoingChildren {
 		t.Timers = nil
 		return nil
 	}
 	var kept []Timer
 	inherited, dropped := map[string]bool{}, ""
 	for _, was := range old.Triggers {
-		if !isTimed(&was) {
+		if !was.IsTimed() {
 			continue
 		}
 		is := mg.trigger(old, n, was.Name)
@@ -202,7 +206,7 @@ func (mg Migration) timers(t *Token, old, n *graph.Node, now Time) error {
 	}
 	for _, is := range n.Triggers {
 		switch {
-		case !isTimed(&is) || inherited[is.Name]:
+		case !is.IsTimed() || is.Promise && t.Closed != 0 || inherited[is.Name]:
 		case dropped != "":
 			return refuse("step %q loses its timer %q and gains %q; map the one to the other, or migrate by way of a version with only one of the changes", old.ID, dropped, is.Name)
 		case is.On == graph.OnDate:

@@ -26,6 +26,9 @@ func (c Move) apply(m *machine) error {
 	if t.Undoing != nil {
 		return refuse("%q is an undo, which can be retried or skipped but not moved", t.Node)
 	}
+	if t.Phase == Watching {
+		return refuse("%q is asking its conditions, which can be retried or skipped but not moved", t.Node)
+	}
 	target, err := m.destination(c.To)
 	if err != nil {
 		return err

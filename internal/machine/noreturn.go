@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,7 +11,7 @@ import (
 // passNoReturn makes the work so far final, because t's point of no return has happened.
 // Work that is being undone already, and that of t's rivals in a race, is not.
 func (m *machine) passNoReturn(t *Token) {
-	m.Irreversible = m.Depth > 0
+	m.Irreversible, m.NoReturn = m.Depth > 0, cmp.Or(m.NoReturn, m.node(t).Title())
 	around := map[int]bool{0: true}
 	for ; t != nil; t = m.Token(t.Parent) {
 		around[t.Run] = true
@@ -97,7 +98,7 @@ func (m *machine) recordChildren(t *Token) {
 	done.Barrier = true
 	if t.Children.Irreversible {
 		entries = append(entries, done)
-		m.Irreversible = m.Depth > 0
+		m.Irreversible, m.NoReturn = m.Depth > 0, cmp.Or(m.NoReturn, m.node(t).Title())
 		// An only child's undo list holds just what it did afterwards. Siblings may have come before.
 		if t.Children.Total == 1 {
 			slices.Reverse(entries)

@@ -91,7 +91,7 @@ func (m *machine) canFinish(t *Token, inside map[int][]*Token) bool {
 	switch {
 	case t.Stop != nil:
 		return t.Stop.Then != ThenLose
-	case t.Undoing != nil:
+	case t.Undoing != nil || t.Phase == Watching:
 		return true
 	case t.Phase == Applying:
 		return m.graph.CanFinish(n.Trigger(t.Trigger).Next)

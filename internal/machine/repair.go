@@ -94,10 +94,12 @@ func (c Skip) apply(m *machine) error {
 		return nil
 	case t.Unresolved:
 		return refuse("%q is being tried again to learn whether it happened; wait for that", n.ID)
-	case t.Undoing != nil:
-		stop.Then = ThenLose // an undo leads nowhere
+	case t.Undoing != nil || t.Phase == Watching:
+		stop.Then = ThenLose // it leads nowhere
+	case t.Phase == Applying && n.Trigger(t.Trigger).Question:
+		return refuse("%q is answering a question; wait for that", n.ID)
 	case t.Phase == Applying:
-		stop.Then, t.Message = ThenTrigger, 0 // the signal is used up, or it would fire again
+		stop.Then, t.Message, t.Caught = ThenTrigger, 0, nil // the signal is used up, or it would fire again
 	case t.Phase == Joining && t.Parked:
 		m.logCommand(t, LogSkipped, c.By)
 		m.forceJoin(t)
@@ -123,7 +125,7 @@ func expectedExit(n *graph.Node) string {
 	for _, trigger := range n.Triggers {
 		switch {
 		case trigger.NonInterrupting || trigger.On == graph.OnRejection:
-		case trigger.On == graph.OnSignal:
+		case trigger.On == graph.OnSignal || trigger.On == graph.OnCondition:
 			signals = append(signals, trigger.Next)
 		default:
 			timers = append(timers, trigger.Next)
@@ -157,7 +159,7 @@ func (m *machine) forceJoin(t *Token) {
 func (m *machine) pick(step string) (*Token, error) {
 	var found, parked []*Token
 	for _, t := range m.Tokens {
-		if m.Stopping(t) || !m.isAt(t, step) || step == "" && !t.Parked && (t.Phase == Enclosing || t.Phase == Joining) {
+		if m.Stopping(t) || !m.isAt(t, step) || step == "" && !t.Parked && (t.Phase == Enclosing || t.Phase == Joining || t.Phase == Ending || t.Blocking) {
 			continue
 		}
 		found = append(found, t)

@@ -67,7 +67,10 @@ type State struct {
 	Recheck Time `json:"recheck,omitempty"`
 	// Irreversible says that this child, or one of its own, has passed a point of no return.
 	Irreversible bool `json:"irreversible,omitempty"`
-	Paused       bool `json:"paused,omitempty"`
+	// NoReturn is the first step at which the instance, or a child, passed a point of
+	// no return. The first release drops it, so only the log can show that there is none.
+	NoReturn string `json:"noReturn,omitempty"`
+	Paused   bool   `json:"paused,omitempty"`
 	// Stop is set while the whole instance winds down, and End once it has.
 	Stop *Stop `json:"stop,omitempty"`
 	End  *End  `json:"end,omitempty"`
@@ -106,6 +109,7 @@ const (
 	Collecting     Phase = "collecting"
 	Assigning      Phase = "assigning"
 	Accepting      Phase = "accepting"
+	Watching       Phase = "watching" // asking the conditions of another token's triggers
 )
 
 // Phases with no job.
@@ -117,13 +121,14 @@ const (
 	Spawning        Phase = "spawning"
 	UndoingChildren Phase = "recalling" // undoing finished children
 	Offered         Phase = "offered"
+	Ending          Phase = "ending"  // at a Finish or HandOver, until the queued handlers are done
 	Drained         Phase = "drained" // stopping, with nothing of its own still going
 )
 
 // HasJob reports whether a worker has code to run in this phase.
 func (p Phase) HasJob() bool {
 	switch p {
-	case Acting, ResolvingDates, Choosing, Applying, Listing, Checking, Collecting, Assigning, Accepting:
+	case Acting, ResolvingDates, Choosing, Applying, Listing, Checking, Collecting, Assigning, Accepting, Watching:
 		return true
 	}
 	return false
@@ -151,6 +156,17 @@ type Token struct {
 	// Trigger is the one that fired, and Message the inbox row whose body is to be applied.
 	Trigger string `json:"trigger,omitempty"`
 	Message int64  `json:"message,omitempty"`
+	// Caught is the rejection or escalation that is to be applied in place of a message.
+	Caught *Cause `json:"caught,omitempty"`
+	// Interrupted says that an interrupting handler has taken the place of a scope's own work.
+	Interrupted bool `json:"interrupted,omitempty"`
+	// Closed is when a scope's own work ended, or an Ending token arrived. Queued triggers take no later signal.
+	Closed Time `json:"closed,omitempty"`
+	// Conditions names the triggers whose conditions are to be asked. A Watching token asks those of the run Watched.
+	Conditions []string `json:"conditions,omitempty"`
+	Watched    int      `json:"watched,omitempty"`
+	// Promises are those of a scope whose work has not ended.
+	Promises []Promise `json:"promises,omitempty"`
 	// Won and Lost count the branches of a scope that needs only some.
 	Won  int `json:"won,omitempty"`
 	Lost int `json:"lost,omitempty"`
@@ -195,6 +211,8 @@ type Job struct {
 	Held bool `json:"held,omitempty"`
 	// Waits says that a retry is due, but something that came before it is not done.
 	Waits bool `json:"waits,omitempty"`
+	// Blocking keeps other jobs from opening and other tokens from moving until this one has its result.
+	Blocking bool `json:"blocking,omitempty"`
 	// ForcedAt is when the sweeper retried a step that had taken too long.
 	ForcedAt Time `json:"prodded,omitempty"`
 }
@@ -221,7 +239,7 @@ func (s *State) clone() State {
 	c.Tokens = make([]*Token, len(s.Tokens), len(s.Tokens)+1)
 	for i, t := range s.Tokens {
 		t = copyOf(t)
-		t.Timers = slices.Clone(t.Timers)
+		t.Timers, t.Conditions, t.Promises = slices.Clone(t.Timers), slices.Clone(t.Conditions), slices.Clone(t.Promises)
 		t.Stop, t.Undoing, t.Children, t.Work = copyOf(t.Stop), copyOf(t.Undoing), t.Children.clone(), t.Work.clone()
 		c.Tokens[i] = t
 	}
@@ -258,7 +276,7 @@ func (s *State) Check(g *graph.Graph) error {
 		}
 	}
 	if slices.ContainsFunc(s.Results, func(r PendingResult) bool {
-		return r.At == 0 || (r.Child == nil || r.Child.End == nil) && r.Verdict == nil
+		return r.At == 0 || (r.Child == nil || r.Child.End == nil && r.Child.Escalation == nil) && r.Verdict == nil
 	}) {
 		return fmt.Errorf("the state has an empty pending result")
 	}
@@ -275,6 +293,9 @@ func (t *Token) fits(g *graph.Graph, n *graph.Node) bool {
 		if n.Trigger(timer.Name) == nil {
 			return false
 		}
+	}
+	if slices.ContainsFunc(t.Conditions, func(name string) bool { return n.Trigger(name) == nil }) {
+		return false
 	}
 	if stop := t.Stop; stop != nil && (stop.Then == ThenTrigger && n.Trigger(t.Trigger) == nil || stop.Then == ThenGoTo && g.Node(stop.Target) == nil) {
 		return false

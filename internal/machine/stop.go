@@ -77,10 +77,10 @@ func (m *machine) reject(t *Token, code, reason string) {
 }
 
 func (m *machine) raise(t *Token, code, reason string) {
-	for ; t != nil; t = m.Token(t.Parent) {
-		if trigger := catcher(m.node(t), code); trigger != nil {
+	for from := (*Token)(nil); t != nil; from, t = t, m.Token(t.Parent) {
+		if trigger := m.catcher(t, from, graph.OnRejection, code); trigger != nil {
 			m.log(t, Entry{Outcome: LogCaught, Detail: reason})
-			t.Trigger, t.Message = trigger.Name, 0
+			m.activate(t, trigger, nil, &Cause{Code: code, Reason: reason})
 			t.Stop = &Stop{Then: ThenTrigger, Undo: trigger.Undo, Code: code, Reason: reason}
 			return
 		}
@@ -98,20 +98,6 @@ func (m *machine) raise(t *Token, code, reason string) {
 	m.Stop = &Stop{Then: ThenEnd, Undo: true, Status: StatusCompensated, Code: code, Reason: reason}
 }
 
-// catcher returns the trigger for this code, preferring it to one that catches all.
-func catcher(n *graph.Node, code string) *graph.Trigger {
-	var all *graph.Trigger
-	for i, trigger := range n.Triggers {
-		if trigger.On == graph.OnRejection && trigger.Code == code {
-			return &n.Triggers[i]
-		}
-		if trigger.On == graph.OnRejection && trigger.Code == "" {
-			all = &n.Triggers[i]
-		}
-	}
-	return all
-}
-
 // windDown takes a stopping token one stage further, if what it waits for has come.
 func (m *machine) windDown(t *Token) bool {
 	outer := m.outerStop(t)
@@ -123,7 +109,7 @@ func (m *machine) windDown(t *Token) bool {
 		return true
 	}
 	if t.Phase != Drained {
-		if n := m.node(t); n.IsStep() && t.Phase != Arriving && (outer != nil || n.Kind != graph.Wait) {
+		if n := m.node(t); n.IsStep() && t.Phase != Arriving && t.Phase != Watching && (outer != nil || n.Kind != graph.Wait) {
 			m.log(t, Entry{Outcome: LogStopped, Detail: describeStop(t.Stop, outer)})
 		}
 		m.drain(t)
@@ -167,8 +153,10 @@ func (m *machine) drain(t *Token) {
 		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run, Unknown: true})
 	}
 	t.Phase, t.Job, t.Children, t.Work, t.Conflicts, t.Unresolved = Drained, Job{Try: t.Try}, nil, nil, 0, false
-	// A wait goes on if its signal's body turns out not to fit.
-	if n.Kind != graph.Wait || t.Message == 0 {
+	t.Closed = 0
+	m.endPromises(t, m.completesEarly(t))
+	// A wait goes on if its signal's body turns out not to fit, and a scope if a handler takes over inside it.
+	if (n.Kind != graph.Wait || t.Message == 0) && !m.resumesInside(t) {
 		t.Timers = nil
 	}
 }

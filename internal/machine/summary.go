@@ -78,7 +78,7 @@ func (s *State) rank(t *Token, now Time) (Status, int) {
 		return StatusCompensating, 3
 	case t.Phase.HasJob() || t.Phase == Arriving && t.Due <= now:
 		return StatusRunning, 2
-	case t.Phase == Enclosing || t.Phase == Joining:
+	case t.Phase == Enclosing || t.Phase == Joining || t.Phase == Ending:
 		return StatusWaiting, 0
 	}
 	return StatusWaiting, 1

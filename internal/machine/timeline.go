@@ -82,7 +82,7 @@ func (s *State) nextEvent(g *graph.Graph) (first event) {
 		}
 		triggers := g.Node(t.Node).Triggers
 		for i := range triggers {
-			if e := s.occurrence(t, &triggers[i]); e.at != 0 && s.Listens(t, &triggers[i]) {
+			if e := s.occurrence(t, &triggers[i]); e.at != 0 && s.Listens(t, &triggers[i]) && !s.defers(g, e) {
 				consider(e)
 			}
 		}
@@ -157,6 +157,9 @@ func (s *State) eventDue(g *graph.Graph, now Time) Time {
 		return s.Recheck
 	}
 	e := s.nextEvent(g)
+	if e.kind == arrival && s.isBlocked(e.at, now) {
+		return 0
+	}
 	if e.at == 0 || e.kind == arrival {
 		return e.at
 	}
@@ -179,6 +182,8 @@ func (m *machine) applyNextEvent() bool {
 	e := m.nextEvent(m.graph)
 	switch {
 	case e.at == 0 || e.at > m.now && e.signal == nil && e.result == nil:
+		return false
+	case e.kind == arrival && m.isBlocked(e.at, m.now):
 		return false
 	case e.kind == arrival:
 		m.enterAll(e.at)
@@ -290,7 +295,12 @@ func (m *machine) applyResult(queued *PendingResult) {
 			break
 		}
 	}
-	if r.Child != nil {
+	if r.Child != nil && r.Child.Escalation != nil {
+		if t := m.Token(r.Child.Run); t != nil && !m.Stopping(t) {
+			m.actFor(t, m.reached)
+			m.escalate(t, *r.Child.Escalation)
+		}
+	} else if r.Child != nil {
 		m.childEnded(*r.Child)
 	} else if t := m.Token(r.Run); t != nil && t.Phase == Offered && t.Work != nil {
 		m.actFor(t, m.reached)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/graph"
-	"github.com/steptable/steptable/internal/payload"
 )
 
 // Timer is a trigger of a token that fires at a time.
@@ -20,21 +19,28 @@ type Timer struct {
 func (m *machine) arm(t *Token, dates map[string]Time) {
 	for _, trigger := range m.node(t).Triggers {
 		switch trigger.On {
+		case graph.OnCondition:
+			t.Conditions = append(t.Conditions, trigger.Name)
 		case graph.OnTimer:
-			t.Timers = append(t.Timers, Timer{Name: trigger.Name, Due: t.Since.Add(trigger.After)})
+			from := t.Since
+			if trigger.Promise {
+				from = min(from, m.base) // waiting for a worker counts against a promise
+			}
+			t.Timers = append(t.Timers, Timer{Name: trigger.Name, Due: from.Add(trigger.After)})
 		case graph.OnDate:
 			t.Timers = append(t.Timers, Timer{Name: trigger.Name, Due: max(dates[trigger.Name], t.Since)})
 		}
 	}
+	m.trackPromises(t)
 }
 
 // Listens reports whether trigger, one of t's, can fire now that its time or signal comes.
 func (s *State) Listens(t *Token, trigger *graph.Trigger) bool {
 	switch t.Phase {
-	case Arriving, ResolvingDates, Applying, Accepting, UndoingChildren, Drained:
+	case Arriving, ResolvingDates, Applying, Accepting, Watching, UndoingChildren, Drained:
 		return false
 	}
-	return !s.Stopping(t) && !t.Unresolved && (!trigger.NonInterrupting || s.branches() < MaxBranches)
+	return !s.Stopping(t) && !t.Unresolved && (!trigger.Inside || !t.Interrupted) && (!trigger.NonInterrupting || s.branches() < MaxBranches)
 }
 
 // occurrence returns the trigger's event. Its time is zero if there is none.
@@ -56,23 +62,35 @@ func (s *State) occurrence(t *Token, trigger *graph.Trigger) event {
 	return event{}
 }
 
-// fire acts on a trigger; signal is nil for a timer.
+// fire acts on a trigger whose signal has come or, if that is nil, whose time has.
 func (m *machine) fire(t *Token, trigger *graph.Trigger, signal *Signal) {
 	if signal != nil || m.clock > t.Since {
 		m.Rested, m.entered = m.Runs, 0
 	}
-	if signal == nil {
+	switch {
+	case signal == nil && trigger.Promise:
+		m.missPromise(t, trigger.Name)
+		m.rearm(t, trigger)
+	case signal == nil:
 		m.log(t, Entry{Outcome: LogTimer, Detail: trigger.Name, Duration: m.now.Sub(t.Since)})
 		m.rearm(t, trigger)
+	case trigger.Broadcast:
+		defer m.broadcast(*signal, m.otherListeners(trigger, t, signal))
 	}
+	m.activate(t, trigger, signal, nil)
+}
+
+// activate starts what follows a trigger of t. It is given the signal or the cause that fired it, if any.
+func (m *machine) activate(t *Token, trigger *graph.Trigger, signal *Signal, cause *Cause) {
 	if trigger.NonInterrupting {
-		since := t.Since
-		t = m.place(t.Node, t.Parent, "")
-		t.Since = since
+		t = m.placeProxy(t, trigger)
 	}
-	t.Trigger = trigger.Name
+	t.Trigger, t.Message, t.Caught = trigger.Name, 0, nil
 	if signal != nil {
 		signal.TakenBy, t.Message = t.Run, signal.ID
+	}
+	if !trigger.Apply.IsZero() {
+		t.Caught = cause
 	}
 	if trigger.NonInterrupting {
 		m.follow(t)
@@ -80,6 +98,25 @@ func (m *machine) fire(t *Token, trigger *graph.Trigger, signal *Signal) {
 	}
 	t.Stop = &Stop{Then: ThenTrigger, Undo: trigger.Undo, Reason: fmt.Sprintf("%q was interrupted by %q", m.node(t).Title(), trigger.Name)}
 }
+
+// placeProxy makes a second token at t's node, which follows a trigger while t stays.
+func (m *machine) placeProxy(t *Token, trigger *graph.Trigger) *Token {
+	parent := t.Parent
+	if trigger.Inside {
+		parent = t.Run
+	} else if trigger.Promise {
+		parent = 0
+	}
+	proxy := m.place(t.Node, parent, "")
+	proxy.Since = t.Since
+	if trigger.Inside {
+		proxy.Since = m.base
+	}
+	return proxy
+}
+
+// isProxyInside reports whether t follows an Inside trigger of the token around it.
+func (s *State) isProxyInside(t *Token) bool { return s.scopeOf(t) == t.Node }
 
 // rearm spends a timer, or sets it to its next time. Times that were missed are skipped.
 func (m *machine) rearm(t *Token, trigger *graph.Trigger) {
@@ -97,16 +134,29 @@ func (m *machine) rearm(t *Token, trigger *graph.Trigger) {
 // follow takes the way out of the trigger that fired, first applying its signal's body.
 func (m *machine) follow(t *Token) {
 	trigger := m.node(t).Trigger(t.Trigger)
-	if t.Message != 0 && !trigger.Apply.IsZero() {
+	if trigger.Inside && !m.isProxyInside(t) {
+		t = m.reopenScope(t, trigger)
+	}
+	if (t.Message != 0 || t.Caught != nil) && !trigger.Apply.IsZero() {
 		m.startJob(t, Applying)
+		t.Blocking = trigger.Inside || trigger.Broadcast || trigger.Question
 		return
 	}
-	m.consume(t, nil)
+	m.consume(t, Result{})
 }
 
-func (m *machine) consume(t *Token, change payload.Patch) {
-	if signal, ok := m.takeOut(t); ok {
-		m.log(t, Entry{Outcome: LogSignal, Detail: signal.Name, Actor: signal.Actor, Duration: m.now.Sub(t.Since), Change: change})
+// consume uses up t's signal, with what applying it gave, and goes on.
+func (m *machine) consume(t *Token, r Result) {
+	signal, taken := m.takeOut(t)
+	entry := Entry{Outcome: LogSignal, Detail: signal.Name, Actor: signal.Actor, Duration: m.now.Sub(t.Since), Change: r.Patch}
+	switch {
+	case taken && m.node(t).Trigger(t.Trigger).Question:
+		m.answer(t, signal, entry, Answer{Value: r.Value})
+	case taken:
+		m.log(t, entry)
+	case len(r.Patch) > 0:
+		entry.Outcome, entry.Detail = LogCaught, t.Trigger
+		m.log(t, entry)
 	}
 	if t.Stop != nil {
 		t.Phase = Drained
@@ -118,8 +168,14 @@ func (m *machine) consume(t *Token, change payload.Patch) {
 func describeWait(n *graph.Node, t *Token) string {
 	var parts []string
 	for _, trigger := range n.Triggers {
-		if trigger.On == graph.OnSignal && !trigger.NonInterrupting {
+		switch {
+		case trigger.NonInterrupting:
+		case trigger.Question:
+			parts = append(parts, fmt.Sprintf("for question %q", trigger.Signal))
+		case trigger.On == graph.OnSignal:
 			parts = append(parts, fmt.Sprintf("for signal %q", trigger.Signal))
+		case trigger.On == graph.OnCondition:
+			parts = append(parts, fmt.Sprintf("for condition %q", trigger.Name))
 		}
 	}
 	for _, timer := range t.Timers {

@@ -153,3 +153,9 @@ func raw(s string) json.RawMessage {
 	}
 	return json.RawMessage(s)
 }
+
+// Touches reports whether the patch may change a top-level field.
+func (p Patch) Touches(field string) bool {
+	path := child("", field)
+	return slices.ContainsFunc(p, func(c Change) bool { return Overlap(c.Path, path) })
+}
