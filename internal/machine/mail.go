@@ -70,8 +70,8 @@ func (s Signal) apply(m *machine) error {
 		m.Backlog.Latest = max(m.Backlog.Latest, s.At)
 	default:
 		s.Run = m.Runs
-		// An instance that was started for later has its first token before its first step begins.
-		if first := m.Token(1); first != nil && first.Phase == Arriving && first.Due > s.At {
+		// An instance that was started for later, or handed over to, has its first token before its first step begins.
+		if first := m.Token(1); first != nil && first.Phase == Arriving && max(first.Due, first.Since) > s.At {
 			s.Run = 0
 		}
 		m.hold(s)
