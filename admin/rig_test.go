@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/admin"
+	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
-	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -28,6 +28,7 @@ const prefix = "/ops/console"
 
 // A desk is a console on a schema of its own, mounted under prefix.
 type desk struct {
+	*enginetest.Rig
 	t       testing.TB
 	db      *sql.DB
 	schema  string
@@ -40,26 +41,17 @@ type desk struct {
 	contract *contract
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+var deskConfig = orchestrator.Config{PollInterval: 20 * time.Millisecond, ShutdownTimeout: time.Millisecond, DisableSweeper: true}
 
 func newDesk(t testing.TB, config admin.Config) *desk {
-	db := pgtest.Open(t)
-	d := &desk{t: t, db: db, schema: pgtest.Schema(t, db), role: admin.RoleAdmin}
-	must(0, migrations.Up(t.Context(), db, migrations.Config{Schema: d.schema}))
-	d.engine = d.engineOn(pgtest.Open(t))
+	r := enginetest.NewRig(t, deskConfig)
+	d := &desk{Rig: r, t: t, db: r.DB, schema: r.Schema, engine: r.Engine, role: admin.RoleAdmin}
 	d.mount(config)
 	return d
 }
 
 func (d *desk) engineOn(pool *sql.DB) *orchestrator.Engine {
-	return must(orchestrator.New(pool, orchestrator.Config{
-		Schema: d.schema, Logger: slog.New(slog.DiscardHandler), PollInterval: 20 * time.Millisecond, ShutdownTimeout: time.Millisecond, DisableSweeper: true,
-	}))
+	return d.ReplicaOn(pool, deskConfig).Engine
 }
 
 func (d *desk) mount(config admin.Config) {
@@ -73,18 +65,6 @@ func (d *desk) mount(config admin.Config) {
 	mux := http.NewServeMux()
 	mux.Handle(prefix+"/", http.StripPrefix(prefix, d.console))
 	d.mounted = mux
-}
-
-func (d *desk) run() {
-	ctx, cancel := context.WithCancel(context.Background())
-	stopped, engine := make(chan error), d.engine
-	go func() { stopped <- engine.Run(ctx) }()
-	d.t.Cleanup(func() {
-		cancel()
-		if err := <-stopped; err != nil {
-			d.t.Error(err)
-		}
-	})
 }
 
 type vars = map[string]any
@@ -115,8 +95,6 @@ func (d *desk) place(p *orchestrator.Process[vars], key, payload string) orchest
 	must(orchestrator.Open[json.RawMessage](d.engine, p.Name()).Start(d.t.Context(), key, json.RawMessage(payload)))
 	return must(p.Drive(d.t.Context(), key)).Instance
 }
-
-func (d *desk) stored(id string) orchestrator.Instance { return must(d.engine.Get(d.t.Context(), id)) }
 
 // A reply is a response that has been read.
 type reply struct {

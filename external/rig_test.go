@@ -6,20 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/steptable/steptable/external"
+	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
-	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/task/camunda"
-	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -30,7 +26,7 @@ type order = json.RawMessage
 
 // rig is an engine with a frozen clock and one process, and its workers' endpoint on loopback.
 type rig struct {
-	*orchestrator.Engine
+	*enginetest.Rig
 	t       *testing.T
 	ctx     context.Context
 	process *orchestrator.Process[order]
@@ -50,30 +46,16 @@ func authenticate(r *http.Request) (external.Account, error) {
 
 func newRig(t *testing.T, all ...steps.Step[order]) *rig {
 	t.Parallel()
-	r, db := &rig{t: t, ctx: t.Context(), now: time.Date(2031, 3, 4, 12, 0, 0, 0, time.UTC)}, pgtest.Open(t)
-	schema := pgtest.Schema(t, db)
-	r.ok(migrations.Up(r.ctx, db, migrations.Config{Schema: schema}))
-	r.Engine = must(orchestrator.New(db, orchestrator.Config{
-		Schema: schema, DisableSweeper: true, PollInterval: 20 * time.Millisecond, Lease: 1000 * time.Hour, Logger: slog.New(slog.DiscardHandler),
-	}))
+	r := &rig{Rig: enginetest.NewRig(t, orchestrator.Config{DisableSweeper: true, PollInterval: 20 * time.Millisecond, Lease: 1000 * time.Hour}), t: t, ctx: t.Context()}
+	r.Freeze(time.Date(2031, 3, 4, 12, 0, 0, 0, time.UTC))
 	r.pass(0)
-	r.process = must(orchestrator.Register(r.ctx, r.Engine, steps.Define("shop", all...)))
+	r.process = enginetest.Register(r, steps.Define("shop", all...))
 	r.handler = must(external.New(r.Engine, authenticate))
 	server := httptest.NewServer(r.handler)
 	r.url = server.URL + "/engine-rest"
-	var running sync.WaitGroup
-	running.Go(func() {
-		if err := r.Run(r.ctx); err != nil {
-			t.Error(err)
-		}
-	})
-	t.Cleanup(func() { r.handler.Close(); server.Close(); running.Wait() })
+	r.StartWorker()
+	t.Cleanup(func() { r.handler.Close(); server.Close() })
 	return r
-}
-
-func (r *rig) pass(d time.Duration) {
-	r.now = r.now.Add(d)
-	sealed.Open(r.Engine).Store.Clock.Freeze(machine.TimeOf(r.now))
 }
 
 func (r *rig) start(key, payload string) { must(r.process.Start(r.ctx, key, order(payload))) }
@@ -160,20 +142,6 @@ func (r *rig) logged(key string, outcome orchestrator.Outcome, n int) {
 func (r *rig) repair(key string, action orchestrator.Action) {
 	id := must(r.process.Get(r.ctx, key)).ID
 	must(r.Repair(r.ctx, id, orchestrator.Repair{Action: action, Actor: "op", Reason: "test", Revision: orchestrator.AnyRevision}))
-}
-
-func (r *rig) ok(err error) {
-	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }
 
 func charge() steps.ExternalStep[order] { return steps.External[order]("charge card", "charge") }

@@ -3,14 +3,13 @@ package inspect_test
 import (
 	"context"
 	"database/sql"
-	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/steptable/steptable/inspect"
+	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
-	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -24,47 +23,26 @@ type order struct {
 // A rig runs an engine, and inspects it through another that has no handlers.
 type rig struct {
 	*inspect.Inspector
+	shared *enginetest.Rig
 	t      *testing.T
 	db     *sql.DB
 	schema string
 	engine *orchestrator.Engine
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+var rigConfig = orchestrator.Config{PollInterval: 20 * time.Millisecond, ShutdownTimeout: time.Millisecond, DisableSweeper: true}
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	db := pgtest.Open(t)
-	r := &rig{t: t, db: db, schema: pgtest.Schema(t, db)}
-	if err := migrations.Up(t.Context(), db, migrations.Config{Schema: r.schema}); err != nil {
-		t.Fatal(err)
-	}
-	r.engine, r.Inspector = r.newEngine(), inspect.New(r.newEngine())
+	shared := enginetest.NewRig(t, rigConfig)
+	r := &rig{shared: shared, t: t, db: shared.DB, schema: shared.Schema, engine: shared.Engine}
+	r.Inspector = inspect.New(r.newEngine())
 	return r
 }
 
-func (r *rig) newEngine() *orchestrator.Engine {
-	return must(orchestrator.New(pgtest.Open(r.t), orchestrator.Config{
-		Schema: r.schema, Logger: slog.New(slog.DiscardHandler), PollInterval: 20 * time.Millisecond, ShutdownTimeout: time.Millisecond, DisableSweeper: true,
-	}))
-}
+func (r *rig) newEngine() *orchestrator.Engine { return r.shared.Replica(rigConfig).Engine }
 
-func (r *rig) run() {
-	ctx, cancel := context.WithCancel(context.Background())
-	stopped := make(chan error)
-	go func() { stopped <- r.engine.Run(ctx) }()
-	r.t.Cleanup(func() {
-		cancel()
-		if err := <-stopped; err != nil {
-			r.t.Error(err)
-		}
-	})
-}
+func (r *rig) run() { enginetest.Background(r.t, r.engine.Run) }
 
 func (r *rig) define(name string, all ...steps.Step[order]) *orchestrator.Process[order] {
 	return must(orchestrator.Register(r.t.Context(), r.engine, steps.Define(name, all...)))
@@ -76,13 +54,6 @@ func (r *rig) start(p *orchestrator.Process[order], key string) string {
 
 func (r *rig) repair(id string, action orchestrator.Action) {
 	must(r.engine.Repair(r.t.Context(), id, orchestrator.Repair{Action: action, Actor: "Ana", Reason: "ticket 7", Revision: orchestrator.AnyRevision}))
-}
-
-func (r *rig) exec(statement string, args ...any) {
-	tx := must(r.db.BeginTx(r.t.Context(), nil))
-	defer tx.Rollback()
-	must(tx.ExecContext(r.t.Context(), strings.ReplaceAll(statement, "{s}", r.schema), args...))
-	must(0, tx.Commit())
 }
 
 // explained waits until the explanation has all the parts.

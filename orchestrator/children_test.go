@@ -47,7 +47,7 @@ func childItems(o *order) []order {
 func childSame(o *order) order { return *o }
 
 func childKeys(kit *orchestratortest.Kit, t *testing.T, status orchestrator.Status) []string {
-	r := &rig{t: t, db: pgtest.Open(t), schema: kit.Schema()}
+	r := onSchema(t, pgtest.Open(t), kit.Schema())
 	return strings.Fields(value[string](r, `SELECT coalesce(string_agg(business_key, ' ' ORDER BY id), '') FROM {s}.process_instance WHERE parent_id IS NOT NULL AND status = $1`, string(status)))
 }
 
@@ -204,7 +204,7 @@ func TestRunawayParksAtItsLimit(t *testing.T) {
 	} {
 		kit, p := branchKit(t, runaway)
 		must(p.Handle().Start(t.Context(), "k", order{}))
-		r := &rig{t: t, db: pgtest.Open(t), schema: kit.Schema()}
+		r := onSchema(t, pgtest.Open(t), kit.Schema())
 		r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state::jsonb, '{runs}', to_jsonb($1::int))`, machine.MaxRunsWithoutRest-20)
 		kit.Settle()
 		if parked := p.WantStatus("k", orchestrator.StatusFailed); !strings.Contains(parked.LastError, "runaway loop") {

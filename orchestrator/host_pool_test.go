@@ -48,7 +48,7 @@ func TestSmallPoolsKeepAConnectionForTheHost(t *testing.T) {
 				pool := open(t, server.URL, c.size, 0)
 				var first *orchestrator.Process[order]
 				for i := range c.engines {
-					r := (&rig{t: t, db: base.db, schema: base.schema}).replicaOn(pool, orchestrator.Config{})
+					r := onSchema(t, base.db, base.schema).replicaOn(pool, orchestrator.Config{})
 					// The handler needs a second connection while its Tx slot has one.
 					p := register(r, steps.Define(fmt.Sprint(t.Name(), i), steps.Tx("a", func(ctx context.Context, _ *sqlx.Tx, _ *order) error {
 						return pool.PingContext(ctx)
@@ -74,7 +74,7 @@ func TestConnectionsComeBackWithNothingOfTheEngines(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			const size = 10
 			pool := open(t, server.URL, size, 0)
-			r := (&rig{t: t, db: base.db, schema: base.schema}).replicaOn(pool, orchestrator.Config{})
+			r := onSchema(t, base.db, base.schema).replicaOn(pool, orchestrator.Config{})
 			p := register(r, steps.Define(name, steps.Tx("a", hostNothing), steps.Call("b", increment), steps.Tx("c", hostNothing)))
 			stop := r.run()
 			faultStart(t, p, "k", 20)
@@ -102,7 +102,7 @@ func TestKeptConnectionsEndWithThePoolsLifetime(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			address := must(url.Parse(server.URL))
 			address.RawQuery += "&application_name=" + url.QueryEscape(name)
-			r := (&rig{t: t, db: base.db, schema: base.schema}).replicaOn(open(t, address.String(), 10, 300*time.Millisecond), orchestrator.Config{})
+			r := onSchema(t, base.db, base.schema).replicaOn(open(t, address.String(), 10, 300*time.Millisecond), orchestrator.Config{})
 			p := register(r, steps.Define(name, steps.Call("a", increment)))
 			r.run()
 

@@ -25,7 +25,7 @@ func TestPrefixSearchInEveryEncoding(t *testing.T) {
 			address.Path, address.RawQuery = "/"+name, address.RawQuery+"&client_encoding=UTF8"
 			db := pgtest.OpenURL(t, address.String())
 			check(t, migrations.Up(t.Context(), db, migrations.Config{}))
-			r := (&rig{t: t, db: db, schema: "steptable"}).replicaOn(db, orchestrator.Config{})
+			r := onSchema(t, db, "steptable").replicaOn(db, orchestrator.Config{})
 			p := define(r, steps.Call("a", nothing[order]))
 			want := []string{"ab", "AB-1", "ab" + highest, "ab" + highest + highest + "z"}
 			for _, key := range append([]string{"aa", "ac"}, want...) {

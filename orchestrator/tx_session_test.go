@@ -91,7 +91,7 @@ func TestRawBytesLeftOpenCostNoConnection(t *testing.T) {
 	for name, open := range hostPools {
 		t.Run(name, func(t *testing.T) {
 			pool := open(t, server.URL, 4, 0)
-			r := (&rig{t: t, db: base.db, schema: base.schema}).replicaOn(pool, orchestrator.Config{})
+			r := onSchema(t, base.db, base.schema).replicaOn(pool, orchestrator.Config{})
 			p := register(r, steps.Define(name, steps.Tx("a", func(ctx context.Context, tx *sqlx.Tx, _ *order) error {
 				rows, err := tx.QueryContext(ctx, `SELECT generate_series(1, 3)::text`) //nolint:sqlclosecheck // the mistake under test
 				if err != nil || !rows.Next() {

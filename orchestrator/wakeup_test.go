@@ -23,8 +23,8 @@ func TestFeaturesThatNeedASession(t *testing.T) {
 	server := must(devpg.StartPrivate(t.Context(), map[string]string{"fsync": "off"}))
 	t.Cleanup(func() { check(t, server.Stop()) })
 	direct := func(t *testing.T, config orchestrator.Config) *rig {
-		r := &rig{t: t, db: pgtest.OpenURL(t, server.URL)}
-		r.schema = pgtest.Schema(t, r.db)
+		db := pgtest.OpenURL(t, server.URL)
+		r := onSchema(t, db, pgtest.Schema(t, db))
 		check(t, migrations.Up(t.Context(), r.db, migrations.Config{Schema: r.schema}))
 		return r.replicaOn(pgtest.OpenURL(t, server.URL), config)
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/steptable/steptable/internal/dev/devpg"
+	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
-	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/metrics"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/steps"
@@ -27,7 +27,7 @@ func bigRig(b *testing.B) *rig {
 	b.Cleanup(func() { ok(b, server.Stop()) })
 	db := pgtest.OpenURL(b, server.URL)
 	ok(b, migrations.Up(b.Context(), db, migrations.Config{}))
-	r := rigOn(b, db, "steptable", sweeper.Config{Retention: day}, machine.Time(0))
+	r := rigOf(enginetest.OnSchema(b, db, "steptable").ReplicaOn(db, engineConfig(sweeper.Config{Retention: day})))
 	r.exec(`CREATE EXTENSION pg_stat_statements`)
 	return r
 }

@@ -3,20 +3,13 @@ package sweeper_test
 import (
 	"context"
 	"database/sql"
-	"log/slog"
 	"maps"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
+	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
-	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/pg"
-	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
-	"github.com/steptable/steptable/internal/worker"
-	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/sweeper"
@@ -30,61 +23,33 @@ type counts = map[sweeper.Kind]int
 
 // rig is an engine that is not running, on a schema of its own, with a frozen clock.
 type rig struct {
-	*orchestrator.Engine
+	*enginetest.Rig
 	t     testing.TB
 	db    *sql.DB
 	store *store.Store
 }
 
-func newRig(t testing.TB, config sweeper.Config) *rig {
-	t.Helper()
-	db := pgtest.Open(t)
-	schema := pgtest.Schema(t, db)
-	ok(t, migrations.Up(t.Context(), db, migrations.Config{Schema: schema}))
-	return rigOn(t, db, schema, config, machine.TimeOf(time.Date(2030, 1, 1, 0, 0, 30, 0, time.UTC)))
+func engineConfig(config sweeper.Config) orchestrator.Config {
+	return orchestrator.Config{Sweeper: config, DisableSweeper: true, PollInterval: 10 * time.Millisecond, ShutdownTimeout: 20 * time.Second}
 }
 
-func rigOn(t testing.TB, db *sql.DB, schema string, config sweeper.Config, now machine.Time) *rig {
-	engine := must(orchestrator.New(db, orchestrator.Config{
-		Schema: schema, Sweeper: config, DisableSweeper: true, PollInterval: 10 * time.Millisecond, Logger: slog.New(slog.DiscardHandler),
-	}))
-	r := &rig{Engine: engine, t: t, db: db, store: sealed.Open[*worker.Worker](engine).Store}
-	r.store.Clock.Freeze(now)
+func newRig(t testing.TB, config sweeper.Config) *rig {
+	t.Helper()
+	r := rigOf(enginetest.NewRig(t, engineConfig(config)))
+	r.Freeze(time.Date(2030, 1, 1, 0, 0, 30, 0, time.UTC))
 	return r
 }
 
+func rigOf(r *enginetest.Rig) *rig { return &rig{Rig: r, t: r.T, db: r.DB, store: r.Store()} }
+
 // replica is another engine on the same schema, at the same time.
-func (r *rig) replica(config sweeper.Config) *rig {
-	return rigOn(r.t, r.db, r.store.Schema, config, r.store.Clock.Now())
-}
-
-func (r *rig) pass(d time.Duration) { r.store.Clock.Freeze(r.store.Clock.Now().Add(d)) }
-
-// background runs f until the test ends, or until stop, which waits for it.
-func background(t testing.TB, f func(context.Context) error) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan error, 1)
-	go func() { done <- f(ctx) }()
-	stop = sync.OnceFunc(func() {
-		cancel()
-		if err := <-done; err != nil {
-			t.Errorf("Run: %v", err)
-		}
-	})
-	t.Cleanup(stop)
-	return stop
-}
+func (r *rig) replica(config sweeper.Config) *rig { return rigOf(r.Replica(engineConfig(config))) }
 
 // work runs the engine until a query is true.
 func (r *rig) work(until string) {
 	r.t.Helper()
 	defer background(r.t, r.Run)()
 	r.await(until)
-}
-
-func (r *rig) await(until string) {
-	r.t.Helper()
-	pgtest.Eventually(r.t, until, func() bool { return value[bool](r, "SELECT coalesce(("+until+"), false)") })
 }
 
 const allEnded = `NOT EXISTS (SELECT FROM {s}.process_instance WHERE finished_at IS NULL)`
@@ -106,8 +71,6 @@ func (r *rig) drive(p *orchestrator.Process[order], key string) string {
 	r.start(p, key)
 	return must(p.Drive(r.t.Context(), key)).ID
 }
-
-func (r *rig) get(id string) orchestrator.Instance { return must(r.Get(r.t.Context(), id)) }
 
 func (r *rig) wantStatus(id string, want orchestrator.Status) {
 	r.t.Helper()
@@ -142,47 +105,8 @@ func (r *rig) outcomes(id string) string {
 
 func (r *rig) count(table string) int { return value[int](r, `SELECT count(*) FROM {s}.`+table) }
 
-func (r *rig) exec(query string, args ...any) {
-	r.t.Helper()
-	tx := must(r.db.BeginTx(r.t.Context(), nil))
-	defer tx.Rollback()
-	_, err := tx.ExecContext(r.t.Context(), r.store.SQL(query), args...)
-	ok(r.t, err)
-	ok(r.t, tx.Commit())
-}
-
-func value[T any](r *rig, query string, args ...any) T {
-	r.t.Helper()
-	v, err := store.InTx(r.t.Context(), r.store, pg.Read, func(tx *store.Tx) (T, error) { return pg.Value[T](tx, query, args...) })
-	ok(r.t, err)
-	return v
-}
-
-func nothing(context.Context, *order) error { return nil }
-
 var goOn = steps.NewSignal[struct{}]("go on")
 
 func awaitSignal() steps.WaitStep[order] {
 	return steps.Wait("wait", steps.On(goOn, func(*order, struct{}) {}))
-}
-
-func wantText(t testing.TB, got, part string) {
-	t.Helper()
-	if !strings.Contains(got, part) {
-		t.Errorf("%q does not contain %q", got, part)
-	}
-}
-
-func ok(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }

@@ -3,18 +3,13 @@ package tasks_test
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
+	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
-	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/sealed"
-	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/tasks"
@@ -51,7 +46,7 @@ func step(word string) steps.Action[loan] { return steps.Call(word, mark(word)) 
 
 // rig is an engine with a frozen clock and one process, in a schema of its own.
 type rig struct {
-	*orchestrator.Engine
+	*enginetest.Rig
 	t       testing.TB
 	ctx     context.Context
 	db      *sql.DB
@@ -63,32 +58,16 @@ type rig struct {
 
 func newRig(t testing.TB, all ...steps.Step[loan]) *rig {
 	t.Helper()
-	r := &rig{t: t, ctx: t.Context(), db: pgtest.Open(t), now: time.Date(2031, 3, 4, 12, 0, 0, 0, time.UTC)}
-	r.schema = pgtest.Schema(t, r.db)
-	r.ok(migrations.Up(r.ctx, r.db, migrations.Config{Schema: r.schema}))
-	r.Engine = must(orchestrator.New(r.db, orchestrator.Config{Schema: r.schema, DisableSweeper: true, PollInterval: 20 * time.Millisecond, Lease: 1000 * time.Hour, Logger: slog.New(slog.DiscardHandler)}))
+	shared := enginetest.NewRig(t, orchestrator.Config{DisableSweeper: true, PollInterval: 20 * time.Millisecond, Lease: 1000 * time.Hour, ShutdownTimeout: 20 * time.Second})
+	r := &rig{Rig: shared, t: t, ctx: t.Context(), db: shared.DB, schema: shared.Schema}
+	r.Freeze(time.Date(2031, 3, 4, 12, 0, 0, 0, time.UTC))
 	r.pass(0)
-	r.process = must(orchestrator.Register(r.ctx, r.Engine, steps.Define("loan", all...)))
+	r.process = enginetest.Register(r, steps.Define("loan", all...))
 	r.run()
 	return r
 }
 
-func (r *rig) run() {
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() {
-		if err := r.Run(ctx); err != nil {
-			r.t.Error(err)
-		}
-	})
-	r.stop = func() { cancel(); running.Wait() }
-	r.t.Cleanup(r.stop)
-}
-
-func (r *rig) pass(d time.Duration) {
-	r.now = r.now.Add(d)
-	sealed.Open(r.Engine).Store.Clock.Freeze(machine.TimeOf(r.now))
-}
+func (r *rig) run() { r.stop = r.StartWorker() }
 
 func (r *rig) desk(id string, groups ...string) *tasks.Desk {
 	return tasks.For(r.Engine, tasks.Person{ID: id, Groups: groups})
@@ -163,31 +142,3 @@ func (r *rig) inbox(desk *tasks.Desk, want ...string) {
 	r.t.Helper()
 	r.lists(desk, tasks.Query{}, want...)
 }
-
-func (r *rig) exec(query string) {
-	r.t.Helper()
-	tx := must(r.db.BeginTx(r.ctx, nil))
-	_, err := tx.ExecContext(r.ctx, strings.ReplaceAll(query, "{s}", r.schema))
-	r.ok(errors.Join(err, tx.Commit()))
-}
-
-func (r *rig) ok(err error) {
-	r.t.Helper()
-	r.is(err, nil)
-}
-
-func (r *rig) is(err, want error) {
-	r.t.Helper()
-	if !errors.Is(err, want) {
-		r.t.Fatalf("got error %v, want %v", err, want)
-	}
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func errOf[T any](_ T, err error) error { return err }

@@ -5,17 +5,13 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
-	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/sealed"
-	"github.com/steptable/steptable/internal/worker"
-	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/steps/files"
@@ -25,7 +21,7 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 
 // rig is a running engine, with a clock that moves only when told to.
 type rig struct {
-	*orchestrator.Engine
+	*enginetest.Rig
 	t        *testing.T
 	db       *sql.DB
 	schema   string
@@ -36,37 +32,22 @@ type rig struct {
 	ran []string
 }
 
+var rigConfig = orchestrator.Config{PollInterval: 10 * time.Millisecond}
+
 func newRig(t *testing.T) *rig {
-	db := pgtest.Open(t)
-	first := &rig{t: t, db: db, schema: pgtest.Schema(t, db), now: time.Date(2031, 1, 1, 9, 0, 0, 0, time.UTC)}
-	first.check(migrations.Up(t.Context(), db, migrations.Config{Schema: first.schema}))
-	return first.replica()
+	first := enginetest.NewRig(t, rigConfig)
+	first.Freeze(time.Date(2031, 1, 1, 9, 0, 0, 0, time.UTC))
+	return serveFiles(t, first)
 }
 
 // replica starts another engine on the same tables, with no handlers yet.
-func (r *rig) replica() *rig {
-	other := &rig{t: r.t, db: r.db, schema: r.schema, now: r.now, handlers: must(files.NewHandlers(files.Config{}))}
-	other.Engine = must(orchestrator.New(pgtest.Open(r.t), orchestrator.Config{
-		Schema: r.schema, PollInterval: 10 * time.Millisecond, Logger: slog.New(slog.DiscardHandler),
-	}))
-	other.advance(0)
-	r.check(other.ServeFiles(other.handlers))
-	done := make(chan error)
-	go func() { done <- other.Run(r.t.Context()) }()
-	r.t.Cleanup(func() { r.check(<-done) })
-	return other
-}
+func (r *rig) replica() *rig { return serveFiles(r.t, r.Replica(rigConfig)) }
 
-func (r *rig) check(err error) {
-	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
-}
-
-func (r *rig) advance(d time.Duration) {
-	r.now = r.now.Add(d)
-	sealed.Open[*worker.Worker](r.Engine).Store.Clock.Freeze(machine.TimeOf(r.now))
+func serveFiles(t *testing.T, shared *enginetest.Rig) *rig {
+	r := &rig{Rig: shared, t: t, db: shared.DB, schema: shared.Schema, now: shared.Now(), handlers: must(files.NewHandlers(files.Config{}))}
+	r.check(r.ServeFiles(r.handlers))
+	r.StartWorker()
+	return r
 }
 
 // record registers handlers that note their calls; see paths.
@@ -106,17 +87,6 @@ func (r *rig) deploy(source string) []orchestrator.Deployment {
 
 func (r *rig) process() *orchestrator.Process[json.RawMessage] {
 	return orchestrator.Open[json.RawMessage](r.Engine, "p")
-}
-
-// idle waits until nothing is due.
-func (r *rig) idle() {
-	r.t.Helper()
-	pgtest.Eventually(r.t, "nothing is due", func() (idle bool) {
-		r.check(r.db.QueryRowContext(r.t.Context(), fmt.Sprintf(`
-			SELECT NOT EXISTS (SELECT FROM %[1]s.process_instance WHERE next_attempt_at <= '%[2]s' OR lease_token IS NOT NULL)
-			   AND NOT EXISTS (SELECT FROM %[1]s.process_inbox WHERE delivered_at IS NULL)`, r.schema, r.now.Format(time.RFC3339))).Scan(&idle))
-		return idle
-	})
 }
 
 // rest returns the instance of "p" with this key, once nothing is due.
