@@ -24,6 +24,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/steptable/steptable/internal/crypt"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -37,6 +38,8 @@ type Options struct {
 	Logger *slog.Logger
 	// StepStatements are the templates that end most Tx steps, and so are worth preparing.
 	StepStatements []string
+	// Cipher is nil if users' data is stored as it is.
+	Cipher *crypt.Cipher
 }
 
 // DB is one schema behind the host's pool.

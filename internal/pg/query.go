@@ -18,6 +18,7 @@ type Conn interface {
 type Querier interface {
 	Exec(template string, args ...any) (int64, error)
 	Query(template string, args []any, read func(*sql.Rows) error) error
+	Secrets
 }
 
 // Tx runs statement templates in a transaction.
@@ -34,6 +35,9 @@ type Tx struct {
 	prepare func(ctx context.Context, query string) (*sql.Stmt, error)
 	// failure is the error of the first statement that had one.
 	failure error
+	// refusal is why no more statements may run; see SecretJSON.
+	refusal              error
+	readOnly, unconfined bool
 }
 
 func (tx *Tx) committed() {
@@ -57,6 +61,9 @@ func (tx *Tx) prepared(query string) (*sql.Stmt, error) {
 	return tx.prepare(tx.ctx, query)
 }
 
+// ReadOnly reports whether the transaction was opened in a mode for reading.
+func (tx *Tx) ReadOnly() bool { return tx.readOnly }
+
 func (tx *Tx) rows(template string, args []any) (*sql.Rows, error) {
 	query := tx.db.SQL(template)
 	if statement, err := tx.prepared(query); err != nil { //nolint:sqlclosecheck // it lasts as long as its connection
@@ -69,6 +76,10 @@ func (tx *Tx) rows(template string, args []any) (*sql.Rows, error) {
 
 // Exec runs a statement and returns how many rows it affected or returned.
 func (tx *Tx) Exec(template string, args ...any) (int64, error) {
+	template, args, err := tx.admit(template, args)
+	if err != nil {
+		return 0, err
+	}
 	query := tx.db.SQL(template)
 	// Without parameters it is one round trip already, and may be several statements.
 	if len(args) > 0 {
@@ -90,6 +101,10 @@ func (tx *Tx) affected(result sql.Result, err error) (int64, error) {
 
 // Query runs a statement and hands its rows to read.
 func (tx *Tx) Query(template string, args []any, read func(*sql.Rows) error) error {
+	template, args, err := tx.admit(template, args)
+	if err != nil {
+		return err
+	}
 	rows, err := tx.rows(template, args)
 	if err != nil {
 		return tx.fail(err)
@@ -121,12 +136,19 @@ func ScanAll[T any](tx Querier, template string, args []any, scan func(*sql.Rows
 func Select[T any](tx Querier, template string, args ...any) ([]T, error) {
 	var all []T
 	err := tx.Query(template, args, func(rows *sql.Rows) error { return sqlx.StructScan(rows, &all) })
-	return all, err
+	if err != nil {
+		return all, err
+	}
+	return all, tx.Decrypt(&all)
 }
 
 // Column returns a statement's only column.
 func Column[T any](tx Querier, template string, args ...any) ([]T, error) {
-	return ScanAll(tx, template, args, func(rows *sql.Rows, value *T) error { return rows.Scan(value) })
+	all, err := ScanAll(tx, template, args, func(rows *sql.Rows, value *T) error { return rows.Scan(value) })
+	if err != nil {
+		return all, err
+	}
+	return all, tx.Decrypt(&all)
 }
 
 // Get returns the first row as a struct, or ErrNotFound.

@@ -117,7 +117,7 @@ func runTx[T any](ctx context.Context, conn *session, mode Mode, begun func(), f
 	// lib/pq a goroutine for each statement.
 	tx := &Tx{db: db, ctx: context.WithoutCancel(ctx), q: conn}
 	if mode.has(readOnly) {
-		tx.ctx = ctx
+		tx.ctx, tx.readOnly = ctx, true
 	}
 	if err := conn.tune(tx.ctx, db); err != nil {
 		return outcome[T]{err: err, lost: true, stale: true}

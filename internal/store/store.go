@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/pg"
@@ -18,7 +19,7 @@ import (
 
 // schemaVersion is the oldest schema that this release can work with: the
 // number of the last migration that it needs.
-const schemaVersion = 4
+const schemaVersion = 6
 
 // ErrFinished says that the instance has ended.
 var ErrFinished = errors.New("instance has finished")
@@ -35,6 +36,7 @@ type Store struct {
 	MaxPayload int
 
 	versions sync.Map // VersionID → *Version
+	digester atomic.Pointer[Digester]
 
 	mu        sync.RWMutex
 	listeners []func(*CommitEvent)
