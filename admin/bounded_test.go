@@ -23,7 +23,7 @@ func TestPagesAndCountsDoNotGrowWithTheTables(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, admin.Config{})
 	id := d.place(d.checkout(), "parked", `{}`).ID
-	paths := []string{"/", "/instances", "/instances?q=order-", "/instances?status=FAILED", "/instances/" + id, "/processes", "/processes/checkout", "/audit", "/bulk?status=FAILED"}
+	paths := []string{"/", "/instances", "/instances?q=order-", "/instances?status=FAILED", "/instances/" + id, "/processes", "/processes/checkout", "/audit"}
 	sizesWith := func(from, to int) (sizes []int) {
 		tx := must(d.db.BeginTx(t.Context(), nil))
 		must(tx.Exec(strings.ReplaceAll(fmt.Sprintf(growSQL, from, to), "{s}", d.schema)))
@@ -41,6 +41,7 @@ func TestPagesAndCountsDoNotGrowWithTheTables(t *testing.T) {
 			t.Errorf("%s grew from %d to %d bytes with ten times the rows", path, few[i], many[i])
 		}
 	}
+	d.get("/bulk?status=FAILED").is(http.StatusOK, "More may match")
 	d.get("/processes").is(http.StatusOK, "1,000&#43;")
 	d.get("/processes/checkout").is(http.StatusOK, "10,000&#43;")
 }

@@ -45,9 +45,7 @@ func TestPagesFitTheScreen(t *testing.T) {
 		b.Screenshot("wide-" + name)
 		b.Use(browsertest.Screen{Width: 375, Height: 700, Dark: true})
 		b.Screenshot("narrow-" + name)
-		if width := browsertest.Eval[int](b, "document.documentElement.scrollWidth"); width > 375 {
-			t.Errorf("the %s page is %d pixels wide", name, width)
-		}
+		b.FitsFingers()
 		if background := browsertest.Eval[string](b, "getComputedStyle(document.body).backgroundColor"); background != "rgb(13, 16, 23)" {
 			t.Errorf("the dark %s page is %s", name, background)
 		}

@@ -137,11 +137,9 @@ func TestAnEditOfAStalePayloadIsRefusedAndKept(t *testing.T) {
 	path := "/instances/" + seen.ID + "/edit"
 	d.submit(path, "revision", revision(seen), "reason", "my reason", "payload", "{\n\"note\": mine}").is(400, "on line 2", "mine}", "my reason")
 	d.submit(path, "revision", revision(seen), "reason", "r", "payload", `{"note": "theirs"}`).redirected()
-	r := d.submit(path, "revision", revision(seen), "reason", "my reason", "payload", `{"note": "mine"}`).is(409, "has changed since you looked", "my reason", "mine")
 	// Confirming again must not overwrite the other edit unseen.
-	if editor := regexp.MustCompile(`(?s)<textarea.*</textarea>`).FindString(r.body); !strings.Contains(editor, "theirs") {
-		t.Errorf("the editor holds %s", editor)
-	}
+	d.submit(path, "revision", revision(seen), "reason", "my reason", "payload", `{"note": "mine"}`).
+		is(409, "has changed since you looked", "my reason", "<del>&#34;theirs&#34;</del> → <ins>&#34;mine&#34;</ins>")
 	d.get(d.submit("/instances/"+seen.ID+"/pause", "revision", revision(d.stored(seen.ID)), "reason", "r").redirected()).is(200, "Parked → Paused").lacks("[FAILED")
 	d.get("/instances/"+seen.ID+"?after=1").is(200, "after entry 1", `<span class="j-string">&#34;first&#34;`)
 }
@@ -151,8 +149,8 @@ func TestBulkRepairAndMigrationForms(t *testing.T) {
 	d := newDesk(t, admin.Config{})
 	p := d.checkout()
 	parked, waiting := d.place(p, "parked", `{}`).ID, d.place(p, "waiting", `{"funds": 1}`).ID
-	d.get("/bulk?process=checkout").is(200, "2 instances")
-	d.submit("/bulk?process=checkout", "reason", "r").is(200, "1 changed, 1 left", waiting)
+	listed := d.get("/bulk?process=checkout").is(200, "2 instances").hidden()
+	d.submit("/bulk?process=checkout", append(listed, "reason", "r")...).is(200, "1 changed, 1 left", waiting)
 
 	must(orchestrator.Register(t.Context(), d.engineOn(d.db), steps.Define("checkout", steps.Call("reserve", succeed).Undo(succeed), steps.Call("take payment", succeed))))
 	const path = "/processes/checkout/migrate?from=1"

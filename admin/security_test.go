@@ -117,7 +117,7 @@ func TestADatabaseErrorIsLoggedAndNotShown(t *testing.T) {
 	}
 	// A repair, and the pages before and after it, do not depend on the replica.
 	d.get("/instances/" + id + "/retry").is(200)
-	d.get(d.submit("/instances/"+id+"/retry", "reason", "r", "revision", revision(d.stored(id))).redirected()).is(200, "Retried.")
+	d.get(d.submit("/instances/"+id+"/retry", "reason", "r", "revision", revision(d.stored(id))).redirected()).is(200, "You retried it.")
 }
 
 func TestMountsUnderAnyPrefix(t *testing.T) {

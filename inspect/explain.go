@@ -48,13 +48,17 @@ func ending(r *Report) string {
 	i := r.Instance
 	ago := lasting(r.Now.Sub(i.FinishedAt)) + " ago"
 	reason := i.Reason
+	left := ", with nothing left to undo"
+	if len(r.NotUndone) > 0 {
+		left = ", with " + strings.Join(each(r.NotUndone, quoted), ", ") + " not undone"
+	}
 	switch {
 	case i.Status == orchestrator.StatusCompensated:
-		return because("Rejected "+ago+", with nothing left to undo", reason)
+		return because("Rejected "+ago+left, reason)
 	case r.Terminated:
 		return because("Terminated without undo "+ago, strings.TrimPrefix(reason, machine.TerminatedPrefix))
 	case i.Status == orchestrator.StatusCancelled:
-		return because("Cancelled "+ago+", with nothing left to undo", reason)
+		return because("Cancelled "+ago+left, reason)
 	case r.Family.Successor != nil:
 		return fmt.Sprintf("Handed over to %s %s", quoted(r.Family.Successor.Process), ago)
 	}
@@ -79,6 +83,14 @@ func (s situation) listEvents(r *Report) {
 		}
 	}
 	slices.SortStableFunc(r.Timers, func(a, b Timer) int { return a.Due.Compare(b.Due) })
+	r.Undoing = s.State.Stop != nil && s.State.Stop.Undo
+	for _, t := range slices.Backward(s.State.Tokens) {
+		if n := s.Graph.Node(t.Node); t.Undoing != nil && t.Phase != machine.Drained {
+			r.Undoable = append(r.Undoable, titleOf(s.Graph, t.Undoing.Node))
+		} else if n.Undo != "" && n.Kind == graph.Call && t.Phase == machine.Acting && (t.Tried || t.Open) {
+			r.Undoable = append(r.Undoable, n.Title())
+		}
+	}
 	for _, done := range slices.Backward(s.State.Undo) {
 		if !done.Barrier && !done.IfLost {
 			r.Undoable = append(r.Undoable, titleOf(s.Graph, done.Node))
@@ -105,7 +117,7 @@ func (s situation) explainLive(r *Report) {
 		say(s.paused())
 		r.Advice = "Nothing runs and no timer fires until somebody resumes it."
 	} else if s.Status == machine.StatusFailed && s.State.Summarize(s.Graph, s.now).Status != machine.StatusFailed {
-		say(because("A worker set it aside", r.Instance.LastError))
+		say(because("A worker parked it", r.Instance.LastError))
 		r.Advice = "Its state can be read now, so retry it."
 	} else if unserved := s.service.explain(s.VersionID); unserved != "" {
 		say(unserved)
@@ -127,7 +139,7 @@ func (s situation) explainLive(r *Report) {
 	if len(sentences) == 0 {
 		say("About to finish")
 	}
-	if r.Since.After(r.Now) { // its start is postponed
+	if r.Since.IsZero() || r.Since.After(r.Now) { // no worker has come to it yet, or its start is postponed
 		r.Since = r.Instance.CreatedAt
 	}
 	if !s.pause.OccurredAt.IsZero() {

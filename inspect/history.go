@@ -26,6 +26,9 @@ const (
 type Entry struct {
 	orchestrator.Entry
 	Title string `json:"title,omitempty"`
+	// FromTitle and ToTitle name the steps of its Transition.
+	FromTitle string `json:"from_title,omitempty"`
+	ToTitle   string `json:"to_title,omitempty"`
 }
 
 // History is a page of up to 50 of an instance's entries, the newest first.
@@ -70,6 +73,9 @@ func entryOf(g *graph.Graph, row store.LogRow) Entry {
 		entry.Transition = &orchestrator.Transition{
 			FromStatus: orchestrator.Status(t.From.Status), FromStep: t.From.Step, ToStatus: orchestrator.Status(t.To.Status), ToStep: t.To.Step, Reason: reason,
 		}
+	}
+	if t := entry.Transition; t != nil {
+		entry.FromTitle, entry.ToTitle = titleOf(g, t.FromStep), titleOf(g, t.ToStep)
 	}
 	patch, err := row.Patch()
 	if err != nil {

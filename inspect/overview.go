@@ -41,7 +41,7 @@ type ParkedGroup struct {
 	Step    string `json:"step"`
 	Title   string `json:"title"`
 	Count   Count  `json:"count"`
-	// Since is when the one that has been parked longest last changed.
+	// Since is when the first of them came to the step.
 	Since time.Time `json:"since"`
 	// Errors are the five commonest.
 	Errors []ErrorCount `json:"errors"`

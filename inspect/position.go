@@ -31,6 +31,10 @@ type stand struct {
 }
 
 func (s situation) standOf(t *machine.Token) stand {
+	if t.Since == 0 { // no worker has come to the instance yet
+		t = new(*t)
+		t.Since = s.CreatedAt
+	}
 	n := s.Graph.Node(t.Node)
 	st := stand{urgency: waiting, Position: Position{
 		Run: t.Run, Step: n.ID, Title: n.Title(), Since: t.Since.Std(), Undoing: t.Undoing != nil,
@@ -123,14 +127,14 @@ func (s situation) job(t *machine.Token, st *stand) string {
 		st.urgency = troubled
 		return fmt.Sprintf("%s was running on a worker that went silent; its lease ran out %s ago, and another worker will take over", subject, lasting(s.now.Sub(s.NextAttempt)))
 	case t.Open && t.Error != "":
-		return because(fmt.Sprintf("%s is running attempt %d; the one before failed", subject, t.Failures+1), t.Error)
+		return because(fmt.Sprintf("%s is running attempt %d%s; the one before failed", subject, t.Failures+1, s.allowance(t)), t.Error)
 	case t.Open:
 		return fmt.Sprintf("%s has been running for %s", subject, lasting(s.now.Sub(t.Since)))
 	case t.Held:
 		return subject + " is held back by " + limits(s.Graph.Node(t.Node)) + ", and runs when there is room"
 	case t.Error != "":
 		st.Retrying, st.urgency = t.Due > s.now, troubled
-		return sentence(because(subject+" failed "+times(t.Failures), t.Error)) + " The next attempt is due " + s.when(t.Due)
+		return sentence(because(subject+" failed "+times(t.Failures)+s.allowance(t), t.Error)) + " The next attempt is due " + s.when(t.Due)
 	case t.Due > s.now && t.Tried:
 		st.Retrying = true
 		return fmt.Sprintf("%s has answered “not yet” for %s; it asks again %s", subject, lasting(s.now.Sub(t.Since)), s.when(t.Due))
@@ -138,6 +142,14 @@ func (s situation) job(t *machine.Token, st *stand) string {
 		return subject + " runs " + s.when(t.Due)
 	}
 	return s.ready(subject, t.Due)
+}
+
+// allowance says how many attempts the step has in all, counting those before a retry by a person.
+func (s situation) allowance(t *machine.Token) string {
+	if attempts := s.Graph.Node(t.Node).Retry.MaxAttempts(); attempts > 0 && t.Forgiven+attempts > t.Failures {
+		return " of " + grouped(t.Forgiven+attempts)
+	}
+	return ""
 }
 
 func limits(n *graph.Node) string {

@@ -165,7 +165,7 @@ func stepTraffic(tx *store.Tx, id store.VersionID) ([]StepTraffic, error) {
 	return steps, nil
 }
 
-// Marks shows the traffic on the version's diagram: give them to [orchestrator.Graph.SVG].
+// Marks shows the traffic on the version's diagram: give them to diagram.SVG.
 func (t *Traffic) Marks() map[string]orchestrator.Mark {
 	marks := map[string]orchestrator.Mark{}
 	for _, step := range t.Steps {

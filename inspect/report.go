@@ -42,12 +42,17 @@ type Report struct {
 	// AwaitedSignals are the names of the signals that it listens for now.
 	AwaitedSignals    []string `json:"awaited_signals"`
 	UnconsumedSignals []Signal `json:"unconsumed_signals"`
-	// Undoable are the titles of the finished steps that a cancel would take back, the latest first.
+	// Undoable are the titles of the steps that a cancel would take back, and a terminate would not, the
+	// latest first. They include a step whose undo has begun, and an unfinished one that may have had an effect.
 	Undoable []string `json:"undoable"`
-	Family   Family   `json:"family"`
+	// NotUndone are the titles of the steps whose undo was skipped, or was still owed when the instance was terminated.
+	NotUndone []string `json:"not_undone,omitempty"`
+	// Undoing says that the whole instance has been rejected or cancelled, and is taking back its work.
+	Undoing bool   `json:"undoing,omitempty"`
+	Family  Family `json:"family"`
 	// History is the latest page of entries.
 	History History `json:"history"`
-	// Marks are for [orchestrator.Graph.SVG].
+	// Marks are for diagram.SVG.
 	Marks map[string]orchestrator.Mark `json:"-"`
 }
 
@@ -155,7 +160,7 @@ func reportOn(tx *store.Tx, instance orchestrator.Instance) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Marks = marksOf(loaded, passages)
+	r.Marks, r.NotUndone = marksOf(loaded, passages)
 
 	workers, err := search.LiveWorkerRows(tx, maxWorkers)
 	if err != nil {
@@ -218,55 +223,4 @@ func relative(tx *store.Tx, id string) (*Brief, error) {
 		return nil, err
 	}
 	return &briefs[0], nil
-}
-
-func marksOf(i *store.Instance, passages []search.Passage) map[string]orchestrator.Mark {
-	marks := map[string]orchestrator.Mark{}
-	for _, p := range passages {
-		mark := marks[p.Step]
-		switch p.Outcome {
-		case machine.LogOK, machine.LogPassed, machine.LogBranch, machine.LogSignal:
-			mark = orchestrator.Mark{Taken: true, Count: mark.Count + p.Times}
-		case machine.LogTimer, machine.LogCaught:
-			mark.Taken, mark.Failed = true, false
-		case machine.LogCompensated:
-			mark.Undone = true
-		case machine.LogRejected:
-			// Inside a scope, a failed step would make the scope look busy.
-			mark.Failed = i.Graph != nil && i.Graph.Node(p.Step) != nil && i.Graph.Node(p.Step).Scope == ""
-			mark.Taken, mark.Note = true, "rejected"
-		case machine.LogStopped:
-			mark.Taken, mark.Note = true, "stopped"
-		case machine.LogSkipped:
-			mark.Taken, mark.Note = true, "skipped"
-		default:
-			continue
-		}
-		marks[p.Step] = mark
-	}
-	for step, mark := range marks {
-		if mark.Count == 1 {
-			mark.Count = 0
-			marks[step] = mark
-		}
-	}
-	for _, t := range i.State.Tokens {
-		if t.Phase != machine.Enclosing {
-			mark := marks[t.Node]
-			mark.Current, mark.Failed, mark.Note = true, mark.Current && mark.Failed || t.Parked || t.Children != nil && t.Children.Parked > 0, ""
-			// A reminder's timer does not mean that the step was left.
-			mark.Taken = mark.Taken && passed(passages, t.Node)
-			marks[t.Node] = mark
-		}
-	}
-	return marks
-}
-
-func passed(passages []search.Passage, step string) bool {
-	for _, p := range passages {
-		if p.Step == step && (p.Outcome == machine.LogOK || p.Outcome == machine.LogSignal) {
-			return true
-		}
-	}
-	return false
 }

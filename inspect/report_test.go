@@ -32,7 +32,7 @@ func TestExplanations(t *testing.T) {
 		want  []string
 	}{
 		{process{steps.Call("charge", returning(errGateway)).Retry(twice)}, []string{"“charge” failed 2 times: gateway timeout."}},
-		{process{steps.Call("charge", returning(errGateway)).Retry(steps.Interval{Every: 2 * time.Hour})}, []string{"failed once: gateway timeout. The next attempt is due in 2 h."}},
+		{process{steps.Call("charge", returning(errGateway)).Retry(steps.Interval{Every: 2 * time.Hour})}, []string{"failed once of 20: gateway timeout. The next attempt is due in 2 h."}},
 		{process{steps.Call("poll", returning(steps.NotYet(2*time.Hour)))}, []string{"“poll” has answered “not yet”", "asks again in 2 h."}},
 		{process{steps.Call("расчёт", hang)}, []string{"“расчёт” has been running for"}},
 		{process{awaitPickup().Timeout(72*time.Hour, steps.End[order]("late"))}, []string{"Waiting for signal “picked up” for", "; times out in 3 days."}},

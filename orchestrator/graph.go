@@ -75,10 +75,12 @@ func viewGraph(g *graph.Graph) *Graph {
 }
 
 // Mark is what a diagram shows on one step. Of several states it shows the first
-// of Failed, Current, Undone and Taken.
+// of Failed, Current, Undone, Stopped and Taken.
 type Mark struct {
 	// Taken marks a step that was finished. The edges taken follow from it.
 	Taken, Current, Failed, Undone bool
+	// Stopped marks a step that was left without a result, as after a skip.
+	Stopped bool
 	// Count, if positive, is shown in a badge: with no state, the instances at
 	// the step; with Taken, the times that it was passed, which lights a loop's way back.
 	Count int

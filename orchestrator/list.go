@@ -38,7 +38,11 @@ type Filter struct {
 	// Step and LastError are compared with the whole of Instance.CurrentStep and Instance.LastError.
 	Step      string `json:"step,omitempty"`
 	LastError string `json:"last_error,omitempty"`
-	ParentID  string `json:"parent_id,omitempty"`
+	// StepContains is a part of the current step's title, or its whole ID, and
+	// ErrorContains a part of Instance.LastError. Letter case is ignored.
+	StepContains  string `json:"step_contains,omitempty"`
+	ErrorContains string `json:"error_contains,omitempty"`
+	ParentID      string `json:"parent_id,omitempty"`
 	// CreatedFrom is inclusive and CreatedBefore is not.
 	CreatedFrom   time.Time `json:"created_from,omitzero"`
 	CreatedBefore time.Time `json:"created_before,omitzero"`
@@ -141,7 +145,7 @@ var allStatuses = []Status{StatusPaused, StatusFailed, StatusCompensating, Statu
 func (f Filter) checked() (search.Filter, error) {
 	checked := search.Filter{
 		KeyPrefix: trimPasted(f.KeyPrefix), Process: f.Process, Version: f.Version, Step: f.Step, LastError: f.LastError,
-		ParentID: f.ParentID, PayloadValue: f.PayloadValue,
+		ParentID: f.ParentID, PayloadValue: f.PayloadValue, StepContains: f.StepContains, ErrorContains: f.ErrorContains,
 	}
 	key := trimPasted(f.Key)
 	for _, field := range []struct{ what, given, used string }{
@@ -159,8 +163,8 @@ func (f Filter) checked() (search.Filter, error) {
 		return checked, text.Invalid("version %d does not exist; the first is 1", f.Version)
 	case f.PayloadField == "" && f.PayloadValue != "":
 		return checked, text.Invalid("a payload value needs the field that it is in")
-	case text.Clean(f.LastError) != f.LastError || text.Clean(f.PayloadValue) != f.PayloadValue:
-		return checked, text.Invalid("an error or payload value to search for must be UTF-8 without NUL, of at most %d bytes", text.MaxDetail)
+	case slices.ContainsFunc([]string{f.LastError, f.PayloadValue, f.StepContains, f.ErrorContains}, func(s string) bool { return text.Clean(s) != s }):
+		return checked, text.Invalid("a step, error or payload value to search for must be UTF-8 without NUL, of at most %d bytes", text.MaxDetail)
 	}
 	if key != "" {
 		checked.Keys = []string{key}
@@ -190,7 +194,7 @@ func (f Filter) statuses() ([]string, error) {
 		}
 	}
 	// Only a live instance has a step or an error.
-	live := f.Live || f.Step != "" || f.LastError != ""
+	live := f.Live || f.Step != "" || f.LastError != "" || f.StepContains != "" || f.ErrorContains != ""
 	if !live && len(f.Statuses) == 0 {
 		return nil, nil
 	}

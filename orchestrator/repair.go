@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
@@ -58,7 +59,7 @@ const (
 // Repair is what an operator does to an instance.
 type Repair struct {
 	Action Action `json:"action"`
-	// Actor and Reason are required, and go in the history. A reason is at most 1,000 bytes.
+	// Actor and Reason are required, and go in the history. A reason is at most 1,000 characters.
 	Actor  string `json:"actor"`
 	Reason string `json:"reason"`
 	// Revision is the Instance.Revision that the operator saw, or [AnyRevision].
@@ -207,8 +208,8 @@ func operator(actor, reason string) (machine.By, error) {
 	switch {
 	case by.Reason == "":
 		return by, text.Invalid("the reason is empty; say why, for whoever reads the history")
-	case len(by.Reason) > maxReason:
-		return by, text.Invalid("the reason is %d bytes long; shorten it to at most %d", len(reason), maxReason)
+	case utf8.RuneCountInString(reason) > maxReason:
+		return by, text.Invalid("the reason is %d characters long; shorten it to at most %d", utf8.RuneCountInString(reason), maxReason)
 	}
 	return by, text.CheckName("the actor", actor)
 }

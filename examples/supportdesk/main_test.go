@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"net"
-	"strings"
 	"testing"
 
 	"github.com/steptable/steptable/internal/dev/browsertest"
@@ -54,7 +53,7 @@ func TestTour(t *testing.T) {
 	repair := func(link, notice string, fill func()) {
 		t.Helper()
 		b.Click(link)
-		b.Await("dialog[open]", "Reason")
+		b.Await("dialog[open]", "")
 		if fill != nil {
 			fill()
 		}
@@ -68,28 +67,27 @@ func TestTour(t *testing.T) {
 
 	find(" 1042 ", "“charge card” failed 4 times: gateway timeout.")
 	b.Screenshot("console")
-	repair(`#actions [href$="/retry"]`, "Retried.", func() { b.Screenshot("dialog") })
-	b.Await("#why", "Waiting for signal “picked up”")
+	repair(`#actions [href$="/retry"]`, "You retried it.", func() { b.Screenshot("dialog") })
+	b.Await("#why", "Finished")
 	b.Await("#timeline", "by support")
 
 	find("1047", "the address has no postcode")
 	repair(`#actions [href$="/edit"]`, "The payload was changed.", func() {
-		payload := browsertest.Eval[string](b, `document.querySelector("dialog textarea").value`)
-		if strings.Contains(payload, "4242") {
-			t.Errorf("the card is in the editor: %s", payload)
-		}
-		b.Fill("dialog textarea", strings.Replace(payload, `"postcode": ""`, `"postcode": "HU1 2AA"`, 1))
+		b.Holds("dialog :disabled", "Hidden from you")
+		b.Fill("[name='f/address/postcode']", "HU1 2AA")
+		b.Click("dialog .primary")
+		b.Await("#preview", "HU1 2AA")
+		b.Screenshot("edit")
 	})
-	repair(`#actions [href$="/retry"]`, "Retried.", nil)
-	b.Await("#why", "Waiting for signal")
-	b.Screenshot("waiting")
+	repair(`#actions [href$="/retry"]`, "You retried it.", nil)
+	b.Await("#why", "Finished")
 
 	find("1048", "Waiting for signal “picked up”")
 	repair(`#actions [href$="/signal"]`, "The signal was sent.", nil)
 	b.Await("#why", "Finished")
 
 	find("1049", "The undo of “charge card” failed 4 times")
-	repair(`#actions [href$="/retry"]`, "Retried.", nil)
+	repair(`#actions [href$="/retry"]`, "You retried it.", nil)
 	b.Await("#why", "with nothing left to undo: no courier goes to Atlantis")
 	b.Await("#diagram .d-undone", "reserve stock")
 	b.Use(browsertest.Screen{Width: 1280, Dark: true})

@@ -37,6 +37,9 @@ func (s *shop) trade(ctx context.Context, ready func()) error {
 			case <-time.After(4 * time.Second):
 			}
 		}
+		if err := s.collectRepaired(ctx); err != nil {
+			return err
+		}
 		if collected := number - 3; collected >= 1050 {
 			err := s.checkout.Signal(ctx, key(collected), pickedUp.With("courier", struct{}{}))
 			if err != nil && !errors.Is(err, orchestrator.ErrFinished) {
@@ -44,6 +47,20 @@ func (s *shop) trade(ctx context.Context, ready func()) error {
 			}
 		}
 	}
+}
+
+// collectRepaired is the courier coming for the tour's orders that are ready. The message about 1048 stays lost.
+func (s *shop) collectRepaired(ctx context.Context) error {
+	for _, number := range []int{1042, 1043, 1044, 1045, 1046, 1047} {
+		order, err := s.checkout.Get(ctx, key(number))
+		if err == nil && order.CurrentStep == "await pickup" {
+			err = s.checkout.Signal(ctx, key(number), pickedUp.With("courier", struct{}{}))
+		}
+		if err != nil && !errors.Is(err, orchestrator.ErrFinished) && !errors.Is(err, orchestrator.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *shop) getStuck(ctx context.Context) error {

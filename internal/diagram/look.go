@@ -16,6 +16,7 @@ var (
 	taken   = look{"taken", "#f0fdf6", "#34b27b", "#0f8a55", "M-3.5 0l2.5 2.5l4.5-5"}
 	current = look{"current", "#eff6ff", "#2563eb", "#2563eb", "M-1.5-3l4 3l-4 3z"}
 	failed  = look{"failed", "#fef2f2", "#dc2626", "#dc2626", "M0-3.5v4M0 3.5v.1"}
+	stopped = look{"stopped", "#f1f5f9", "#64748b", "#64748b", "M-3.5 0h7"}
 	undone  = look{"undone", "#fffbeb", "#d99a1c", "#b45309", "M-1-4l-2.5 2.5l2.5 2.5M-3.5-1.5h4a2.7 2.7 0 0 1 0 5.4h-1"}
 )
 

@@ -10,12 +10,13 @@ import (
 // Mark is what to show on one node.
 type Mark struct {
 	Taken, Current, Failed, Undone bool
+	Stopped                        bool
 	// Count is shown in a badge if it is positive.
 	Count int
 	Note  string
 }
 
-func (m Mark) reached() bool { return m.Taken || m.Current || m.Failed || m.Undone }
+func (m Mark) reached() bool { return m.Taken || m.Current || m.Failed || m.Undone || m.Stopped }
 
 // A trail is the way an instance went. Marks name only nodes, and often only
 // steps, so it holds what follows from them and leaves out what is in doubt.
@@ -82,7 +83,7 @@ func (t *trail) placeMarks(g *graph.Graph, f *figure, marks map[string]Mark) {
 		if s := standIn(g, n, byID); s != nil {
 			m := t.marks[s]
 			m.Current, m.Failed = m.Current || own.Current, m.Failed || own.Failed
-			m.Undone = m.Undone || own.Taken && n.UndoOf == s.ID
+			m.Undone = m.Undone || own.Taken && !own.Stopped && !own.Failed && n.UndoOf == s.ID
 			if !own.Taken {
 				m.Count += own.Count
 			}
@@ -159,7 +160,7 @@ func (t *trail) traceOn(s *shape) {
 	if !left || decided && (!s.isGateway() || !forks) {
 		return
 	}
-	finished := !m.Current && !m.Failed && !m.Undone && !t.busy[s]
+	finished := !m.Current && !m.Failed && !m.Undone && !m.Stopped && !t.busy[s]
 	for _, l := range possible {
 		if len(possible) == 1 && (l.boundary == nil || silent == nil) || forks && l.boundary == nil {
 			// Out of a loop that ends the process, the way back is only a guess.
@@ -218,6 +219,8 @@ func (t *trail) state(s *shape) *look {
 		return &current
 	case m.Undone:
 		return &undone
+	case m.Stopped:
+		return &stopped
 	case t.reached[s]:
 		return &taken
 	}

@@ -91,7 +91,7 @@ func (z sizer) setText(s *shape, f font, limit float64) {
 		s.title = f.wrap(s.Label, limit, 40)
 		return
 	}
-	for _, remark := range append(remarks(s.node), z.marks[s.ID].Note) {
+	for _, remark := range captions(s.node, z.marks[s.ID]) {
 		s.caption = append(s.caption, smallFont.wrap(remark, limit, 2)...)
 	}
 }

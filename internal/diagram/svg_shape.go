@@ -26,7 +26,10 @@ func (p *painter) shape(s *shape) {
 	}
 	p.WriteString(">")
 	if s.Label != "" {
-		about := slices.Concat([]string{s.Label, look.name}, remarks(s.node), []string{mark.Note})
+		about := append([]string{s.Label, look.name}, captions(s.node, mark)...)
+		if mark.Note != "" && look != &taken || look == &undone {
+			about[1] = "" // the caption says it, and more exactly
+		}
 		p.printf("<title>%s</title>", escape(plain(strings.Join(slices.DeleteFunc(about, func(part string) bool { return part == "" }), " · "))))
 	}
 	switch {

@@ -87,7 +87,7 @@ func TestSVGShowsEachState(t *testing.T) {
 			t.Errorf("%s has class %q, want %q", id, classes[id], want)
 		}
 	}
-	for _, want := range []string{"42", "typically 2 h", "can be undone", "point of no return", "picked up", "after 3 days", "card declined"} {
+	for _, want := range []string{"42", "typically 2 h", "has an undo", "point of no return", "picked up", "after 3 days", "card declined"} {
 		if !slices.Contains(texts, want) {
 			t.Errorf("does not say %q", want)
 		}
@@ -170,7 +170,7 @@ func TestMermaid(t *testing.T) {
 		[]*node{choice("ok?", "end", "pay"), call("nudge", "end"), hidden("end")})
 	want := `flowchart TD
   n1(["start"])
-  n2("pay<br>(can be undone)")
+  n2("pay<br>(has an undo)")
   n3{{"ok?"}}
   n4(["end"])
   n5("nudge")

@@ -3,6 +3,7 @@ package diagram
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -72,6 +73,20 @@ func spell(d time.Duration) string {
 	return strings.Join(parts, " ")
 }
 
+const hasUndo = "has an undo"
+
+// captions are a node's remarks and its mark's note. What became of an undo replaces the remark that there is one.
+func captions(n *graph.Node, m Mark) []string {
+	list := remarks(n)
+	if m.Undone {
+		m.Note = cmp.Or(m.Note, "undone")
+	}
+	if strings.Contains(m.Note, "undo") {
+		list = slices.DeleteFunc(list, func(remark string) bool { return remark == hasUndo })
+	}
+	return append(list, m.Note)
+}
+
 // remarks are what a reader should know of a node besides its name.
 func remarks(n *graph.Node) []string {
 	if n == nil {
@@ -87,7 +102,7 @@ func remarks(n *graph.Node) []string {
 		list = append(list, "rejects: "+n.Code)
 	}
 	if n.Undo != "" {
-		list = append(list, "can be undone")
+		list = append(list, hasUndo)
 	}
 	if n.NoReturn {
 		list = append(list, "point of no return")

@@ -24,9 +24,12 @@ type Retry struct {
 	Fixed bool `json:"fixed,omitempty"`
 }
 
+// MaxAttempts is Attempts with its default filled in.
+func (r Retry) MaxAttempts() int { return cmp.Or(r.Attempts, defaultAttempts) }
+
 // Exhausted reports whether this many failures use up the attempts.
 func (r Retry) Exhausted(failures int) bool {
-	return r.Attempts >= 0 && failures >= cmp.Or(r.Attempts, defaultAttempts)
+	return r.Attempts >= 0 && failures >= r.MaxAttempts()
 }
 
 // Delay is the pause after this many failures. Jitter, from 0 to 1, takes up

@@ -47,7 +47,7 @@ func addFacts(facts []Fact, path []string, value gjson.Result, form *Field) []Fa
 		})
 		slices.SortStableFunc(members, func(a, b [2]gjson.Result) int { return form.place(a[0].Str) - form.place(b[0].Str) })
 		for i := 0; i < len(members) && len(facts) <= maxFacts; i++ {
-			name, inner := labelOf(members[i][0].Str), (*Field)(nil)
+			name, inner := LabelOf(members[i][0].Str), (*Field)(nil)
 			if at := form.place(members[i][0].Str); value.IsArray() {
 				name = strconv.Itoa(i + 1)
 			} else if at >= 0 {

@@ -60,7 +60,7 @@ func Of(schema json.RawMessage) *Field {
 const maxFormDepth = 16
 
 func fieldOf(schema gjson.Result, path, key string, depth int) *Field {
-	f := &Field{Kind: "json", path: path, key: key, Label: cmp.Or(schema.Get("title").Str, labelOf(key)), Help: schema.Get("description").Str}
+	f := &Field{Kind: "json", path: path, key: key, Label: cmp.Or(schema.Get("title").Str, LabelOf(key)), Help: schema.Get("description").Str}
 	switch kind, format := schema.Get("type").Str, schema.Get("format").Str; {
 	case depth > maxFormDepth:
 	case slices.ContainsFunc([]string{"$ref", "allOf", "anyOf", "oneOf"}, func(word string) bool { return schema.Get(word).Exists() }):
@@ -96,8 +96,8 @@ func fieldOf(schema gjson.Result, path, key string, depth int) *Field {
 
 var wordBreak = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
 
-// labelOf makes "Due date" of due_date, and "Due Date" of dueDate.
-func labelOf(key string) string {
+// LabelOf makes "Due date" of due_date, and "Due Date" of dueDate.
+func LabelOf(key string) string {
 	return web.Capital(wordBreak.ReplaceAllString(strings.ReplaceAll(key, "_", " "), "$1 $2"))
 }
 
@@ -198,7 +198,7 @@ func (f *Field) parse(text, zone string) (json.RawMessage, error) {
 		}
 		return json.RawMessage(text), nil
 	case "integer", "number":
-		return typedNumber(text, f.Kind == "integer")
+		return TypedNumber(text, f.Kind == "integer")
 	case "date":
 		if _, err := time.Parse(time.DateOnly, text); err != nil {
 			return nil, errors.New("must be a date with the year first, such as 2030-01-31")

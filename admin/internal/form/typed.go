@@ -34,8 +34,8 @@ var (
 	ungrouper = strings.NewReplacer(" ", "", ",", "", ".", "")
 )
 
-// typedNumber reads a number as people write it, with no rounding, and never guesses.
-func typedNumber(typed string, whole bool) (json.RawMessage, error) {
+// TypedNumber reads a number as people write it, with no rounding, and never guesses.
+func TypedNumber(typed string, whole bool) (json.RawMessage, error) {
 	text := numberSigns.Replace(width.Fold.String(typed))
 	if ambiguousNumber.MatchString(text) {
 		if !whole {

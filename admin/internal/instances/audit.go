@@ -1,6 +1,8 @@
 package instances
 
 import (
+	"net/url"
+
 	"github.com/steptable/steptable/admin/internal/web"
 	"github.com/steptable/steptable/inspect"
 )
@@ -12,10 +14,12 @@ func addAudit(c *web.Console) {
 		if err != nil {
 			return err
 		}
+		actor := r.URL.Query().Get("actor")
 		return r.Render(web.View{Template: "audit", Title: "Audit", Section: "Audit", Data: struct {
 			inspect.Audit
-			Actor string
-		}{audit, r.URL.Query().Get("actor")}})
+			Actor  string
+			Paging web.Paging
+		}{audit, actor, r.Paging("audit", url.Values{"actor": {actor}}, "before", cursor(audit.Earlier))}})
 	})
 	web.Answer(c, "GET /api/audit", web.Operation{ID: "getAudit", Summary: "What people and tools did to instances, newest first", Role: web.RoleViewer, Query: []web.Parameter{
 		web.Param("actor", "string", "Only this actor's entries"), beforeParameter,

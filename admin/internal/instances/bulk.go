@@ -2,8 +2,8 @@ package instances
 
 import (
 	"cmp"
-	"html/template"
-	"net/url"
+	"errors"
+	"slices"
 
 	"github.com/steptable/steptable/admin/internal/web"
 	"github.com/steptable/steptable/orchestrator"
@@ -48,7 +48,7 @@ func bulkRole(name orchestrator.Action) web.Role {
 func repairAll(r *web.Request, in bulkRequest) (*BulkResult, error) {
 	_, err := knownAction(in.Repair.Action)
 	d, change := r.Redactor(in.Filter.Process), in.Repair.by(r.Actor)
-	if err = cmp.Or(err, r.Require(bulkRole(change.Action)), d.CheckFilter(in.Filter)); err != nil {
+	if err = cmp.Or(err, r.Require(bulkRole(change.Action)), d.CheckFilter(in.Filter), web.CheckText("the reason", change.Reason, MaxReason)); err != nil {
 		return nil, err
 	}
 	if r.Actor.Hides != nil && len(change.Patch) > 0 {
@@ -58,10 +58,51 @@ func repairAll(r *web.Request, in bulkRequest) (*BulkResult, error) {
 		if err := d.Guard(&change, nil); err != nil {
 			return nil, err
 		}
+		// Whether the patch replaces something hidden depends on each payload.
+		return repairEach(r, in, func(orchestrator.Instance) (bool, error) { return true, nil })
 	}
 	return InBulk(r, func(progress orchestrator.Progress) (orchestrator.Tally, error) {
 		return r.Engine.RepairAll(r.Context(), in.Filter, change, progress)
 	})
+}
+
+// repairEach repairs the instances that match and are wanted, one by one and each at the revision at which it matched.
+func repairEach(r *web.Request, in bulkRequest, wanted func(orchestrator.Instance) (bool, error)) (*BulkResult, error) {
+	in.Filter.Live = in.Filter.Live || in.Repair.Action != orchestrator.ActionRunAgain
+	return InBulk(r, func(progress orchestrator.Progress) (tally orchestrator.Tally, _ error) {
+		for after := ""; ; {
+			page, err := r.Engine.List(r.Context(), in.Filter, after, 100)
+			if err != nil {
+				return tally, err
+			}
+			for _, instance := range page.Instances {
+				if want, err := wanted(instance); err != nil {
+					return tally, err
+				} else if !want {
+					continue
+				}
+				_, err := repairOne(r, instance.ID, repairRequest{remedy: in.Repair, Revision: instance.Revision})
+				switch {
+				case err == nil:
+					tally.Changed++
+				case isRefusal(err):
+					tally.Refused++
+				default:
+					return tally, err
+				}
+				progress(instance, err)
+			}
+			if after = page.Next; after == "" {
+				return tally, nil
+			}
+		}
+	})
+}
+
+func isRefusal(err error) bool {
+	return slices.ContainsFunc([]error{
+		orchestrator.ErrChanged, orchestrator.ErrRefused, orchestrator.ErrFinished, orchestrator.ErrBusy, orchestrator.ErrInvalid, orchestrator.ErrTooLarge, orchestrator.ErrNotFound,
+	}, func(target error) bool { return errors.Is(err, target) })
 }
 
 // InBulk gathers the outcome of work on many instances. An error after the first of them does not hide the tally.
@@ -69,7 +110,7 @@ func InBulk(r *web.Request, work func(orchestrator.Progress) (orchestrator.Tally
 	result := &BulkResult{Refusals: []refusal{}}
 	tally, err := work(func(instance orchestrator.Instance, why error) {
 		if why != nil && len(result.Refusals) < maxRefusals {
-			result.Refusals = append(result.Refusals, refusal{instance.ID, instance.BusinessKey, why.Error()})
+			result.Refusals = append(result.Refusals, refusal{instance.ID, instance.BusinessKey, r.Wording(why)})
 		}
 	})
 	if result.Tally = tally; err != nil {
@@ -79,54 +120,4 @@ func InBulk(r *web.Request, work func(orchestrator.Progress) (orchestrator.Tally
 		result.Interrupted = r.ProblemOf(err)
 	}
 	return result, nil
-}
-
-type bulkData struct {
-	Action  action
-	Actions []action
-	Query   url.Values
-	Form    url.Values
-	Count   orchestrator.Count
-	Sample  []orchestrator.Instance
-	Result  *BulkResult
-}
-
-// Filter is the query that selects the instances.
-func (d bulkData) Filter() template.URL { return template.URL(d.Query.Encode()) }
-
-func bulkPage(r *web.Request) error {
-	a, err := knownAction(orchestrator.Action(cmp.Or(r.URL.Query().Get("action"), "retry")))
-	filter, filterErr := readFilter(r)
-	if err = cmp.Or(err, r.Require(bulkRole(a.Name)), filterErr, r.ReadForm()); err != nil {
-		return err
-	}
-	data := bulkData{Action: a, Query: filterOnly(r.URL.Query()), Form: r.PostForm}
-	if len(data.Query) == 0 {
-		return web.Invalid("choose the instances with a filter first")
-	}
-	for _, offered := range actions {
-		if r.Actor.Role >= bulkRole(offered.Name) {
-			data.Actions = append(data.Actions, offered)
-		}
-	}
-	v := web.View{Template: "bulk", Title: a.Label + " in bulk", Section: "Instances", Data: &data}
-	if r.Method == "POST" {
-		m, err := remedyOf(a.Name, r.PostForm)
-		if err == nil {
-			data.Result, err = repairAll(r, bulkRequest{filter, m})
-		}
-		if err == nil {
-			return r.Render(v)
-		}
-		v.Problem = r.ProblemOf(err)
-	}
-	filter.Live = filter.Live || a.Name != orchestrator.ActionRunAgain
-	if data.Count, err = r.Primary().Engine.Count(r.Context(), filter); err != nil {
-		return err
-	}
-	sample, err := r.Primary().Engine.List(r.Context(), filter, "", 5)
-	if data.Sample = sample.Instances; err != nil {
-		return err
-	}
-	return r.Render(v)
 }

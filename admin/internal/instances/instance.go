@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"html/template"
 	"net/http"
+	"strconv"
 
 	"github.com/steptable/steptable/admin/internal/inbox"
 	"github.com/steptable/steptable/admin/internal/web"
@@ -95,6 +96,7 @@ type instanceData struct {
 	// After is the entry that Payload is from, or 0 for now, and Before the page of the history.
 	After  int
 	Before string
+	Paging web.Paging
 }
 
 // A moment is an entry of the timeline, standing also for the failed attempts just before it that were the same.
@@ -113,6 +115,14 @@ func timeline(entries []inspect.Entry) []moment {
 		moments = append(moments, moment{e, 1})
 	}
 	return moments
+}
+
+// cursor writes the Earlier of a page, which is 0 on the last.
+func cursor(earlier int64) string {
+	if earlier == 0 {
+		return ""
+	}
+	return strconv.FormatInt(earlier, 10)
 }
 
 func instancePage(r *web.Request) error {
@@ -134,7 +144,7 @@ func instancePage(r *web.Request) error {
 	if data.Tasks, err = inbox.OpenTasks(r, instance.ID); err != nil {
 		return err
 	}
-	data.Timeline = timeline(report.History.Entries)
+	data.Timeline, data.Paging = timeline(report.History.Entries), r.Paging("instances/"+instance.ID, nil, "before", cursor(int64(report.History.Earlier)))
 	if data.Payload, data.After, err = earlierPayload(r, instance); err != nil {
 		return err
 	}
@@ -146,7 +156,7 @@ func instancePage(r *web.Request) error {
 	} else if !report.Unreadable {
 		return err
 	}
-	v := web.View{Template: "instance", Title: instance.BusinessKey + " · " + cmp.Or(web.StatusLabels[instance.Status].Text, string(instance.Status)), Section: "Instances", Notice: done.done, Data: data}
+	v := web.View{Template: "instance", Title: instance.BusinessKey + " · " + cmp.Or(web.StatusLabels[instance.Status].Text, string(instance.Status)), Section: "Instances", Notice: done.notice(report, r.Actor), Data: data}
 	if !instance.Status.Final() {
 		v.Refresh = 2
 	}

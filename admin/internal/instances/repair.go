@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
@@ -49,11 +50,18 @@ func addRepairs(c *web.Console) {
 }
 
 func repair(r *web.Request, in repairRequest) (orchestrator.Instance, error) {
+	instance, err := repairOne(r, r.PathValue("id"), in)
+	instance.Payload = r.Redactor(instance.Process).Document(instance.Payload)
+	return instance, err
+}
+
+// repairOne returns the payload unredacted.
+func repairOne(r *web.Request, id string, in repairRequest) (orchestrator.Instance, error) {
 	a, err := knownAction(in.Action)
 	if err = cmp.Or(err, r.Require(a.role)); err != nil {
 		return orchestrator.Instance{}, err
 	}
-	id, change := r.PathValue("id"), in.by(r.Actor)
+	change := in.by(r.Actor)
 	change.Revision, change.Payload = in.Revision, in.Payload
 	if r.Actor.Hides != nil && len(in.Payload)+len(in.Patch) > 0 {
 		stored, err := r.Engine.Get(r.Context(), id)
@@ -70,86 +78,178 @@ func repair(r *web.Request, in repairRequest) (orchestrator.Instance, error) {
 			return orchestrator.Instance{}, err
 		}
 	}
-	instance, err := r.Engine.Repair(r.Context(), id, change)
-	instance.Payload = r.Redactor(instance.Process).Document(instance.Payload)
-	return instance, err
+	return r.Engine.Repair(r.Context(), id, change)
 }
 
-func remedyOf(name orchestrator.Action, form url.Values) (remedy, error) {
+// MaxReason is the engine's limit, in characters.
+const MaxReason = 1000
+
+// remedyOf reads a repair's form, and adds what is wrong with it to problems.
+func remedyOf(name orchestrator.Action, form url.Values, problems web.FieldErrors) remedy {
 	m := remedy{Action: name, Reason: form.Get("reason"), Step: form.Get("step"), To: form.Get("to"), Timer: form.Get("timer"), Signal: form.Get("signal")}
 	// One choice names both a step and its timer, and names hold no tab.
 	if step, timer, both := strings.Cut(m.Timer, "\t"); both {
 		m.Step, m.Timer = step, timer
 	}
-	var bodyErr, patchErr error
-	m.Body, bodyErr = web.TypedJSON(form, "body")
-	m.Patch, patchErr = web.TypedJSON(form, "patch")
-	return m, cmp.Or(bodyErr, patchErr)
+	// Left empty, the engine would choose.
+	for _, choice := range []string{"step", "to", "timer", "signal"} {
+		if form.Has(choice) && form.Get(choice) == "" {
+			problems[choice] = "Choose one."
+		}
+	}
+	var err error
+	problems.Add("reason", web.CheckText("the reason", m.Reason, MaxReason))
+	m.Body, err = web.TypedJSON(form, "body")
+	problems.Add("body", err)
+	m.Patch, err = web.TypedJSON(form, "patch")
+	problems.Add("patch", err)
+	return m
 }
 
 func submitRepair(r *web.Request) error {
 	if err := r.ReadForm(); err != nil {
 		return err
 	}
-	m, err := remedyOf(orchestrator.Action(r.PathValue("action")), r.PostForm)
-	payload, payloadErr := web.TypedJSON(r.PostForm, "payload")
-	revision, revisionErr := web.WholeNumber("the revision", r.PostForm.Get("revision"))
-	if err = cmp.Or(err, payloadErr, revisionErr); err == nil {
-		var instance orchestrator.Instance
-		if instance, err = repair(r, repairRequest{m, int64(revision), payload}); err == nil {
-			return r.Redirect("instances/" + instance.ID + "?done=" + string(m.Action))
-		}
+	name, problems := orchestrator.Action(r.PathValue("action")), web.FieldErrors{}
+	if name == orchestrator.ActionEdit {
+		return editPage(r)
 	}
-	return repairForm(r, r.PostForm, err)
+	err := applyForm(r, repairRequest{remedy: remedyOf(name, r.PostForm, problems)}, problems)
+	if err != nil {
+		return repairForm(r, r.PostForm, err)
+	}
+	return nil
+}
+
+// applyForm makes the repair at the form's revision unless there are problems, and then redirects.
+func applyForm(r *web.Request, in repairRequest, problems web.FieldErrors) error {
+	revision, err := web.WholeNumber("the revision", r.PostForm.Get("revision"))
+	if err = cmp.Or(err, problems.Err()); err != nil {
+		return err
+	}
+	in.Revision = int64(revision)
+	instance, err := repair(r, in)
+	if err != nil {
+		return err
+	}
+	return r.Redirect("instances/" + instance.ID + "?done=" + string(in.Action))
+}
+
+// An option is one of a list's choices.
+type option struct{ Value, Label string }
+
+// A choice is a list of options. Unless one of them is its Value, it shows none as chosen.
+type choice struct {
+	web.Control
+	Label   string
+	Options []option
+}
+
+// Chosen reports whether the value is among the options.
+func (c choice) Chosen() bool {
+	return slices.ContainsFunc(c.Options, func(o option) bool { return o.Value == c.Value })
 }
 
 type repairData struct {
 	*inspect.Report
 	Action action
-	Form   url.Values
-	// Targets are the steps to move to, and Signals all that the version knows.
-	Targets []orchestrator.GraphStep
-	Signals []string
-	// Outdated is an edit of a payload that has since changed.
-	Outdated string
+	Form   web.Typed
+	// Possible says that the action applies to the instance as it stands.
+	Possible bool
+	Choices  []choice
+	Editor   *editor
 }
 
-// repairForm shows the form with what was typed into it, and why that failed.
-func repairForm(r *web.Request, form url.Values, failure error) error {
+// newRepairData reads the instance for a repair's form.
+func newRepairData(r *web.Request, form url.Values) (*repairData, error) {
 	a, err := knownAction(orchestrator.Action(r.PathValue("action")))
 	if err = cmp.Or(err, r.Require(a.role)); err != nil {
-		return err
+		return nil, err
 	}
 	r.UsePrimary()
 	report, err := report(r)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	data := repairData{Report: report, Action: a, Form: form}
-	v := web.View{Template: "repair", Title: a.Label + " · " + report.Instance.BusinessKey, Section: "Instances", Data: &data}
-	if failure != nil {
-		v.Problem = r.ProblemOf(failure)
-	}
+	return &repairData{Report: report, Action: a, Form: web.Typed{Values: form}, Possible: a.applies(report)}, nil
+}
+
+// render shows the form with what was typed into it, and why that failed.
+func (d *repairData) render(r *web.Request, failure error) error {
+	v := web.View{Template: "repair", Title: d.Action.Label + " · " + d.Instance.BusinessKey, Section: "Instances", Problem: d.Form.Explain(r, failure), Data: d}
 	if errors.Is(failure, orchestrator.ErrChanged) {
 		v.Problem.Message = "The instance has changed since you looked, so nothing was done. Read how it stands now, and confirm again if you still want to."
-		data.Outdated = form.Get("payload")
-		form.Del("payload")
-		form.Del("revision")
+		d.Form.Del("revision")
 	}
-	if !form.Has("revision") {
-		form.Set("revision", strconv.FormatInt(report.Instance.Revision, 10))
+	if !d.Form.Has("revision") {
+		d.Form.Set("revision", strconv.FormatInt(d.Instance.Revision, 10))
 	}
-	if !form.Has("payload") {
-		form.Set("payload", web.Indented(report.Instance.Payload))
-	}
-	if !report.Unreadable {
-		g, err := r.Engine.Graph(r.Context(), report.Instance.Process, report.Instance.ProcessVersion)
+	if !d.Unreadable {
+		g, err := r.Engine.Graph(r.Context(), d.Instance.Process, d.Instance.ProcessVersion)
 		if err != nil {
 			return err
 		}
-		data.Targets, data.Signals = ChoicesOf(g, report.AwaitedSignals)
+		d.addChoices(g)
 	}
 	return r.Render(v)
+}
+
+func repairForm(r *web.Request, form url.Values, failure error) error {
+	if orchestrator.Action(r.PathValue("action")) == orchestrator.ActionEdit {
+		return editPage(r)
+	}
+	d, err := newRepairData(r, form)
+	if err != nil {
+		return err
+	}
+	return d.render(r, failure)
+}
+
+func (d *repairData) addChoices(g *orchestrator.Graph) {
+	// The first option is chosen only on a fresh form: what was chosen before is never replaced by something else.
+	add := func(name, label string, options []option) {
+		c := choice{d.Form.Control(name), label, options}
+		if !d.Form.Has(name) && name != "to" && len(options) > 0 {
+			c.Value = options[0].Value
+		} else if c.Value != "" && !c.Chosen() {
+			c.Problem = "What you chose is no longer there. Choose again only if you mean to do this to another."
+		}
+		d.Choices = append(d.Choices, c)
+	}
+	var positions, timers []option
+	for _, p := range d.Positions {
+		positions = append(positions, option{p.Step, p.Title})
+	}
+	for _, t := range d.Timers {
+		timers = append(timers, option{t.Step + "\t" + t.Name, fmt.Sprintf("%s: due %s", t.Title, web.Relative(d.Now, t.Due))})
+	}
+	targets, signals := ChoicesOf(g, d.AwaitedSignals)
+	switch d.Action.Name {
+	case orchestrator.ActionSkip:
+		add("step", "Step to skip", positions)
+	case orchestrator.ActionMove:
+		add("step", "From", positions)
+		add("to", "To", stepOptions(targets))
+	case orchestrator.ActionFireTimer:
+		add("timer", "Timer", timers)
+	case orchestrator.ActionSignal:
+		add("signal", "Signal", plainOptions(signals))
+	default:
+	}
+}
+
+func stepOptions(steps []orchestrator.GraphStep) (options []option) {
+	for _, step := range steps {
+		options = append(options, option{step.ID, step.Title})
+	}
+	return options
+}
+
+func plainOptions(names []string) (options []option) {
+	for _, name := range names {
+		options = append(options, option{name, name})
+	}
+	return options
 }
 
 // ChoicesOf lists the steps that people know of, and the signals with the awaited ones first.

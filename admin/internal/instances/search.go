@@ -1,11 +1,16 @@
 package instances
 
 import (
+	"cmp"
 	"errors"
 	"html/template"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
+	"unicode"
+
+	"golang.org/x/text/width"
 
 	"github.com/steptable/steptable/admin/internal/web"
 	"github.com/steptable/steptable/inspect"
@@ -47,8 +52,23 @@ type searchData struct {
 	Statuses  []orchestrator.Status
 	// Advanced says that a filter that is usually folded away is in use.
 	Advanced bool
-	Later    bool
-	graphs   map[versionID]*orchestrator.Graph
+	// Similar says that nothing matched, and that the list is of keys which look like the one typed.
+	Similar bool
+	Terms   []term
+	Paging  web.Paging
+	graphSet
+}
+
+// A graphSet has nil for a version that cannot be read.
+type graphSet map[versionID]*orchestrator.Graph
+
+func (s graphSet) sorted() (graphs []*orchestrator.Graph) {
+	for _, v := range slices.SortedFunc(maps.Keys(s), func(a, b versionID) int { return cmp.Or(cmp.Compare(a.process, b.process), b.number-a.number) }) {
+		if s[v] != nil {
+			graphs = append(graphs, s[v])
+		}
+	}
+	return graphs
 }
 
 type versionID struct {
@@ -57,8 +77,8 @@ type versionID struct {
 }
 
 // StepTitle names an instance's step for people, which a BPMN file's ids do not.
-func (d searchData) StepTitle(i orchestrator.Instance) string {
-	if g := d.graphs[versionID{i.Process, i.ProcessVersion}]; g != nil {
+func (s graphSet) StepTitle(i orchestrator.Instance) string {
+	if g := s[versionID{i.Process, i.ProcessVersion}]; g != nil {
 		if at := slices.IndexFunc(g.Steps, func(s orchestrator.GraphStep) bool { return s.ID == i.CurrentStep }); at >= 0 {
 			return g.Steps[at].Title
 		}
@@ -66,8 +86,8 @@ func (d searchData) StepTitle(i orchestrator.Instance) string {
 	return i.CurrentStep
 }
 
-func graphsOf(r *web.Request, instances []orchestrator.Instance) map[versionID]*orchestrator.Graph {
-	graphs := map[versionID]*orchestrator.Graph{}
+func graphsOf(r *web.Request, instances []orchestrator.Instance) graphSet {
+	graphs := graphSet{}
 	for _, i := range instances {
 		v := versionID{i.Process, i.ProcessVersion}
 		if _, read := graphs[v]; !read && i.CurrentStep != "" {
@@ -81,24 +101,31 @@ func graphsOf(r *web.Request, instances []orchestrator.Instance) map[versionID]*
 func (d searchData) Filter() template.URL { return template.URL(d.Query.Encode()) }
 
 func searchPage(r *web.Request) error {
-	data := searchData{Query: filterOnly(r.URL.Query()), Statuses: web.Statuses, Later: r.URL.Query().Has("after")}
-	if data.Query.Has("q") && len(data.Query) == 1 && !data.Later {
+	data := searchData{Query: filterOnly(r.URL.Query()), Statuses: web.Statuses}
+	later := r.URL.Query().Has("after")
+	if data.Query.Has("q") && len(data.Query) == 1 && !later {
 		if id, err := onlyHit(r, data.Query.Get("q")); err != nil && !errors.Is(err, orchestrator.ErrInvalid) {
 			return err
 		} else if id != "" {
 			return r.Redirect("instances/" + id)
 		}
 	}
-	data.Advanced = slices.ContainsFunc([]string{"version", "step", "error", "parent", "from", "until", "field", "value", "key"}, data.Query.Has)
+	data.Advanced = slices.ContainsFunc([]string{"version", "step", "error", "step_contains", "error_contains", "parent", "from", "until", "field", "value", "key"}, data.Query.Has)
 	var err error
 	if data.Processes, err = r.Inspector.Processes(r.Context()); err != nil {
 		return err
 	}
 	v := web.View{Template: "search", Title: "Instances", Section: "Instances"}
-	if data.Page, err = list(r); err != nil {
+	data.Page, err = list(r)
+	if err == nil && len(data.Instances) == 0 && data.Next == "" && !later {
+		data.Instances, err = similar(r)
+		data.Similar = len(data.Instances) > 0
+	}
+	if err != nil {
 		v.Problem = r.ProblemOf(err)
 	}
-	data.graphs = graphsOf(r, data.Instances)
+	data.graphSet, data.Paging = graphsOf(r, data.Instances), r.Paging("instances", data.Query, "after", data.Next)
+	data.Terms = termsOf(data.Query, data.graphSet, data.Instances)
 	v.Data = data
 	return r.Render(v)
 }
@@ -128,4 +155,48 @@ func onlyHit(r *web.Request, typed string) (string, error) {
 		return "", nil
 	}
 	return instance.ID, err
+}
+
+// similar returns the instances that the other filters match, and whose key is a likely reading of the typed one.
+func similar(r *web.Request) (found []orchestrator.Instance, _ error) {
+	filter, err := readFilter(r)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range readingsOf(filter.KeyPrefix) {
+		filter.KeyPrefix, filter.Key = "", key
+		page, err := r.Engine.List(r.Context(), filter, "", 10)
+		if err != nil && !errors.Is(err, orchestrator.ErrInvalid) {
+			return nil, err
+		}
+		found = append(found, page.Instances...)
+	}
+	return found, nil
+}
+
+// maxWords bounds the readings of a typed key.
+const maxWords = 6
+
+// readingsOf returns the keys that somebody may mean by "#1042", "order 1042" or "10 42", the fullest first.
+func readingsOf(typed string) (keys []string) {
+	typed = strings.ToLower(width.Fold.String(typed))
+	isFiller := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	add := func(key string) {
+		if key != "" && !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
+	}
+	add(strings.TrimFunc(typed, isFiller))
+	words := strings.FieldsFunc(typed, isFiller)
+	for words = words[max(0, len(words)-maxWords):]; len(words) > 0; words = words[1:] {
+		for _, separator := range []string{"", "-", "_", "/", " "} {
+			add(strings.Join(words, separator))
+		}
+		// Words before a number only say what it is. Half of a number is another number.
+		if strings.ContainsFunc(words[0], unicode.IsDigit) {
+			add(strings.TrimLeftFunc(strings.Join(words, ""), unicode.IsLetter))
+			break
+		}
+	}
+	return keys
 }

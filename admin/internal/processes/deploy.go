@@ -1,6 +1,7 @@
 package processes
 
 import (
+	"encoding/base64"
 	"errors"
 	"io"
 	"net/http"
@@ -16,7 +17,7 @@ type deployResult struct {
 }
 
 func addDeploy(c *web.Console) {
-	c.Page("GET /deploy", web.RoleAdmin, func(r *web.Request) error { return r.Render(deployView(nil)) })
+	c.Page("GET /deploy", web.RoleAdmin, func(r *web.Request) error { return r.Render(deployView(deployData{})) })
 	c.Page("POST /deploy", web.RoleAdmin, submitDeploy)
 	fileTypes := []string{"application/xml", "application/json"}
 	web.Answer(c, "POST /api/deployments", web.Operation{ID: "deployFile", Summary: "Deploy a BPMN or JSON file", Role: web.RoleAdmin, Consumes: fileTypes},
@@ -58,13 +59,27 @@ func deploy(r *web.Request, data []byte) (*deployResult, error) {
 	return &deployResult{file.Report, deployments}, nil
 }
 
-func deployView(result *deployResult) web.View {
-	return web.View{Template: "deploy", Title: "Deploy a file", Section: "Processes", Data: result}
+type deployData struct {
+	Result *deployResult
+	// Name and Kept, in base64, are a file that was not deployed. A browser cannot be told to choose it again.
+	Name, Kept string
+}
+
+func deployView(data deployData) web.View {
+	return web.View{Template: "deploy", Title: "Deploy a file", Section: "Processes", Data: data}
 }
 
 func submitDeploy(r *web.Request) error {
-	result, err := deployUpload(r)
-	v := deployView(result)
+	name, file, err := chosenFile(r)
+	var result *deployResult
+	if err == nil {
+		result, err = checkOrDeploy(r, file)
+	}
+	data := deployData{Result: result}
+	if (result == nil || result.Deployments == nil) && len(file) <= files.MaxBytes && int64(len(file)) <= r.Config().MaxBodyBytes/3 {
+		data.Name, data.Kept = name, base64.StdEncoding.EncodeToString(file)
+	}
+	v := deployView(data)
 	if err != nil {
 		v.Problem = r.ProblemOf(err)
 	} else if len(result.Report.Faults) > 0 {
@@ -73,20 +88,25 @@ func submitDeploy(r *web.Request) error {
 	return r.Render(v)
 }
 
-func deployUpload(r *web.Request) (*deployResult, error) {
+// chosenFile returns the file that was chosen, or else the one that the page kept.
+func chosenFile(r *web.Request) (name string, data []byte, err error) {
 	// The body's limit is the memory's too, so that nothing is written to disk.
 	if err := r.ParseMultipartForm(r.Config().MaxBodyBytes); err != nil {
-		return nil, web.Invalid("the form cannot be read: %w", err)
+		return "", nil, web.Invalid("the form cannot be read: %w", err)
 	}
-	file, _, err := r.FormFile("file")
+	file, header, err := r.FormFile("file")
 	if err != nil {
-		return nil, web.Invalid("choose a file first")
+		if data, err = base64.StdEncoding.DecodeString(r.PostForm.Get("kept")); err != nil || len(data) == 0 {
+			return "", nil, web.Invalid("choose a file first")
+		}
+		return r.PostForm.Get("name"), data, nil
 	}
 	defer file.Close()
-	data, err := readDefinition(file)
-	if err != nil {
-		return nil, err
-	}
+	data, err = readDefinition(file)
+	return header.Filename, data, err
+}
+
+func checkOrDeploy(r *web.Request, data []byte) (*deployResult, error) {
 	if r.PostForm.Has("deploy") {
 		if result, err := deploy(r, data); !errors.Is(err, orchestrator.ErrInvalidDefinition) {
 			return result, err

@@ -3,7 +3,6 @@ package processes
 import (
 	"cmp"
 	"net/http"
-	"net/url"
 	"slices"
 
 	"github.com/steptable/steptable/admin/internal/instances"
@@ -42,7 +41,7 @@ type migrationData struct {
 	From, To int
 	// Gone are the steps that the new version lacks, and Targets those that it has.
 	Gone, Targets []orchestrator.GraphStep
-	Form          url.Values
+	Form          web.Typed
 	DryRun        bool
 	Result        *instances.BulkResult
 }
@@ -60,7 +59,7 @@ func migrationPage(r *web.Request) error {
 	if err != nil {
 		return err
 	}
-	data := migrationData{Process: process, From: from, To: cmp.Or(to, currentVersion(process)), Form: r.PostForm, DryRun: !r.PostForm.Has("migrate")}
+	data := migrationData{Process: process, From: from, To: cmp.Or(to, currentVersion(process)), Form: web.Typed{Values: r.PostForm}, DryRun: !r.PostForm.Has("migrate")}
 	source, sourceErr := r.Engine.Graph(r.Context(), process.Name, data.From)
 	target, targetErr := r.Engine.Graph(r.Context(), process.Name, data.To)
 	if err := cmp.Or(sourceErr, targetErr); err != nil {
@@ -73,9 +72,14 @@ func migrationPage(r *web.Request) error {
 	})
 	v := web.View{Template: "migrate", Title: "Migrate " + process.Name, Section: "Processes", Data: &data}
 	if r.Method == http.MethodPost {
-		if data.Result, err = migrate(r, data.request()); err != nil {
-			v.Problem = r.ProblemOf(err)
+		problems := web.FieldErrors{}
+		if !data.DryRun {
+			problems.Add("reason", web.CheckText("the reason", data.Form.Get("reason"), instances.MaxReason))
 		}
+		if err = problems.Err(); err == nil {
+			data.Result, err = migrate(r, data.request())
+		}
+		v.Problem = data.Form.Explain(r, err)
 	}
 	return r.Render(v)
 }

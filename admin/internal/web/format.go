@@ -20,7 +20,7 @@ import (
 
 var templateFuncs = template.FuncMap{
 	"span":     inspect.Span,
-	"relative": relative,
+	"relative": Relative,
 	"status": func(s orchestrator.Status) Label {
 		return cmp.Or(StatusLabels[s], Label{Text: string(s), Tone: "plain"})
 	},
@@ -60,7 +60,7 @@ var outcomeLabels = map[orchestrator.Outcome]Label{
 	"STARTED": {"started", "plain"}, "FINISHED": {"finished", "plain"},
 	"OK": {"done", "good"}, "PASSED": {"passed", "good"}, "BRANCH": {"chose", "good"}, "SIGNAL": {"got signal", "good"},
 	"RETRY": {"attempt failed", "warn"}, "LOST": {"worker lost", "warn"}, "REJECTED": {"rejected", "warn"}, "COMPENSATED": {"undone", "warn"},
-	"FAILED": {"parked", "bad"}, "WAITING": {"waiting", "calm"}, "OFFERED": {"offered", "calm"}, "NOT_YET": {"not yet", "calm"}, "SET_ASIDE": {"set aside", "bad"}, "TIMER": {"timer fired", "calm"},
+	"FAILED": {"parked", "bad"}, "WAITING": {"waiting", "calm"}, "OFFERED": {"offered", "calm"}, "NOT_YET": {"not yet", "calm"}, "SET_ASIDE": {"parked", "bad"}, "TIMER": {"timer fired", "calm"},
 	"CANCEL": {"cancelled", "human"}, "TERMINATE": {"terminated", "human"}, "EDITED": {"payload edited", "human"},
 	"FIRED": {"timer brought forward", "human"}, "SIGNALLED": {"signal sent", "human"},
 }
@@ -97,16 +97,17 @@ func detailOf(e inspect.Entry) detail {
 		if step == "" || t.FromStep == t.ToStep {
 			return word(status)
 		}
-		return fmt.Sprintf("%s at %q", word(status), step)
+		return fmt.Sprintf("%s at “%s”", word(status), step)
 	}
-	before, after := position(t.FromStatus, t.FromStep), position(t.ToStatus, t.ToStep)
+	before, after := position(t.FromStatus, e.FromTitle), position(t.ToStatus, e.ToTitle)
 	if before == after {
 		return detail{Text: t.Reason}
 	}
 	return detail{t.Reason, before + " → " + after}
 }
 
-func relative(now, t time.Time) string {
+// Relative writes t as "in 5 min" or "2 h ago".
+func Relative(now, t time.Time) string {
 	switch d := t.Sub(now); {
 	case d.Abs() < time.Second:
 		return "now"

@@ -1,9 +1,11 @@
 package web
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/steptable/steptable/orchestrator"
@@ -52,7 +54,7 @@ func (r *Request) ProblemOf(err error) *Problem {
 	}
 	for _, kind := range errorKinds {
 		if errors.Is(err, kind.err) {
-			return &Problem{kind.status, kind.code, strings.Replace(err.Error(), orchestrator.ErrInvalid.Error()+": ", "", 1)}
+			return &Problem{kind.status, kind.code, r.Wording(err)}
 		}
 	}
 	if r.Context().Err() == nil {
@@ -65,6 +67,28 @@ func (r *Request) ProblemOf(err error) *Problem {
 	return &Problem{http.StatusInternalServerError, "internal", message}
 }
 
+func plainMessage(err error) string {
+	return strings.Replace(err.Error(), orchestrator.ErrInvalid.Error()+": ", "", 1)
+}
+
+var (
+	taskPrefix  = regexp.MustCompile(`^task [0-9a-f-]+: (not allowed: )?`)
+	statusInUse = regexp.MustCompile(`\b(as|still|by) [A-Z]{4,}\b`)
+)
+
+// Wording is an error's message. On a page it has the pages' words for statuses, and no task id.
+func (r *Request) Wording(err error) string {
+	if r.isAPI() {
+		return plainMessage(err)
+	}
+	return statusInUse.ReplaceAllStringFunc(taskPrefix.ReplaceAllString(plainMessage(err), ""), func(phrase string) string {
+		before, status, _ := strings.Cut(phrase, " ")
+		return before + " " + cmp.Or(strings.ToLower(StatusLabels[orchestrator.Status(status)].Text), status)
+	})
+}
+
+func (r *Request) isAPI() bool { return strings.HasPrefix(r.URL.Path, "/api/") }
+
 type failure struct {
 	Error *Problem `json:"error"`
 	// Fields says what is wrong with each field of a task's result.
@@ -74,7 +98,7 @@ type failure struct {
 func (r *Request) fail(err error) {
 	p := r.ProblemOf(err)
 	switch {
-	case strings.HasPrefix(r.URL.Path, "/api/"):
+	case r.isAPI():
 		body := failure{Error: p}
 		if misfit, ok := errors.AsType[*tasks.FormError](err); ok {
 			body.Fields = misfit.Fields
@@ -83,7 +107,11 @@ func (r *Request) fail(err error) {
 	case r.Actor.Role == 0: // the stylesheet would be refused too
 		err = r.execute(p.Status, "error", "stranger", struct{ Message, SignInURL string }{p.Message, r.console.Config.SignInURL})
 	default:
-		err = r.Render(View{Template: "error", Title: http.StatusText(p.Status), Problem: p})
+		v := View{Template: "error", Title: http.StatusText(p.Status), Problem: p}
+		if form := r.unsentForm(p); form != nil {
+			v.Title, v.Data = "What you typed", form
+		}
+		err = r.Render(v)
 	}
 	if err != nil {
 		http.Error(r.w, p.Message, p.Status)

@@ -20,7 +20,7 @@ type View struct {
 	Section string
 	// Refresh is how many seconds apart the browser renews the elements marked data-live, or 0.
 	Refresh int
-	// Notice says what has just been done.
+	// Notice says what the actor has just done. Set it from what is stored, never from the address alone.
 	Notice string
 	// Problem is what went wrong, and sets the status.
 	Problem *Problem
@@ -41,7 +41,6 @@ func (f frame) CanOperate() bool { return f.Actor.Role >= RoleOperator }
 func (f frame) IsAdmin() bool    { return f.Actor.Role >= RoleAdmin }
 
 // Render sends a page.
-
 func (r *Request) Render(v View) error {
 	f := frame{View: v, Root: r.root(), Brand: r.console.Config.Title, AssetVersion: r.console.site.version, Actor: r.Actor, Nav: r.Navigation()}
 	f.SignInURL = r.console.Config.SignInURL

@@ -58,6 +58,10 @@ func Open(t testing.TB) *Browser {
 	if started != nil {
 		t.Fatalf("start Chromium: %v", started)
 	}
+	// Among several browsers none is sure to have the focus, without which :focus matches nothing.
+	if _, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}); err != nil {
+		t.Fatalf("give Chromium the focus: %v", err)
+	}
 	return &Browser{t, ctx}
 }
 
@@ -118,6 +122,51 @@ func (b *Browser) Fill(selector, value string) {
 	b.t.Helper()
 	b.Await(selector, "")
 	Eval[string](b, fmt.Sprintf("document.querySelector(%s).value = %s", literal(selector), literal(value)))
+}
+
+// Escape presses that key.
+func (b *Browser) Escape() {
+	b.t.Helper()
+	b.Press("\x1b")
+}
+
+// Reload loads the page again, as its button does.
+func (b *Browser) Reload() {
+	b.t.Helper()
+	run(b, "reload", chromedp.Reload())
+}
+
+// Holds checks a field's value.
+func (b *Browser) Holds(selector, want string) {
+	b.t.Helper()
+	if got := Eval[string](b, fmt.Sprintf("document.querySelector(%s).value", literal(selector))); got != want {
+		b.t.Errorf("%s holds %q, want %q", selector, got, want)
+	}
+}
+
+// InSight checks that the middle of each element is on the screen, and that nothing covers it.
+func (b *Browser) InSight(selectors ...string) {
+	b.t.Helper()
+	for _, selector := range selectors {
+		if !Eval[bool](b, fmt.Sprintf(`(e => {
+			const box = e.getBoundingClientRect();
+			return e.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
+		})(document.querySelector(%s))`, literal(selector))) {
+			b.t.Errorf("%s is out of sight", selector)
+		}
+	}
+}
+
+// FitsFingers checks that the page is no wider than the screen, and that each button is 44 pixels high.
+func (b *Browser) FitsFingers() {
+	b.t.Helper()
+	if Eval[bool](b, "document.documentElement.scrollWidth > innerWidth") {
+		b.t.Errorf("%s is wider than the screen", Eval[string](b, "document.title"))
+	}
+	if small := Eval[[]string](b, `[...document.querySelectorAll("button, .button, summary, nav a")]
+		.filter(e => e.checkVisibility() && e.getBoundingClientRect().height < 44).map(e => e.textContent)`); len(small) > 0 {
+		b.t.Errorf("these buttons are too small: %q", small)
+	}
 }
 
 // Upload chooses a file in a file input.

@@ -30,16 +30,17 @@ const (
 // Filter is a checked orchestrator.Filter. Zero fields match everything.
 type Filter struct {
 	// Keys are the spellings of one key.
-	Keys                     []string
-	KeyPrefix                string
-	Process                  string
-	Version                  int
-	Statuses                 []string
-	Step, LastError          string
-	ParentID                 string
-	CreatedFrom, CreatedTill machine.Time
-	PayloadPath              []string
-	PayloadValue             string
+	Keys                        []string
+	KeyPrefix                   string
+	Process                     string
+	Version                     int
+	Statuses                    []string
+	Step, LastError             string
+	ParentID                    string
+	CreatedFrom, CreatedTill    machine.Time
+	PayloadPath                 []string
+	PayloadValue                string
+	StepContains, ErrorContains string
 }
 
 // Cursor is a position in a search's index. The zero value is its start.
@@ -67,13 +68,17 @@ const matchSQL = `(
 	AND ($8::text = '' OR i.parent_id = nullif($8, '')::uuid)
 	AND ($9::bigint = 0 OR i.created_at >= {at $9}) AND ($10::bigint = 0 OR i.created_at < {at $10})
 	AND (cardinality($11::text[]) = 0 OR ` + store.PayloadAtSQL + `$11 = $12::text)
+	AND ($13::text = '' OR (i.process, i.process_version, i.current_step) IN (
+		SELECT d.process, d.version, node->>'id' FROM {s}.process_definition d, json_array_elements(d.graph->'nodes') AS node
+		WHERE ($3 = '' OR d.process = $3) AND (strpos(lower(coalesce(node->>'label', node->>'id')), lower($13)) > 0 OR node->>'id' = $13)))
+	AND ($14::text = '' OR strpos(lower(i.last_error), lower($14)) > 0)
 ) IS TRUE`
 
 func (f *Filter) args() []any {
 	list := func(s []string) any { return pq.Array(append([]string{}, s...)) }
 	return []any{
 		list(f.Keys), f.KeyPrefix, f.Process, f.Version, list(f.Statuses), f.Step, f.LastError, f.ParentID,
-		int64(f.CreatedFrom), int64(f.CreatedTill), list(f.PayloadPath), f.PayloadValue,
+		int64(f.CreatedFrom), int64(f.CreatedTill), list(f.PayloadPath), f.PayloadValue, f.StepContains, f.ErrorContains,
 	}
 }
 
@@ -82,25 +87,25 @@ const highestTextSQL = `repeat(convert_from(decode(
 	CASE WHEN getdatabaseencoding() = 'UTF8' THEN 'f48fbfbf' WHEN starts_with(getdatabaseencoding(), 'EUC') THEN 'fefe' ELSE 'ff' END,
 	'hex'), getdatabaseencoding()), 256)`
 
-// Each walk yields up to $15 rows, with their place, that follow the cursor ($13, $14) in one index.
+// Each walk yields up to $17 rows, with their place, that follow the cursor ($15, $16) in one index.
 const (
 	walkKeySQL = `
-		SELECT i.*, $14::text AS place FROM (
+		SELECT i.*, $16::text AS place FROM (
 			SELECT * FROM {s}.process_instance WHERE lower(business_key) = ANY(ARRAY(SELECT lower(k) FROM unnest($1::text[]) k)) OFFSET 0
-		) i WHERE id < $13::uuid ORDER BY id DESC LIMIT $15`
+		) i WHERE id < $15::uuid ORDER BY id DESC LIMIT $17`
 
 	walkPrefixSQL = `
 		SELECT *, lower(business_key) AS place FROM {s}.process_instance
-		WHERE lower(business_key) ~>=~ coalesce(nullif($14::text, ''), lower($2)) AND lower(business_key) ~<~ (SELECT lower($2) || ` + highestTextSQL + `)
-		  AND (lower(business_key) <> $14 OR id < $13::uuid)
-		ORDER BY lower(business_key) USING ~<~, id DESC LIMIT $15`
+		WHERE lower(business_key) ~>=~ coalesce(nullif($16::text, ''), lower($2)) AND lower(business_key) ~<~ (SELECT lower($2) || ` + highestTextSQL + `)
+		  AND (lower(business_key) <> $16 OR id < $15::uuid)
+		ORDER BY lower(business_key) USING ~<~, id DESC LIMIT $17`
 
 	walkChildrenSQL = `
 		SELECT *, parent_run || '.' || parent_item AS place FROM {s}.process_instance
 		WHERE parent_id = $8::text::uuid
-		  AND (parent_run, parent_item) >= (split_part('0' || $14::text, '.', 1)::int, ('0' || split_part($14, '.', 2))::int)
-		  AND (parent_run || '.' || parent_item <> $14 OR id < $13::uuid)
-		ORDER BY parent_run, parent_item, id DESC LIMIT $15`
+		  AND (parent_run, parent_item) >= (split_part('0' || $16::text, '.', 1)::int, ('0' || split_part($16, '.', 2))::int)
+		  AND (parent_run || '.' || parent_item <> $16 OR id < $15::uuid)
+		ORDER BY parent_run, parent_item, id DESC LIMIT $17`
 
 	// The index of live rows is in order of id within each status and version, so
 	// those lanes are found and merged. The row comparison rules out the primary key.
@@ -115,19 +120,19 @@ const (
 				WHERE finished_at IS NULL AND status = l.status AND (process, process_version) > (l.process, l.process_version)
 				ORDER BY process, process_version LIMIT 1) head
 		)
-		SELECT i.*, $14::text AS place FROM (
+		SELECT i.*, $16::text AS place FROM (
 			SELECT newest.* FROM lane l, LATERAL (
 				SELECT id, ctid AS tid FROM {s}.process_instance
 				WHERE finished_at IS NULL AND status = l.status AND process = l.process
-				  AND process_version >= l.process_version AND (process_version, id) < (l.process_version, $13::uuid)
-				ORDER BY process_version DESC, id DESC LIMIT $15) newest
+				  AND process_version >= l.process_version AND (process_version, id) < (l.process_version, $15::uuid)
+				ORDER BY process_version DESC, id DESC LIMIT $17) newest
 			WHERE ($3 = '' OR l.process = $3) AND ($4 = 0 OR l.process_version = $4)
-			ORDER BY id DESC LIMIT $15
+			ORDER BY id DESC LIMIT $17
 		) merged, LATERAL (SELECT * FROM {s}.process_instance WHERE ctid = merged.tid OFFSET 0) i`
 
 	walkAllSQL = `
-		SELECT *, $14::text AS place FROM {s}.process_instance
-		WHERE id < $13::uuid AND id >= coalesce(nullif($14, ''), '` + store.FirstID + `')::uuid ORDER BY id DESC LIMIT $15`
+		SELECT *, $16::text AS place FROM {s}.process_instance
+		WHERE id < $15::uuid AND id >= coalesce(nullif($16, ''), '` + store.FirstID + `')::uuid ORDER BY id DESC LIMIT $17`
 )
 
 const walkSettingsSQL = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL max_parallel_workers_per_gather = 0`
@@ -162,9 +167,9 @@ func Instances(tx *store.Tx, f Filter, after Cursor, limit int) (Found, error) {
 	after.ID = cmp.Or(after.ID, lastID)
 	// A window's last row is returned even if it does not match: it is where to go on.
 	query := `
-		SELECT id, place, matches, n = $15 AS last FROM (
+		SELECT id, place, matches, n = $17 AS last FROM (
 			SELECT id, place, row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, ` + matchSQL + ` AS matches FROM (` + walk + `) i
-		) seen WHERE matches OR n = $15 LIMIT $16`
+		) seen WHERE matches OR n = $17 LIMIT $18`
 	var found Found
 	widest := maxWindow
 	if len(f.PayloadPath) > 0 {
@@ -211,11 +216,11 @@ func Count(tx *store.Tx, f Filter, limit int) (n int, more bool, err error) {
 		N    int
 		Last bool
 	}](tx, `
-		SELECT count(*) FILTER (WHERE matches) AS n, coalesce(bool_or(n = $13), false) AS last FROM (
+		SELECT count(*) FILTER (WHERE matches) AS n, coalesce(bool_or(n = $15), false) AS last FROM (
 			SELECT * FROM (
 				SELECT row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, `+matchSQL+` AS matches FROM {s}.process_instance i
-				WHERE finished_at IS NULL AND status = ANY($5) AND ($3 = '' OR process = $3) AND ($4 = 0 OR process_version = $4) LIMIT $13
-			) seen WHERE matches OR n = $13 LIMIT $14
+				WHERE finished_at IS NULL AND status = ANY($5) AND ($3 = '' OR process = $3) AND ($4 = 0 OR process_version = $4) LIMIT $15
+			) seen WHERE matches OR n = $15 LIMIT $16
 		) kept`, append(f.args(), countWindow, limit+1)...)
 	return min(row.N, limit), row.Last || row.N > limit, err
 }
@@ -247,5 +252,5 @@ func Records(tx *store.Tx, ids []string) ([]store.Record, error) {
 
 // Matches reports whether the locked instance still matches a filter that found it.
 func Matches(l *store.Locked, f Filter) (bool, error) {
-	return pg.Value[bool](l.Tx, `SELECT `+matchSQL+` FROM {s}.process_instance i WHERE id = $13`, append(f.args(), l.ID)...)
+	return pg.Value[bool](l.Tx, `SELECT `+matchSQL+` FROM {s}.process_instance i WHERE id = $15`, append(f.args(), l.ID)...)
 }

@@ -46,8 +46,9 @@ type ParkedTotal struct {
 // ParkedTotals groups up to limit parked instances, the largest group first.
 func ParkedTotals(tx *store.Tx, limit int) ([]ParkedTotal, error) {
 	return pg.Select[ParkedTotal](tx, `
-		SELECT process, step, error, max(version) AS version, count(*) AS n, min(updated_at) AS since FROM (
-			SELECT process, process_version AS version, current_step AS step, coalesce(last_error, '') AS error, updated_at
+		SELECT process, step, error, max(version) AS version, count(*) AS n, min(since) AS since FROM (
+			SELECT process, process_version AS version, current_step AS step, coalesce(last_error, '') AS error,
+			       coalesce({at jsonb_path_query_first(state::jsonb, '$.tokens[*] ? (@.parked == true && @.since > 1).since')::bigint}, updated_at) AS since
 			FROM {s}.process_instance WHERE finished_at IS NULL AND status = 'FAILED' LIMIT $1
 		) c GROUP BY process, step, error ORDER BY n DESC, since`, limit)
 }

@@ -9,13 +9,10 @@
   }
 
   function serveTask(task) {
-    history.replaceState(null, "", location.href); // a reload must not post again
     for (const input of task.querySelectorAll("[data-utc]")) {
       const time = new Date(input.value + "Z");
       input.value = new Date(time - time.getTimezoneOffset() * 60000).toISOString().slice(0, 16);
     }
-    focusProblem();
-
     // The server sends back what it is sent, so each form takes the others' fields along.
     task.addEventListener("formdata", ({ target, formData }) => {
       for (const field of task.querySelectorAll("input, select, textarea")) {
