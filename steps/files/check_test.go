@@ -31,12 +31,12 @@ var faultyFiles = map[string][]string{
 		bpmn(`<work id="a">` + extensions(`<c:executionListener event="end" class="x"/>`) + `</work>
 			<intermediateCatchEvent id="b"><signalEventDefinition/></intermediateCatchEvent>
 			<exclusiveGateway id="g"/><endEvent id="end"/>[[start a b g]]
-			[[g end|${bean.decide()}]]
+			[[g end|${b[0].decide()}]]
 			<work id="island"/>
 			<subProcess id="watch" triggeredByEvent="true"/>`),
 		`line 1: "a": camunda:executionListener is not supported here; put a service task`,
 		`line 2: "b": the signal intermediateCatchEvent is not supported; use a message`,
-		`line 4: "g_end": cannot use the condition "${bean.decide()}": it calls the method decide`,
+		`line 4: "g_end": cannot use the condition "${b[0].decide()}": it calls the method decide`,
 		`line 5: "island": can never be reached`,
 		`line 6: "watch": an event sub-process is not supported`,
 	},

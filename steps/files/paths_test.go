@@ -56,7 +56,7 @@ var paths = map[string]path{
 	"FEEL condition":       {file: choice, vars: `{"n": 1}`, ran: "b", ends: "DONE"},
 	"no true condition":    {file: choice, vars: `{"n": 0}`, ends: "FAILED", says: "no condition"},
 	"missing variable":     {file: choice, vars: `{}`, ends: "FAILED", says: `the condition ${n > 1}: the variable "n" is not set`},
-	"text for a number":    {file: choice, vars: `{"n": "2"}`, ends: "FAILED", says: `cannot compare the text "2" with the number 1`},
+	"text for a number":    {file: choice, vars: `{"n": "2"}`, ran: "a", ends: "DONE"},
 
 	"inclusive default":       {file: inclusive, vars: `{"n": 0}`, ran: "c d", ends: "DONE"},
 	"inclusive merge waits":   {file: inclusive, vars: `{"n": 2}`, ran: "a", ends: "WAITING"},

@@ -121,10 +121,9 @@ func (b *builder) invoke(e *element, source string, r *recipe.Recipe) {
 	if match := setVariable.FindStringSubmatch(source); match != nil && r.Result == "" {
 		r.Result, source = match[1], "${"+match[2]+"}"
 	}
-	_, err := check.Template(source)
 	call, ok := formula.ReadMethodCall(source)
 	// A call whose value nobody wants is made for its effect, whatever its method is named.
-	if !ok || !call.Called || err == nil && r.Result != "" || strings.HasPrefix(call.Name, "execution.") {
+	if !ok || !call.Called || call.Builtin && (r.Result != "" || !strings.Contains(call.Name, ".")) || strings.HasPrefix(call.Name, "execution.") {
 		r.Code = b.Read(e.Place, "expression", source, check.Template)
 		return
 	}

@@ -25,6 +25,10 @@ func (f *File) Read(at Place, what, source string, read func(string) (string, er
 		f.Fault(at, "cannot use the %s %q: %v", what, text.Cut(strings.TrimSpace(source), 80), err)
 		return "nil"
 	}
+	for _, getter := range formula.NeedsOf(code).Getters {
+		owner, _, _ := strings.Cut(getter, ".")
+		f.Warn(at, "calls %s(), which reads a field of the variable %q; if that is a bean, register the handler %q", getter, owner, getter)
+	}
 	return code
 }
 
@@ -103,8 +107,7 @@ func (f *File) names(at Place, sources []string) []string {
 func (f *File) people(at Place, sources []string) []recipe.People {
 	var people []recipe.People
 	for _, source := range sources {
-		_, err := Computed(source)
-		if call, ok := formula.ReadMethodCall(source); ok && err != nil && call.Called {
+		if call, ok := formula.ReadMethodCall(source); ok && call.Called && !call.Builtin {
 			people = append(people, recipe.People{Handler: call.Name, Code: Arguments(call)})
 		} else if source != "" {
 			people = append(people, recipe.People{Code: f.Read(at, "assignment", source, Computed)})

@@ -1,8 +1,10 @@
 // Package formula compiles and evaluates the expressions of definition files.
 //
-// The language is expr's, and JUEL and FEEL are translated to it. Its operators
-// and functions are replaced by strict ones, because expr's own read a missing
-// variable as nil, compute in binary floating point and have no bound on time.
+// Stored code is in expr's syntax. Its operators and functions are replaced by
+// strict ones, because expr's own read a missing variable as nil, compute in
+// binary floating point and have no bound on time. JUEL is translated to that
+// syntax, inside juel(…), where the operators follow JUEL's rules. FEEL is
+// stored as feel("source"), and package feel evaluates it.
 package formula
 
 import (
@@ -16,6 +18,8 @@ import (
 	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/vm"
+
+	"github.com/steptable/steptable/internal/file/feel"
 )
 
 const (
@@ -27,7 +31,7 @@ const (
 	maxDepth     = 50
 	// budget is the work that one evaluation may do, counted in operations and
 	// not in time, so that it gives the same answer on every machine.
-	budget = 1_000_000
+	budget = feel.Budget
 )
 
 // Value is a JSON value: nil, bool, string, json.Number, []Value or Object.
@@ -41,10 +45,15 @@ type Env struct {
 	Vars        Object
 	BusinessKey string
 	Now         time.Time
+	// Host may be nil for code that has no Needs.
+	Host Host
 }
 
 // Program is a compiled expression. It is safe for concurrent use.
-type Program struct{ code *vm.Program }
+type Program struct {
+	Needs Needs
+	code  *vm.Program
+}
 
 // Compile reads an expression in expr's syntax.
 func Compile(code string) (*Program, error) {
@@ -65,16 +74,20 @@ func Compile(code string) (*Program, error) {
 	if err != nil {
 		return nil, plain(err)
 	}
-	return &Program{code: compiled}, nil
+	return &Program{Needs: w.needs, code: compiled}, nil
 }
 
 var errTooLong = fmt.Errorf("it is longer than %d bytes; compute the value in a handler", MaxBytes)
 
 // Eval computes the expression's value, which may share memory with env.Vars.
-func (p *Program) Eval(env Env) (Value, error) {
-	r := &run{Env: env, left: budget}
+// The error of a handler or a decision is returned as a *HostError.
+func (p *Program) Eval(env Env) (Value, error) { return p.eval(&run{Env: env, left: budget}) }
+
+func (p *Program) eval(r *run) (Value, error) {
 	value, err := vm.Run(p.code, r)
-	if err != nil {
+	if r.failure != nil {
+		return nil, r.failure
+	} else if err != nil {
 		return nil, plain(err)
 	}
 	// A value that refers to one list many times is cheap to build and dear to encode.
@@ -86,9 +99,12 @@ func (p *Program) Eval(env Env) (Value, error) {
 
 // Holds evaluates a condition.
 func (p *Program) Holds(env Env) (bool, error) {
-	value, err := p.Eval(env)
+	r := &run{Env: env, left: budget}
+	value, err := p.eval(r)
 	if err != nil {
 		return false, err
+	} else if value == nil && r.reason != "" {
+		return false, fmt.Errorf("it gives null, because %s", r.reason)
 	}
 	return as[bool](value)
 }
@@ -104,7 +120,11 @@ func plain(err error) error {
 // run is one evaluation.
 type run struct {
 	Env
-	left int
+	left, calls int
+	// failure is the Host's error, which expr would flatten to text.
+	failure *HostError
+	// reason says why FEEL gave null.
+	reason string
 }
 
 const bytesPerOperation = 16

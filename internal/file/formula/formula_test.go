@@ -2,6 +2,9 @@ package formula
 
 import (
 	"encoding/json"
+	"errors"
+	"io"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -61,6 +64,39 @@ var values = [][2]string{
 	{`= get or else(missing, 3)`, `3`},
 	{`= is defined(order.missing)`, `false`},
 	{`= date and time("2031-01-02T00:00:00Z") < now()`, `true`},
+	{`${'2031-01-02T03:34:05+01:00' < now()}`, `true`},
+	{`${'2031-01-02T04:04:05+01:00' == now()}`, `true`},
+	{`${dateTime().plusMonths(1).minusDays(3).toDate()}`, `"2031-01-30T03:04:05Z"`},
+	{`${now().getTime() - dateTime().minusSeconds('2').getMillis()}`, `2000`},
+	{`${'10' + '5'}`, `15`},
+	{`${'1.5' * 2 + none - ''}`, `3`},
+	{`${approved == 'true' && word == true && 'TRUE' && !'yes' && !none}`, `true`},
+	{`${count == '5' && '10' > 9 && '10' < '9'}`, `true`},
+	{`${none > 1 || none < 1 || none >= 1 || none == 0 || none == false}`, `false`},
+	{`${none <= none}`, `true`},
+	{`${word ? 1 : 2}`, `1`},
+	{`${risks[-1]}`, `null`},
+	{`${risks[2]}`, `null`},
+	{`${risks['1']}`, `"green"`},
+	{`${none.a.b}`, `null`},
+	{`${approved.equals('true') || risks.contains(1) || type.equalsIgnoreCase(none)}`, `false`},
+	{`${order.get('missing')}`, `null`},
+	{`${order.getAmount() + order.lines[0].getPrice()}`, `300.1`},
+	{`${execution.hasVariable('none') && execution.getVariable('ty'.concat('pe')) == 'gold'}`, `true`},
+	{`${type.substring(1).concat(type.substring(0, 1)).replace('o', '.')}`, `".ldg"`},
+	{`${'a,b,,'.split(',')}`, `["a","b"]`},
+	{`${type.matches('g.l') || !type.matches('g.+') || type.indexOf('l') != 2}`, `false`},
+	{`${amount.intValue()}`, `250`},
+	{`${0.12345678901234567891 * 10 + 100000000000000000000}`, `100000000000000000001.2345678901234567891`},
+	{`= duration("P10D") > duration("P9D") and duration("PT60M") = duration("PT1H")`, `true`},
+	{`= now() + duration("P1D")`, `"2031-01-03T03:04:05Z"`},
+	{`= {amount: amount * 2, tax: amount / 10}`, `{"amount":501,"tax":50.1}`},
+	{`= ["b" in "abc", order.lines.price = null]`, `[false,false]`},
+	{`= get or else(order.lines.price, 0)`, `[0.1,0.2]`},
+	{`= "\u00e9"`, `"é"`},
+	{`= date(date) - today()`, `"PT0S"`},
+	{`now() + "PT90M"`, `"2031-01-02T04:34:05Z"`},
+	{`now() - "2031-01-01T03:04:05Z" < "P10D"`, `true`},
 	{`count == 5 && type == "gold" && date > "2031"`, `true`},
 	{`count(order.lines, .price > 0.1)`, `1`},
 	{`filter(risks, # == "blue")`, `[]`},
@@ -81,16 +117,16 @@ func TestValues(t *testing.T) {
 
 func TestRefusedAtLoad(t *testing.T) {
 	for source, want := range map[string]string{
-		`${bean.decide(x)}`:              "calls the method decide",
+		`${a[0].decide(x)}`:              "calls the method decide",
 		`${a} && ${b}`:                   "inside one",
 		`${a = 1}`:                       `"=" is not expected`,
 		`${a == “x”}`:                    "curly quote",
 		`${a`:                            "ends too soon",
-		`${execution.id}`:                "steps.From",
+		`${execution.parent}`:            "steps.From",
 		`= a == 1`:                       "one =",
-		`= items[price > 1]`:             "instead of a filter",
-		`= order total > 1`:              "backticks",
-		`= today() > due`:                `"today" is not supported`,
+		`= tomorrow() > due`:             `no function "tomorrow"`,
+		`= count(1, 2)`:                  `do not fit count(list)`,
+		`${decide(name)}`:                `is not expected`,
 		`repeat("x", 1000000)`:           "repeat is not supported",
 		`1..1000000`:                     "operator .. is not supported",
 		`a matches "(x+)+"`:              "operator matches",
@@ -109,18 +145,23 @@ func TestRefusedAtLoad(t *testing.T) {
 func TestNeverGuesses(t *testing.T) {
 	doubling := "let a = [risks, risks];" + strings.Repeat("let a = [a, a];", 60)
 	for source, want := range map[string]string{
-		`${!missing}`:          `the variable "missing" is not set`,
-		`${missing == 'no'}`:   `the variable "missing" is not set`,
-		`= order.total > 1`:    `order is an object with no field "total"`,
-		`${word == true}`:      `cannot compare the text "true" with true`,
-		`${!none}`:             "found null where true or false is needed",
-		`${none > 1}`:          "cannot compare null",
-		`${risks[2] == 'x'}`:   "no item at the number 2",
-		`${count / 0 > 1}`:     "divides by zero",
-		`${huge > 1}`:          "more than 400 digits",
-		doubling + "a":         "operations",
-		doubling + "a == a":    "operations",
-		doubling + "toJSON(a)": "operations",
+		`${!missing}`:                    `the variable "missing" is not set`,
+		`${missing == 'no'}`:             `the variable "missing" is not set`,
+		`${order.total > 1}`:             `order is an object with no field "total"`,
+		`word == true`:                   `cannot compare the text "true" with true`,
+		`!none`:                          "found null where true or false is needed",
+		`none > 1`:                       "cannot compare null",
+		`risks[2] == 'x'`:                "no item at the number 2",
+		`${type + name}`:                 "only adds",
+		`${type > 1}`:                    `found the text "gold" where a number is needed`,
+		`${count && approved}`:           "found the number 5 where true or false is needed",
+		`${name.substring(99)}`:          "outside the text",
+		`= for i in 1..9999999 return i`: "operations",
+		`${count / 0 > 1}`:               "divides by zero",
+		`${huge > 1}`:                    "more than 400 digits",
+		doubling + "a":                   "operations",
+		doubling + "a == a":              "operations",
+		doubling + "toJSON(a)":           "operations",
 		"let s = name;" + strings.Repeat("let s = s + s;", 60) + "s":                     "operations",
 		strings.Repeat("all([1,2,3,4,5,6,7,8], ", 12) + "true" + strings.Repeat(")", 12): "operations",
 	} {
@@ -143,6 +184,7 @@ func TestTemplatesKeepValuesAsText(t *testing.T) {
 		{"clerk_${count}", AsText, "clerk_5"},
 		{"${type}/x/${name}?n=#{count}", InURL, "gold/x/A%2FB%20%22c%22?n=5"},
 		{`{"a": "\"${name}", "b": ${name}, "c": ${risks}}`, InJSON, `{"a": "\"A/B \"c\"", "b": "A/B \"c\"", "c": ["red","green"]}`},
+		{`\${count} is ${count}${none} \#{x}`, AsText, "${count} is 5 #{x}"},
 		{"plain é\n", AsText, "plain é\n"},
 	} {
 		code, err := Template(c.source, c.escape)
@@ -171,4 +213,71 @@ func FuzzExpression(f *testing.F) {
 			}
 		}
 	})
+}
+
+// These are conditions and mappings as the first release stored them.
+func TestStoredCodeFollowsItsLanguage(t *testing.T) {
+	for _, c := range [][3]string{
+		{`${approved == 'true'}`, `(approved == ("true"))`, `true`},
+		{`${'10' + '5' == 15}`, `((("10") + ("5")) == (15))`, `true`},
+		{`= "b" in "abc"`, `(("b") in ("abc"))`, `false`},
+		{`= {a: 2, count: a}.count = 2`, `(({"a": (2), "count": a})["count"] == (2))`, `true`},
+		{`= "a b" = "a" + " b"`, `(("a  b") == (("a") + (" b")))`, `false`},
+		{"", `(("P10D") > ("P9D"))`, `true`},
+		{"", `(("PT60M") == ("PT1H"))`, `true`},
+		{"", `(now() + ("P1D"))`, `"2031-01-03T03:04:05Z"`},
+		{"", `(order["lines"]["price"] ?? (0))`, `[0.1,0.2]`},
+		{"", `(order["lines"]["price"] == (nil))`, `false`},
+	} {
+		if got, err := evaluate(testEnv(t), RunningCondition(c[0], c[1]), nil); got != c[2] || err != nil {
+			t.Errorf("%s stored as %s = %s, %v; want %s", c[0], c[1], got, err, c[2])
+		}
+	}
+	const source, stored = `${N == 0}`, `(N == (0))`
+	if code, err := Expression(source); err != nil || StoredCondition(source, code) != stored {
+		t.Errorf("%s is stored as %s, %v, which makes a new version of an unchanged file", source, StoredCondition(source, code), err)
+	}
+}
+
+// echo answers each call with its own description.
+type echo struct{ err error }
+
+func (e echo) Call(name string, args []Value) (Value, error) { return Object{name: args}, e.err }
+func (e echo) Fact(name string) Value                        { return name }
+func (e echo) Decide(key string, inputs Object) (Value, error) {
+	return Object{key: inputs["n"]}, e.err
+}
+
+func TestHostCalls(t *testing.T) {
+	env := testEnv(t)
+	for _, c := range []struct {
+		source, want string
+		needs        Needs
+	}{
+		{`${approved ? risk.score(execution, '2' + 1) : 0}`, `{"risk.score":[3]}`, Needs{Handlers: []string{"risk.score"}}},
+		{`${staff.getManager()}`, `{"staff.getManager":[]}`, Needs{Getters: []string{"staff.getManager"}}},
+		{`${decide('who')}`, `{"who":null}`, Needs{Decisions: []string{"who"}}},
+		{`= decide("who", {n: count + 1})`, `{"who":6}`, Needs{Decisions: []string{"who"}}},
+		{`decide("who", {n: count}).who`, `5`, Needs{Decisions: []string{"who"}}},
+	} {
+		env.Host = echo{}
+		code, err := Expression(c.source)
+		if got, err := evaluate(env, code, err); got != c.want || err != nil || !reflect.DeepEqual(NeedsOf(code), c.needs) {
+			t.Errorf("%s = %s, %v, and needs %v; want %s and %v", c.source, got, err, NeedsOf(code), c.want, c.needs)
+		}
+		env.Host = echo{err: io.EOF}
+		if _, err := evaluate(env, code, nil); !errors.Is(err, io.EOF) {
+			t.Errorf("%s lost the handler's error: %v", c.source, err)
+		}
+	}
+}
+
+func TestNullConditionSaysWhy(t *testing.T) {
+	program, err := Compile(`feel("amont > 5")`)
+	if err == nil {
+		_, err = program.Holds(testEnv(t))
+	}
+	if err == nil || !strings.Contains(err.Error(), `because the variable "amont" is not set`) {
+		t.Errorf("got %v", err)
+	}
 }

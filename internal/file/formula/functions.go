@@ -16,7 +16,7 @@ type operation func(r *run, args []Value) (Value, error)
 
 var operators = map[string]operation{
 	"+": add, "-": arithmetic("-"), "*": arithmetic("*"), "/": arithmetic("/"), "%": arithmetic("%"),
-	"<": ordered(-1), "<=": ordered(-1, 0), ">": ordered(1), ">=": ordered(0, 1),
+	"==": equals, "<": ordered(-1), "<=": ordered(-1, 0), ">": ordered(1), ">=": ordered(0, 1),
 	"in":         func(r *run, args []Value) (Value, error) { return contains(r, []Value{args[1], args[0]}) },
 	"contains":   contains,
 	"startsWith": textTest(strings.HasPrefix),
@@ -42,6 +42,25 @@ var functions = map[string]struct {
 	"upper":       {1, textChange(strings.ToUpper)},
 	"urlEscape":   {1, urlEscape},
 	"jsonEscape":  {1, jsonEscape},
+
+	"compare":     {2, compare},
+	"concat":      {2, concat},
+	"dateAdd":     {3, dateAdd},
+	"datePart":    {2, datePart},
+	"get":         {2, get},
+	"indexOf":     {2, indexOf},
+	"int":         {1, wholePart},
+	"isSet":       {1, isSet},
+	"keys":        {1, entries(false)},
+	"matchesAll":  {2, inFEEL(`matches(a, "^(?:" + b + ")$")`)},
+	"replace":     {3, replaceText},
+	"replaceAll":  {3, inFEEL(`replace(a, b, c)`)},
+	"same":        {2, same},
+	"split":       {2, splitText},
+	"textBetween": {3, inFEEL(`assert(substring(a, b + 1, c - b), b >= 0 and c <= string length(a), "the positions are outside the text")`)},
+	"textFrom":    {2, inFEEL(`assert(substring(a, b + 1), b in [0..string length(a)], "the position is outside the text")`)},
+	"values":      {1, entries(true)},
+	"variable":    {1, variableNamed},
 }
 
 func variable(name string, optional bool) operation {
@@ -61,6 +80,9 @@ func member(owner string, optional bool) operation {
 		}
 		switch key := args[1].(type) {
 		case string:
+			if items, ok := args[0].([]Value); ok {
+				return project(r, items, key, member(owner, optional))
+			}
 			fields, _ := args[0].(Object)
 			if value, ok := fields[key]; ok || optional {
 				return value, nil
@@ -81,6 +103,15 @@ func member(owner string, optional bool) operation {
 		}
 		return nil, fmt.Errorf("%s is %s with no item at %s", owner, Describe(args[0]), Describe(args[1]))
 	}
+}
+
+// project reads one field of each item of a list.
+func project(r *run, items []Value, key string, read operation) (_ Value, err error) {
+	fields := make([]Value, len(items))
+	for i := 0; i < len(items) && err == nil; i++ {
+		fields[i], err = read(r, []Value{items[i], key})
+	}
+	return fields, err
 }
 
 func expect[T bool | []Value](_ *run, args []Value) (Value, error) { return as[T](args[0]) }
@@ -112,6 +143,8 @@ func add(r *run, args []Value) (Value, error) {
 	left, ok := args[0].(string)
 	if !ok {
 		return arithmetic("+")(r, args)
+	} else if later, ok := r.temporalArithmetic("+", args); ok {
+		return later, nil
 	}
 	right, err := as[string](args[1])
 	if err == nil {
@@ -127,6 +160,9 @@ func arithmetic(operator string) operation {
 	return func(r *run, args []Value) (Value, error) {
 		x, err := r.rational(args[0])
 		if err != nil {
+			if result, ok := r.temporalArithmetic(operator, args); ok {
+				return result, nil
+			}
 			return nil, err
 		}
 		y, err := r.rational(args[1])
@@ -146,7 +182,7 @@ func arithmetic(operator string) operation {
 		if operator == "/" {
 			return decimal(quotient), nil
 		}
-		quotient.SetInt(new(big.Int).Quo(quotient.Num(), quotient.Denom()))
+		quotient.SetInt(truncate(quotient))
 		return decimal(x.Sub(x, quotient.Mul(quotient, y))), nil
 	}
 }
@@ -266,7 +302,7 @@ func toJSON(r *run, args []Value) (Value, error) {
 func toText(r *run, args []Value) (Value, error) {
 	switch args[0].(type) {
 	case nil:
-		return nil, errors.New("found null where text is needed")
+		return "", nil
 	case string:
 		return args[0], nil
 	}
@@ -280,8 +316,8 @@ func urlEscape(r *run, args []Value) (Value, error) {
 		return nil, err
 	}
 	s, _ := value.(string)
-	if s == "." || s == ".." {
-		return nil, fmt.Errorf("%s would change the URL's path", Describe(s))
+	if s == "." || s == ".." || args[0] == nil {
+		return nil, fmt.Errorf("%s would change the URL's path", Describe(args[0]))
 	}
 	return strings.ReplaceAll(url.QueryEscape(s), "+", "%20"), r.weigh(s)
 }

@@ -23,6 +23,9 @@ type rewriter struct {
 	bound []string
 	// nodes counts what was rewritten. The parser counts less, since a < b < c shares b.
 	nodes int
+	// juel is set inside juel(…).
+	juel  bool
+	needs Needs
 	err   error
 }
 
@@ -57,7 +60,7 @@ func (w *rewriter) rewrite(node ast.Node) ast.Node {
 		if n.Operator == "!" || n.Operator == "not" {
 			return &ast.UnaryNode{Operator: "!", Node: w.truth(n.Node)}
 		}
-		return w.call(arithmetic(n.Operator), &ast.ConstantNode{Value: integer(0)}, w.rewrite(n.Node))
+		return w.call(w.operator(n.Operator), &ast.ConstantNode{Value: integer(0)}, w.rewrite(n.Node))
 	case *ast.BinaryNode:
 		return w.binary(n)
 	case *ast.ConditionalNode:
@@ -116,13 +119,30 @@ func (w *rewriter) path(node ast.Node, optional bool) ast.Node {
 		if root != nil {
 			owner = root.Value
 		}
-		return w.call(member(owner, optional), w.path(n.Node, optional), w.rewrite(n.Property))
+		read := member
+		if w.juel {
+			read = coercedMember
+		}
+		return w.call(read(owner, optional), w.path(n.Node, optional), w.rewrite(n.Property))
 	}
 	return w.rewrite(node)
 }
 
 func (w *rewriter) truth(node ast.Node) ast.Node {
+	if w.juel {
+		return w.call(toBoolean, w.rewrite(node))
+	}
 	return w.call(expect[bool], w.rewrite(node))
+}
+
+// operator returns nil for one that is not supported.
+func (w *rewriter) operator(sign string) operation {
+	if w.juel && sign == "==" {
+		return coercedEquals
+	} else if f, ok := coercing[sign]; ok && w.juel {
+		return f
+	}
+	return operators[sign]
 }
 
 func (w *rewriter) binary(n *ast.BinaryNode) ast.Node {
@@ -134,14 +154,14 @@ func (w *rewriter) binary(n *ast.BinaryNode) ast.Node {
 	case "==", "!=":
 		_, leftNil := n.Left.(*ast.NilNode)
 		_, rightNil := n.Right.(*ast.NilNode)
-		same := w.call(equals, w.path(n.Left, rightNil), w.path(n.Right, leftNil))
+		same := w.call(w.operator("=="), w.path(n.Left, rightNil), w.path(n.Right, leftNil))
 		if n.Operator == "!=" {
 			return &ast.UnaryNode{Operator: "!", Node: same}
 		}
 		return same
 	}
-	operator, ok := operators[n.Operator]
-	if !ok {
+	operator := w.operator(n.Operator)
+	if operator == nil {
 		return w.refuse("the operator %s is not supported; compute the value in a handler", n.Operator)
 	}
 	return w.call(operator, w.rewrite(n.Left), w.rewrite(n.Right))
@@ -151,10 +171,17 @@ func (w *rewriter) function(name string, args []ast.Node) ast.Node {
 	if slices.Contains(loops, name) && len(args) == 2 {
 		return w.loop(name, args[0], args[1])
 	}
+	if name == "juel" && len(args) == 1 {
+		defer func(outer bool) { w.juel = outer }(w.juel)
+		w.juel = true
+		return w.rewrite(args[0])
+	} else if node := w.named(name, args); node != nil {
+		return node
+	}
 	f, ok := functions[name]
 	switch {
 	case !ok:
-		known := slices.Concat(slices.Collect(maps.Keys(functions)), loops)
+		known := slices.Concat(slices.Collect(maps.Keys(functions)), loops, []string{"decide", "handler"})
 		slices.Sort(known)
 		return w.refuse("the function %s is not supported here; these are: %s", name, strings.Join(known, ", "))
 	case len(args) != f.arity:

@@ -16,8 +16,8 @@ import (
 var tokenPattern = regexp.MustCompile(`^(?s:[\pL_$][\pL\pN_$]*|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|\.\d+` +
 	`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`" + `|[=!<>]=|&&|\|\||\.\.|\*\*|.)`)
 
-// scanner is what the JUEL and FEEL translators share. After the first error
-// it is at the end of its input, so they need not check as they go.
+// scanner reads JUEL's tokens. After the first error it is at the end of its
+// input, so the translator need not check as it goes.
 type scanner struct {
 	// token is the current one, "" at the end, and rest is all that follows it.
 	token, rest string
@@ -130,6 +130,9 @@ func (s *scanner) literal() (code string, ok bool) {
 		if t = strings.TrimLeft(s.next(), "0"); t == "" || t[0] < '1' || t[0] > '9' {
 			t = "0" + t
 		}
+		if len(strings.Trim(t, "0.")) > 15 || len(t) > 18 {
+			return "number(" + Quote(t) + ")", true // exact, where expr's own literal would round or overflow
+		}
 		return t, true
 	}
 	return "", false
@@ -166,5 +169,10 @@ func Optional(name string) string { return "(" + Variable(name) + " ?? nil)" }
 
 // Quote returns the code for a constant text.
 func Quote(s string) string { return strconv.Quote(s) }
+
+func isQuoted(code string) bool {
+	_, err := strconv.Unquote(code)
+	return err == nil
+}
 
 func field(owner, name string) string { return owner + "[" + Quote(name) + "]" }

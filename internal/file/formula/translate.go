@@ -2,7 +2,9 @@ package formula
 
 import (
 	"errors"
+	"github.com/steptable/steptable/internal/text"
 	"strings"
+	"unicode/utf8"
 )
 
 // Each function here turns a file's text into code that Compile is known to accept.
@@ -20,9 +22,8 @@ func Expression(source string) (code string, err error) {
 	case opening(source) != 0:
 		return checked(source, nil)
 	}
-	j := &juel{scanner{rest: source[2:]}}
-	j.next()
-	code = j.expression()
+	j := newJUEL(source[2:])
+	code = j.whole()
 	if j.token != "}" {
 		j.unexpected()
 	} else if j.rest != "" {
@@ -31,17 +32,29 @@ func Expression(source string) (code string, err error) {
 	return checked(code, j.err)
 }
 
-// FEEL reads a FEEL expression that has no leading =.
-func FEEL(source string) (code string, err error) {
-	if len(source) > MaxBytes {
-		return "", errTooLong
+// StoredCondition returns the code to store for a condition that is named by
+// its source. The name says that it is JUEL, so the code need not: that keeps
+// the versions of files the same as they were in the first release.
+func StoredCondition(name, code string) string {
+	if own, err := Expression(name); err == nil && own == code && opening(name) == 0 && strings.HasPrefix(code, juelPrefix) {
+		return code[len(juelPrefix) : len(code)-1]
 	}
-	f := &feel{scanner: scanner{rest: source}}
-	f.next()
-	if code = f.expression(); f.token != "" {
-		f.unexpected()
+	return code
+}
+
+// RunningCondition returns the code to run for a stored condition. The first
+// release stored FEEL translated to expr, which loses its meaning, so the
+// source is read again from the name, unless the name was cut or lost space.
+func RunningCondition(name, code string) string {
+	intact := len(name) <= text.MaxName-utf8.UTFMax && !strings.Contains(code, "  ") && !strings.Contains(code, `\t`) && !strings.Contains(code, `\n`)
+	if opening(name) == 0 && !strings.HasPrefix(code, juelPrefix) {
+		return juelPrefix + code + ")"
+	} else if strings.HasPrefix(name, "=") && intact && !strings.Contains(code, "feel(") {
+		if again, err := FEEL(name[1:]); err == nil {
+			return again
+		}
 	}
-	return checked(code, f.err)
+	return code
 }
 
 // Escape names the function that turns a value into text, given all the
@@ -76,28 +89,31 @@ func Template(source string, escape Escape) (code string, err error) {
 	var parts []string
 	before, rest := "", source
 	for at := opening(rest); at >= 0; at = opening(rest) {
-		j := &juel{scanner{rest: rest[at+2:]}}
-		j.next()
-		if code = j.expression(); j.token != "}" {
+		j := newJUEL(rest[at+2:])
+		if code = j.whole(); j.token != "}" {
 			j.unexpected()
 		}
 		if j.err != nil || rest == source && at == 0 && j.rest == "" {
 			return checked(code, j.err)
 		}
-		before += rest[:at]
-		parts = append(parts, Quote(rest[:at]), escape(before)+"("+code+")")
+		before += unescaped.Replace(rest[:at])
+		parts = append(parts, Quote(unescaped.Replace(rest[:at])), escape(before)+"("+code+")")
 		before, rest = before+"0", j.rest // the digit stands for the value
 	}
-	return checked(strings.Join(append(parts, Quote(rest)), " + "), nil)
+	return checked(strings.Join(append(parts, Quote(unescaped.Replace(rest))), " + "), nil)
 }
 
-// IsConstant reports whether Template would find no expression in source.
-func IsConstant(source string) bool { return opening(source) < 0 }
+var unescaped = strings.NewReplacer(`\${`, "${", `\#{`, "#{")
 
-// opening finds the first ${ or #{, or returns -1.
+// IsConstant reports whether Template would give source as it is.
+func IsConstant(source string) bool {
+	return !strings.Contains(source, "${") && !strings.Contains(source, "#{")
+}
+
+// opening finds the first ${ or #{ that no backslash escapes, or returns -1.
 func opening(s string) int {
 	for i := 0; i+1 < len(s); i++ {
-		if s[i+1] == '{' && (s[i] == '$' || s[i] == '#') {
+		if s[i+1] == '{' && (s[i] == '$' || s[i] == '#') && (i == 0 || s[i-1] != '\\') {
 			return i
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/steptable/steptable/internal/file/feel"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -56,7 +57,7 @@ func kind(v Value) string {
 	return "null"
 }
 
-func as[T bool | string | json.Number | []Value](v Value) (T, error) {
+func as[T bool | string | json.Number | []Value | Object](v Value) (T, error) {
 	typed, ok := v.(T)
 	if !ok {
 		return typed, fmt.Errorf("found %s where %s is needed", Describe(v), kind(typed))
@@ -73,7 +74,7 @@ func Text(v Value) (string, error) {
 	return string(data), err
 }
 
-func integer(n int) json.Number { return json.Number(strconv.Itoa(n)) }
+func integer[T int | int64](n T) json.Number { return json.Number(strconv.FormatInt(int64(n), 10)) }
 
 const (
 	maxDigits = 400
@@ -107,12 +108,16 @@ func decimal(n *big.Rat) json.Number {
 	return json.Number(strings.TrimSuffix(strings.TrimRight(n.FloatString(decimals), "0"), "."))
 }
 
-// order compares two numbers or two texts.
+// order compares two numbers or two texts. Dates, times and durations go by their value.
 func (r *run) order(a, b Value) (int, error) {
 	if kind(a) != kind(b) {
-		return 0, incomparable(a, b)
+		return 0, incomparable{a, b}
 	}
 	if x, ok := a.(string); ok {
+		if from, to, ok := r.temporals(a, b); ok && feel.TypeOf(from) == feel.TypeOf(to) {
+			order, _ := feel.Order(from, to)
+			return order, r.spend(1)
+		}
 		y, _ := b.(string)
 		return strings.Compare(x, y), r.weigh(x)
 	}
@@ -134,7 +139,7 @@ func (r *run) equal(a, b Value) (bool, error) {
 		return a == nil && b == nil, err
 	}
 	if kind(a) != kind(b) {
-		return false, incomparable(a, b)
+		return false, incomparable{a, b}
 	}
 	switch x := a.(type) {
 	case bool:
@@ -169,6 +174,8 @@ func (r *run) equalObjects(x, y Object) (bool, error) {
 	return all, nil
 }
 
-func incomparable(a, b Value) error {
-	return fmt.Errorf("cannot compare %s with %s", Describe(a), Describe(b))
+type incomparable struct{ a, b Value }
+
+func (e incomparable) Error() string {
+	return fmt.Sprintf("cannot compare %s with %s", Describe(e.a), Describe(e.b))
 }

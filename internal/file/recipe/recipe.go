@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/steptable/steptable/internal/file/formula"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -108,8 +109,12 @@ type Loop struct {
 
 // Ref stores the recipe under the name that messages will use for it.
 func (r Recipe) Ref(role graph.Role, name string) graph.Ref {
+	name = text.Cut(strings.Join(strings.Fields(name), " "), text.MaxName)
+	if r.Do == Test {
+		r.Code = formula.StoredCondition(name, r.Code)
+	}
 	spec, _ := json.Marshal(r) // it holds only strings, numbers and booleans
-	return graph.Ref{Role: role, Name: text.Cut(strings.Join(strings.Fields(name), " "), text.MaxName), Spec: string(spec)}
+	return graph.Ref{Role: role, Name: name, Spec: string(spec)}
 }
 
 // Of reads the recipe in ref. It refuses fields that it does not know, so that
@@ -127,8 +132,11 @@ func Of(ref graph.Ref) (Recipe, error) {
 	return r, nil
 }
 
-// Handlers lists the handlers that the recipe runs.
-func (r *Recipe) Handlers() []string {
+// Handlers lists the handlers that the recipe needs.
+func (r *Recipe) Handlers() []string { return append(r.stepHandlers(), r.Needs().Handlers...) }
+
+// stepHandlers leaves out those that only expressions call.
+func (r *Recipe) stepHandlers() []string {
 	var names []string
 	if r.Handler != "" {
 		names = append(names, r.Handler)

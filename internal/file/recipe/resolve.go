@@ -3,6 +3,7 @@ package recipe
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -40,8 +41,7 @@ func (g *Registry) Add(name string, h Handler) error {
 }
 
 func (g *Registry) handler(name string, inTx bool) (Handler, error) {
-	stored, _ := g.handlers.Load(name)
-	h, ok := stored.(Handler)
+	h, ok := g.registered(name)
 	switch {
 	case !ok:
 		return h, fmt.Errorf("no handler is registered as %q; add it with files.Handle", name)
@@ -60,6 +60,7 @@ type step struct {
 	programs map[string]*formula.Program
 	handlers map[string]Handler
 	caller   *Caller
+	registry *Registry
 }
 
 var ops = map[Op]func(*attempt) (handler.Output, error){
@@ -80,7 +81,10 @@ func (g *Registry) Resolve(ref graph.Ref) (handler.Func, error) {
 	if !ok {
 		return nil, fmt.Errorf("%v was %w", ref, graph.ErrNewerFormat)
 	}
-	s := &step{Recipe: r, name: ref.Name, programs: map[string]*formula.Program{}, handlers: map[string]Handler{}, caller: g.Caller}
+	if r.Do == Test {
+		r.Code = formula.RunningCondition(ref.Name, r.Code)
+	}
+	s := &step{Recipe: r, registry: g, name: ref.Name, programs: map[string]*formula.Program{}, handlers: map[string]Handler{}, caller: g.Caller}
 	for _, code := range r.codes() {
 		if code == "" {
 			continue
@@ -88,8 +92,14 @@ func (g *Registry) Resolve(ref graph.Ref) (handler.Func, error) {
 		if s.programs[code], err = formula.Compile(code); err != nil {
 			return nil, fmt.Errorf("%v: %w", ref, err)
 		}
+		for _, name := range s.programs[code].Needs.Handlers {
+			if _, ok := g.registered(name); !ok {
+				_, err := g.handler(name, false)
+				return nil, err
+			}
+		}
 	}
-	for _, name := range r.Handlers() {
+	for _, name := range r.stepHandlers() {
 		if s.handlers[name], err = g.handler(name, ref.Role == graph.RoleTx || ref.Role == graph.RoleUndoTx); err != nil {
 			return nil, err
 		}
@@ -133,12 +143,14 @@ func (a *attempt) holds(what, code string, vars formula.Object) (bool, error) {
 }
 
 func (a *attempt) env(vars formula.Object) formula.Env {
-	return formula.Env{Vars: vars, BusinessKey: handler.InfoFrom(a.ctx).BusinessKey, Now: a.in.Now}
+	return formula.Env{Vars: vars, BusinessKey: handler.InfoFrom(a.ctx).BusinessKey, Now: a.in.Now, Host: host{a, vars}}
 }
 
 func cannot(what string, err error) error {
 	if err == nil {
 		return nil
+	} else if failure, ok := errors.AsType[*formula.HostError](err); ok {
+		return failure.Err
 	}
 	return park("cannot evaluate %s: %w; edit the payload and retry", what, err)
 }

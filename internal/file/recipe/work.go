@@ -104,15 +104,7 @@ func (a *attempt) produce(view formula.Object) (formula.Value, error) {
 }
 
 func (a *attempt) run(name string, view formula.Object) (formula.Value, error) {
-	vars, err := json.Marshal(view)
-	if err != nil {
-		return nil, err
-	}
-	result, err := a.handlers[name].Run(context.WithValue(a.ctx, settingsKey{}, a.Settings), a.in.Tx, vars)
-	if err != nil {
-		return nil, err
-	}
-	return formula.Decode(result)
+	return a.invoke(name, a.handlers[name], view)
 }
 
 func (a *attempt) show() (handler.Output, error) {
