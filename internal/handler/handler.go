@@ -24,6 +24,8 @@ type Input struct {
 	Now time.Time
 	// Tx is set for RoleTx and RoleUndoTx.
 	Tx *sqlx.Tx
+	// InDoubt says that an earlier attempt, or the step that this one undoes, may have taken effect or still be running.
+	InDoubt bool
 	// Body is a signal's body or a task's result, for RoleApply.
 	Body json.RawMessage
 	// Children yields the ended children in item order for RoleCollect, and

@@ -36,6 +36,7 @@ func (a *attempt) performOn(view json.RawMessage) (machine.Result, error) {
 		return machine.Result{}, transientError{err}
 	}
 	in := handler.Input{Payload: view, Now: a.runtime.store.Clock.Now().Std()}
+	in.InDoubt = a.Token.Doubt || a.Token.Undoing != nil && a.Token.Undoing.Unknown
 	if report := a.runtime.catalog.dropped.Load(); report != nil {
 		in.Dropped = func(field string) { (*report)(a.node.ID, field) }
 	}

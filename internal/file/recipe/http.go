@@ -7,14 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/steptable/steptable/internal/file/formula"
 	"github.com/steptable/steptable/internal/handler"
@@ -112,8 +111,15 @@ func (c *Caller) checkRedirect(next *http.Request, earlier []*http.Request) erro
 	if next.Method != earlier[len(earlier)-1].Method && next.Response.StatusCode != http.StatusSeeOther {
 		return park("the answer %d would turn the %s into a GET; put the new URL in the file", next.Response.StatusCode, earlier[0].Method)
 	}
+	next.Header.Del("Referer") // the query may hold secrets
+	if Origin(next.URL) != Origin(earlier[0].URL) {
+		// Any header of the file's may be a credential. net/http knows only a few, and trusts other ports and subdomains.
+		maps.DeleteFunc(next.Header, func(name string, _ []string) bool { return !slices.Contains(harmlessHeaders, name) })
+	}
 	return c.allows(Origin(next.URL))
 }
+
+var harmlessHeaders = []string{"Accept", "Accept-Language", "Content-Type", "Idempotency-Key", "Forward-Idempotency-Key"}
 
 func (a *attempt) call(view formula.Object) (formula.Value, error) {
 	request, err := a.request(view)
@@ -122,7 +128,9 @@ func (a *attempt) call(view formula.Object) (formula.Value, error) {
 	}
 	// The query may hold secrets, and errors are shown to support staff.
 	target := request.Method + " " + Origin(request.URL) + request.URL.EscapedPath()
-	response, err := a.caller.client.Do(request)
+	ctx, cancel := withoutReplay(request.Context())
+	defer cancel()
+	response, err := a.caller.client.Do(request.WithContext(ctx))
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		err = failure.Err
 	}
@@ -134,26 +142,35 @@ func (a *attempt) call(view formula.Object) (formula.Value, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: read the answer: %w", target, err)
 	}
-	if err := a.HTTP.judge(target, response.StatusCode, body); err != nil {
+	content, unreadable := decodeText(body, response.Header.Get("Content-Type"))
+	if err := a.HTTP.judge(target, response.StatusCode, content, a.in.InDoubt); err != nil {
 		return nil, err
 	}
+	// From here on the call has taken effect, so a failure must leave it to be undone.
 	if len(body) > a.caller.maxResponse {
-		return nil, park("%s answered with more than %d bytes; ask for less, or raise files.Config.HTTPMaxResponseBytes", target, a.caller.maxResponse)
+		return nil, handler.Unstorable(fmt.Errorf("%s answered with more than %d bytes; ask for less, or raise files.Config.HTTPMaxResponseBytes", target, a.caller.maxResponse))
 	}
-	headers := formula.Object{}
-	for name, values := range response.Header {
-		headers[name] = text.Clean(strings.Join(values, ", "))
+	var reads strings.Builder
+	for _, m := range a.Outputs {
+		reads.WriteString(m.Code + " ")
 	}
-	content, err := formula.Decode(body)
-	if err != nil {
-		content = string(body)
+	if unreadable != nil && (!a.Private || a.Result != "" || strings.Contains(reads.String(), "response")) {
+		return nil, handler.Unstorable(fmt.Errorf("%s: %w", target, unreadable))
 	}
-	return formula.Object{"statusCode": number(response.StatusCode), "headers": headers, "response": content}, nil
+	result := formula.Object{"statusCode": number(response.StatusCode), "headers": readHeaders(response.Header, reads.String())}
+	if result["response"], err = formula.Decode([]byte(content)); err != nil {
+		result["response"] = content
+	}
+	return result, nil
 }
 
-func (r *Request) judge(target string, status int, body []byte) error {
-	failure := fmt.Errorf("%s answered %d: %s", target, status, text.Cut(string(body), 300))
+// judge takes inDoubt to say that an earlier request may still be running.
+func (r *Request) judge(target string, status int, body string, inDoubt bool) error {
+	failure := fmt.Errorf("%s answered %d: %s", target, status, text.Cut(body, 300))
 	switch {
+	case status == http.StatusConflict && inDoubt:
+		// That is how a server says that a request with this Idempotency-Key is under way, which may yet succeed.
+		return failure
 	case slices.Contains(r.Reject, status):
 		return &handler.Rejection{Code: strconv.Itoa(status)}
 	case status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooEarly || status == http.StatusTooManyRequests:
@@ -178,48 +195,34 @@ func (a *attempt) request(view formula.Object) (*http.Request, error) {
 			return nil, err
 		}
 	}
-	request, err := newRequest(a.ctx, a.HTTP.Method, address, body)
+	header, err := requestHeaders(a.ctx, headers)
+	if err != nil {
+		return nil, err
+	}
+	request, err := newRequest(a.ctx, a.HTTP.Method, address, header, body)
 	if err == nil {
 		err = a.caller.allows(Origin(request.URL))
-	}
-	if err == nil {
-		err = setHeaders(request, headers)
 	}
 	return request, err
 }
 
-func newRequest(ctx context.Context, method string, address, body formula.Value) (*http.Request, error) {
+func newRequest(ctx context.Context, method string, address formula.Value, header http.Header, body formula.Value) (*http.Request, error) {
 	content, err := formula.Text(body)
 	if body == nil || err != nil {
 		content = ""
+	}
+	if header.Get("Content-Type") == "" && json.Valid([]byte(content)) {
+		header.Set("Content-Type", "application/json")
+	}
+	if content, err = encodeText(content, header.Get("Content-Type")); err != nil {
+		return nil, park("cannot send the body: %w; edit the payload and retry", err)
 	}
 	location, _ := address.(string)
 	request, err := http.NewRequestWithContext(ctx, method, location, strings.NewReader(content))
 	if err != nil {
 		return nil, park("%s is not a URL; edit the payload and retry", formula.Describe(address))
 	}
-	if json.Valid([]byte(content)) {
-		request.Header.Set("Content-Type", "application/json")
-	}
-	info := handler.InfoFrom(ctx)
-	request.Header.Set("Idempotency-Key", info.IdempotencyKey)
-	if info.ForwardKey != "" {
-		request.Header.Set("Forward-Idempotency-Key", info.ForwardKey)
-	}
+	request.Header, request.Host = header, cmp.Or(header.Get("Host"), request.Host)
+	header.Del("Host")
 	return request, nil
-}
-
-func setHeaders(request *http.Request, headers formula.Value) error {
-	fields, err := asVariables("the headers", headers)
-	if err != nil {
-		return err
-	}
-	for name, value := range fields {
-		s, err := formula.Text(value)
-		if err != nil || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(s) {
-			return park("the header %q has a line break or another character that HTTP forbids; edit the payload and retry", text.Cut(name, text.MaxName))
-		}
-		request.Header.Set(name, s)
-	}
-	return nil
 }
