@@ -72,12 +72,12 @@ func (h *Handler) await(ctx context.Context, f *fetch) ([]camunda.Task, error) {
 
 // fetch is a checked request for work. Its slices have one entry for each topic.
 type fetch struct {
-	by        task.Locker
-	limit     int
-	wait      time.Duration
-	wants     []task.Want
-	locks     []time.Duration
-	variables [][]string
+	by     task.Locker
+	limit  int
+	wait   time.Duration
+	wants  []task.Want
+	locks  []time.Duration
+	topics []camunda.Topic
 }
 
 func newFetch(request camunda.Fetch, account Account) (*fetch, error) {
@@ -106,7 +106,7 @@ func newFetch(request camunda.Fetch, account Account) (*fetch, error) {
 		if len(topic.ProcessVariables) > 0 {
 			want.Fields, _ = json.Marshal(topic.ProcessVariables) // it was read as JSON
 		}
-		f.wants, f.locks, f.variables = append(f.wants, want), append(f.locks, lock), append(f.variables, topic.Variables)
+		f.wants, f.locks, f.topics = append(f.wants, want), append(f.locks, lock), append(f.topics, topic)
 	}
 	return f, nil
 }
@@ -144,13 +144,21 @@ func (f *fetch) lock(tx *store.Tx) ([]camunda.Task, error) {
 	if err != nil {
 		return nil, err
 	}
+	ids := make([]string, len(ready))
+	for i, x := range ready {
+		ids[i] = x.InstanceID
+	}
+	types, err := task.RememberedTypes(tx, ids...)
+	if err != nil {
+		return nil, err
+	}
 	var locked []*task.External
 	for _, x := range ready {
 		if slices.ContainsFunc(locked, func(other *task.External) bool { return other.ID == x.ID }) {
 			continue
 		}
 		x.Lock(f.by, now.Add(f.locks[x.Want]))
-		task, err := describe(x, f.variables[x.Want])
+		task, err := describe(x, f.topics[x.Want], types[x.InstanceID])
 		if err != nil {
 			return nil, err
 		}
@@ -159,15 +167,15 @@ func (f *fetch) lock(tx *store.Tx) ([]camunda.Task, error) {
 	return tasks, tx.SaveExternal(locked...)
 }
 
-func describe(x *task.Ready, wanted []string) (camunda.Task, error) {
+func describe(x *task.Ready, topic camunda.Topic, types camunda.Types) (camunda.Task, error) {
 	undoes, err := x.Undoes()
 	if err != nil {
 		return camunda.Task{}, err
 	}
 	var fields camunda.Fields
 	_ = json.Unmarshal(x.Input, &fields) // a payload that is no object has no variables
-	if wanted != nil {
-		maps.DeleteFunc(fields, func(name string, _ json.RawMessage) bool { return !slices.Contains(wanted, name) })
+	if topic.Variables != nil {
+		maps.DeleteFunc(fields, func(name string, _ json.RawMessage) bool { return !slices.Contains(topic.Variables, name) })
 	}
 	key, forward := machine.Keys(x.InstanceID, x.Run, undoes)
 	properties := map[string]string{camunda.IdempotencyKey: key}
@@ -180,7 +188,7 @@ func describe(x *task.Ready, wanted []string) (camunda.Task, error) {
 		ProcessInstanceID: x.InstanceID, ProcessDefinitionID: fmt.Sprintf("%s:%d", x.Process, x.Version), ProcessDefinitionKey: x.Process,
 		BusinessKey: x.Key, Priority: x.Priority, Retries: x.Retries, ErrorMessage: orNull(x.ErrorMessage), ErrorDetails: orNull(x.ErrorDetails),
 		CreateTime: x.Opened.UTC().Format(camunda.DateLayout), LockExpirationTime: x.LockedUntil.Std().Format(camunda.DateLayout),
-		Variables: camunda.Typed(fields), ExtensionProperties: properties,
+		Variables: camunda.Typed(fields, types, topic.DeserializeValues), ExtensionProperties: properties,
 	}, nil
 }
 

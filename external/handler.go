@@ -13,13 +13,17 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task/camunda"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/internal/worker"
@@ -33,6 +37,22 @@ type Account struct {
 	// Topics are those that it may work on, unless AllTopics is set.
 	Topics    []string
 	AllTopics bool
+	// Processes are those whose instances it may start, send messages to, and read
+	// and set the variables of, unless AllProcesses is set. Without that right it
+	// reaches only the variables of an instance whose work it has in hand.
+	Processes    []string
+	AllProcesses bool
+}
+
+func (a Account) mayUse(process string) bool {
+	return a.AllProcesses || slices.Contains(a.Processes, process)
+}
+
+func (a Account) checkProcess(process string) error {
+	if !a.mayUse(process) {
+		return refusal(http.StatusForbidden, "AuthorizationException", "the account %q may not use process %q", a.Name, process)
+	}
+	return nil
 }
 
 func (a Account) checkTopic(topic string) error {
@@ -76,9 +96,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	failure, ok := errors.AsType[*camunda.Error](err)
 	switch {
 	case ok:
+	case errors.Is(err, pg.ErrNotFound), errors.Is(err, store.ErrFinished):
+		failure = refusal(http.StatusNotFound, "InvalidRequestException", "%v", err)
 	case errors.Is(err, payload.ErrTooLarge):
 		failure = refusal(http.StatusRequestEntityTooLarge, "InvalidRequestException", "%v", err)
-	case errors.Is(err, text.ErrInvalid), pg.Unstorable(err):
+	case errors.Is(err, text.ErrInvalid), errors.Is(err, machine.ErrRefused), pg.Unstorable(err):
 		failure = refusal(http.StatusBadRequest, "InvalidRequestException", "%v", err)
 	default:
 		if r.Context().Err() == nil {
@@ -97,20 +119,53 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 	if err := h.origins.Check(r); err != nil {
 		return refusal(http.StatusForbidden, "AuthorizationException", "%v", err)
 	}
-	_, path, _ := strings.Cut(r.URL.Path, "/external-task/")
-	id, verb, _ := strings.Cut(strings.TrimSuffix(path, "/"), "/")
-	fetching, action := id == "fetchAndLock" && verb == "", actions[verb]
-	switch {
-	case !fetching && action == nil:
-		return refusal(http.StatusNotFound, "NotFoundException",
-			"this server has /external-task/fetchAndLock, and /external-task/{id}/ with complete, failure, bpmnError, extendLock, lock or unlock")
-	case r.Method != http.MethodPost:
-		w.Header().Set("Allow", http.MethodPost)
-		return refusal(http.StatusMethodNotAllowed, "NotAllowedException", "use POST")
-	case fetching:
-		return h.fetch(w, r, account)
+	var allowed []string
+	for _, route := range routes {
+		found := route.path.FindStringSubmatch(r.URL.EscapedPath())
+		if found == nil {
+			continue
+		}
+		if r.Method != route.method {
+			allowed = append(allowed, route.method)
+			continue
+		}
+		for i, name := range route.path.SubexpNames() {
+			if value, err := url.PathUnescape(found[i]); name != "" && err == nil {
+				r.SetPathValue(name, value)
+			}
+		}
+		return route.serve(h, w, r, account)
 	}
-	return h.report(w, r, account, id, action)
+	if len(allowed) == 0 {
+		return refusal(http.StatusNotFound, "NotFoundException",
+			"of Camunda's API this server has the external tasks' requests, starting by key, messages and an instance's variables")
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	return refusal(http.StatusMethodNotAllowed, "NotAllowedException", "use %s", strings.Join(allowed, " or "))
+}
+
+// routes match the end of a path, so that the handler answers under any prefix.
+var routes = []struct {
+	method string
+	path   *regexp.Regexp
+	serve  func(*Handler, http.ResponseWriter, *http.Request, Account) error
+}{
+	{http.MethodPost, ending(`/external-task/fetchAndLock`), (*Handler).fetch},
+	{http.MethodPost, ending(`/external-task/{id}/(?P<verb>complete|failure|bpmnError|extendLock|lock|unlock)`), (*Handler).report},
+	{http.MethodPost, ending(`/process-definition/key/{process}/start`), (*Handler).start},
+	{http.MethodPost, ending(`/process-definition/{definition}/start`), (*Handler).start},
+	{http.MethodGet, ending(`/process-instance/{id}`), (*Handler).getInstance},
+	{http.MethodGet, ending(`/process-instance/{id}/variables`), (*Handler).getVariables},
+	{http.MethodPost, ending(`/process-instance/{id}/variables`), (*Handler).modifyVariables},
+	{http.MethodGet, ending(`/process-instance/{id}/variables/{name}`), (*Handler).getVariable},
+	{http.MethodPut, ending(`/process-instance/{id}/variables/{name}`), (*Handler).putVariable},
+	{http.MethodDelete, ending(`/process-instance/{id}/variables/{name}`), (*Handler).deleteVariable},
+	{http.MethodGet, ending(`/process-instance/{id}/variables/{name}/data`), (*Handler).getData},
+	{http.MethodPost, ending(`/message`), (*Handler).correlate},
+}
+
+func ending(pattern string) *regexp.Regexp {
+	return regexp.MustCompile(strings.NewReplacer("{", "(?P<", "}", ">[^/]+)").Replace(pattern) + `/?$`)
 }
 
 // readBody decodes a request. An empty one, as unlock sends, is the zero T.

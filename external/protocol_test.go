@@ -30,7 +30,7 @@ func TestWorkersAuthenticateAndKeepToTheirTopics(t *testing.T) {
 	r.reach("k", "DONE", `{}`)
 }
 
-func TestLateAndForeignAnswersAreRefused(t *testing.T) {
+func TestOnlyTheLastWorkerToFetchMayAnswer(t *testing.T) {
 	r := newRig(t, charge())
 	r.start("k", `{}`)
 	first := r.next("slow", "charge")
@@ -41,7 +41,7 @@ func TestLateAndForeignAnswersAreRefused(t *testing.T) {
 	r.pass(time.Minute)
 	r.none("charge")
 	r.pass(time.Minute)
-	r.answer(first, "complete", 400)
+	r.answer(first, "extendLock", 400, `"newDuration":120000`)
 	r.pass(time.Second) // if the engine found the row locked by that request, it looks again
 
 	second := r.next("fast", "charge")
@@ -52,6 +52,33 @@ func TestLateAndForeignAnswersAreRefused(t *testing.T) {
 	r.answer(second, "complete", 204, `"variables":{"by":{"value":"fast"}}`)
 	r.answer(second, "complete", 404)
 	r.reach("k", "DONE", `{"by":"fast"}`)
+}
+
+func TestLateAnswerStandsIfNobodyElseHasFetched(t *testing.T) {
+	r := newRig(t, charge().UndoExternal("refund"), steps.Sleep[order]("rest", 24*time.Hour))
+	r.start("k", `{}`)
+	r.answer(r.next("slow", "charge"), "unlock", 204)
+	lifted := r.next("slow", "charge")
+	r.answer(lifted, "unlock", 204)
+	r.answer(lifted, "complete", 400)
+
+	failed := r.next("slow", "charge")
+	r.pass(2 * time.Minute)
+	r.answer(failed, "failure", 204, `"retries":2`)
+	r.logged("k", "RETRY", 1)
+	r.reach("k", "WAITING", "")
+	r.answer(failed, "failure", 400, `"retries":1`)
+
+	task := r.next("slow", "charge")
+	r.pass(2 * time.Minute)
+	r.logged("k", "LOST", 2)
+	r.answer(task, "complete", 204, `"variables":{"by":{"value":"slow"}}`)
+	r.logged("k", "OK", 1)
+	r.none("charge")
+	r.ok(r.process.Cancel(r.ctx, "k", "changed my mind"))
+	if undo := r.next("w", "refund"); undo.ExtensionProperties["outcomeUnknown"] != "false" || string(undo.Variables["by"].Value) != `"slow"` {
+		t.Errorf("undo: %+v", undo)
+	}
 }
 
 func TestEachTaskGoesToOneWorker(t *testing.T) {
@@ -166,7 +193,7 @@ func TestFilters(t *testing.T) {
 	for _, filter := range []string{`"businessKey":"c"`, `"processDefinitionKeyIn":["x"]`, `"processDefinitionId":"shop:2"`, `"processVariables":{"tier":1}`} {
 		r.none("charge", filter)
 	}
-	if got := r.next("w", "charge", `"processVariables":{"tier":"tin"}`, `"processDefinitionIdIn":["shop:1"]`); got.BusinessKey != "b" {
+	if got := r.next("w", "charge", `"processVariables":{"tier":"tin","absent":1}`, `"processDefinitionIdIn":["shop:1"]`); got.BusinessKey != "b" {
 		t.Errorf("got %+v", got)
 	}
 	if got := r.next("w", "charge", `"processDefinitionKey":"shop"`, `"variables":[]`); got.BusinessKey != "a" || len(got.Variables) > 0 {

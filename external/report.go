@@ -24,6 +24,8 @@ type report struct {
 	paused     bool
 	now        machine.Time
 	maxPayload int
+	// kept are the variables that go into the payload.
+	kept camunda.Variables
 }
 
 var actions = map[string]func(*report) error{
@@ -31,8 +33,8 @@ var actions = map[string]func(*report) error{
 	"extendLock": (*report).extendLock, "lock": (*report).lock, "unlock": (*report).unlock,
 }
 
-func (h *Handler) report(w http.ResponseWriter, r *http.Request, account Account, id string, action func(*report) error) error {
-	s := h.worker.Store
+func (h *Handler) report(w http.ResponseWriter, r *http.Request, account Account) error {
+	s, id, action := h.worker.Store, r.PathValue("id"), actions[r.PathValue("verb")]
 	body, err := readBody[camunda.Report](w, r, s.MaxPayload)
 	if err != nil {
 		return err
@@ -45,6 +47,9 @@ func (h *Handler) report(w http.ResponseWriter, r *http.Request, account Account
 				return err
 			}
 			if err := action(rep); err != nil {
+				return err
+			}
+			if err := task.RememberTypes(tx, workID.InstanceID, rep.kept); err != nil {
 				return err
 			}
 			return tx.SaveExternal(rep.work)
@@ -85,13 +90,13 @@ func (r *report) refuse(why string) error {
 	return refusal(http.StatusBadRequest, "RestException", "External task %s %s", r.work.ID, why)
 }
 
-// checkHolder refuses a late or foreign request.
+// checkHolder refuses a request from any worker but the last to have fetched the work. Its lock may have run out.
 func (r *report) checkHolder() error {
 	switch err := text.CheckName("workerId", r.WorkerID); {
 	case err != nil:
 		return err
-	case r.work.LockedUntil == 0:
-		return r.refuse("is not locked; its lock may have run out. Fetch it again, and extend the lock during long work")
+	case r.work.Locker == task.Locker{}:
+		return r.refuse("is not locked; fetch it first")
 	case r.work.Locker != r.by:
 		return r.refuse("is locked by worker '" + r.work.WorkerID + "' of account '" + r.work.Account + "'")
 	}
@@ -129,13 +134,15 @@ func (r *report) keepVariables() (err error) {
 		}
 	}
 	maps.Copy(locals, r.LocalVariables)
-	if r.work.Result, err = r.encode(kept); err == nil {
-		r.work.Locals, err = r.encode(locals)
+	r.kept = kept
+	if r.work.Result, err = encode(kept, r.maxPayload); err == nil {
+		r.work.Locals, err = encode(locals, r.maxPayload)
 	}
 	return err
 }
 
-func (r *report) encode(variables camunda.Variables) (json.RawMessage, error) {
+// encode returns variables as a plain JSON object.
+func encode(variables camunda.Variables, limit int) (json.RawMessage, error) {
 	fields, err := variables.Plain()
 	if err != nil {
 		return nil, text.Invalid("%w", err)
@@ -144,7 +151,7 @@ func (r *report) encode(variables camunda.Variables) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return encoded, payload.CheckSize("the set of variables", encoded, r.maxPayload)
+	return encoded, payload.CheckSize("the set of variables", encoded, limit)
 }
 
 func (r *report) failure() error {
@@ -174,6 +181,9 @@ func (r *report) failure() error {
 func (r *report) extendLock() error {
 	if err := r.checkHolder(); err != nil {
 		return err
+	}
+	if r.work.LockedUntil == 0 {
+		return r.refuse("has a lock that has run out, which cannot be extended; an answer is still taken until another worker fetches it")
 	}
 	return r.lockFor("newDuration", r.NewDuration)
 }

@@ -35,13 +35,13 @@ type rig struct {
 	now     time.Time
 }
 
-// authenticate lets any name in with the password "secret". The account "mail" has one topic.
+// authenticate lets any name in with the password "secret". The account "mail" has one topic, and only "shop" may use processes.
 func authenticate(r *http.Request) (external.Account, error) {
 	name, password, _ := r.BasicAuth()
 	if password != "secret" {
 		return external.Account{}, errors.New("wrong password")
 	}
-	return external.Account{Name: name, Topics: []string{"mail"}, AllTopics: name != "mail"}, nil
+	return external.Account{Name: name, Topics: []string{"mail"}, AllTopics: name != "mail", AllProcesses: name == "shop"}, nil
 }
 
 func newRig(t *testing.T, all ...steps.Step[order]) *rig {
@@ -63,7 +63,12 @@ func (r *rig) start(key, payload string) { must(r.process.Start(r.ctx, key, orde
 // post sends a request as an account, and checks its status.
 func (r *rig) post(account, path, body string, status int) []byte {
 	r.t.Helper()
-	request := must(http.NewRequestWithContext(r.ctx, http.MethodPost, r.url+"/external-task/"+path, strings.NewReader(body)))
+	return r.send(account, http.MethodPost, "/external-task/"+path, body, status)
+}
+
+func (r *rig) send(account, method, path, body string, status int) []byte {
+	r.t.Helper()
+	request := must(http.NewRequestWithContext(r.ctx, method, r.url+path, strings.NewReader(body)))
 	if account != "" {
 		request.SetBasicAuth(account, "secret")
 	}

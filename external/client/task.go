@@ -50,7 +50,7 @@ func typed[V any](handle func(context.Context, Task, *V) error) handler {
 		if err != nil {
 			return nil, fmt.Errorf("the variables cannot be sent: %w", err)
 		}
-		return camunda.Typed(changes(before, after)), verdict
+		return camunda.Typed(changes(before, after), given.Types(), false), verdict
 	}
 }
 

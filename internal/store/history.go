@@ -89,18 +89,18 @@ func (tx *Tx) EachEntry(id string, after, upTo int, visit func(machine.Entry)) e
 	if after >= upTo {
 		return nil
 	}
-	return tx.Query(`SELECT seq, coalesce(run, 0), step, outcome, change FROM {s}.process_step_log WHERE instance_id = $1 AND seq > $2 AND seq <= $3 ORDER BY seq`,
+	return tx.Query(`SELECT seq, coalesce(run, 0), step, outcome, coalesce(actor, ''), change FROM {s}.process_step_log WHERE instance_id = $1 AND seq > $2 AND seq <= $3 ORDER BY seq`,
 		[]any{id, after, upTo}, func(rows *sql.Rows) error {
 			for rows.Next() {
 				var row LogRow
-				if err := rows.Scan(&row.Seq, &row.Run, &row.Step, &row.Outcome, &row.Change); err != nil {
+				if err := rows.Scan(&row.Seq, &row.Run, &row.Step, &row.Outcome, &row.Actor, &row.Change); err != nil {
 					return err
 				}
 				change, err := row.Patch()
 				if err != nil {
 					return err
 				}
-				visit(machine.Entry{Seq: row.Seq, Run: row.Run, Step: row.Step, Outcome: row.Outcome, Change: change})
+				visit(machine.Entry{Seq: row.Seq, Run: row.Run, Step: row.Step, Outcome: row.Outcome, Actor: row.Actor, Change: change})
 			}
 			return nil
 		})

@@ -50,6 +50,7 @@ var All = []Table{
 	{Name: "process_external_task", Owner: Instance, Documents: []string{"input", "result", "locals"}, Texts: []string{"error_message", "error_details"}},
 	{Name: "process_permit", Owner: Instance, Indexed: []string{"stage <> 'spent'", "check_at IS NOT NULL"}},
 	{Name: "process_erasure", Owner: Instance},
+	{Name: "process_variable_type", Owner: Instance},
 	{Name: "process_schedule", Owner: Keyed, Key: "name", Documents: []string{"payload"}},
 	{Name: "process_definition", Owner: Process},
 	{Name: "process_schema", Owner: Shared},

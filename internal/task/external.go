@@ -68,6 +68,7 @@ func (x *External) Lock(by Locker, until machine.Time) {
 // Unlock frees the work. Its worker may have begun, so the outcome is in doubt.
 func (x *External) Unlock() {
 	x.note(logUnlocked, fmt.Sprintf("from worker %q", x.WorkerID))
+	x.Locker = Locker{}
 	x.free()
 }
 
@@ -78,7 +79,8 @@ func (x *External) free() {
 	}
 }
 
-// Expire frees work whose lock has run out. Too many in a row park the step, as lost leases do.
+// Expire frees work whose lock has run out. Its worker may still answer, until
+// another has fetched it. Too many in a row park the step, as lost leases do.
 func (x *External) Expire(now machine.Time) {
 	if !x.IsOpen() || x.LockedUntil == 0 || x.LockedUntil > now {
 		return
@@ -157,7 +159,7 @@ func OpenExternal(tx pg.Querier, instanceID, topic string, priority int, now mac
 		INSERT INTO {s}.process_external_task AS x (instance_id, run, step, topic, priority, status, opened_at, undoing, input)
 		VALUES ($1, $2, $3, $4, $5, 'OPEN', {at $6}, nullif($7, 'null')::jsonb, nullif($8, '')::jsonb)
 		ON CONFLICT (instance_id, run) DO UPDATE SET step = excluded.step, topic = excluded.topic, status = 'OPEN', opened_at = excluded.opened_at,
-			input = excluded.input, result = NULL, recalled = false, losses = 0, retries = CASE WHEN x.retries < 1 THEN 1 ELSE x.retries END`,
+			worker_id = NULL, account = NULL, input = excluded.input, result = NULL, recalled = false, losses = 0, retries = CASE WHEN x.retries < 1 THEN 1 ELSE x.retries END`,
 		instanceID, order.Run, order.Node, topic, priority, int64(now), string(undoing), string(order.Value))
 	return err
 }

@@ -14,7 +14,7 @@ type Want struct {
 	// Processes and Versions ("process:number") each list what the instance may be of.
 	Processes []string `json:"processes,omitzero"`
 	Versions  []string `json:"versions,omitzero"`
-	// Fields is an object that the payload must contain.
+	// Fields is an object, of whose members the payload must have at least one.
 	Fields json.RawMessage `json:"fields,omitempty"`
 }
 
@@ -66,7 +66,7 @@ coalesce(CASE WHEN x.input IS NULL THEN (i.state->>'seq')::int END, 0) AS seen
 					SELECT FROM {s}.process_instance i WHERE i.id = e.instance_id AND i.status NOT IN ('PAUSED', 'DONE', 'COMPENSATED', 'CANCELLED')
 					  AND (w.key IS NULL OR i.business_key = w.key) AND (w.processes IS NULL OR i.process = ANY(w.processes))
 					  AND (w.versions IS NULL OR i.process || ':' || i.process_version = ANY(w.versions))
-					  AND (w.fields IS NULL OR i.payload @> w.fields) OFFSET 0)
+					  AND (w.fields IS NULL OR EXISTS (SELECT FROM jsonb_each(w.fields) f WHERE i.payload -> f.key = f.value)) OFFSET 0)
 				ORDER BY e.priority DESC, e.opened_at LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED
 			) found
 			ORDER BY found.priority DESC, found.opened_at LIMIT $2

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
@@ -43,7 +41,7 @@ func (a *attempt) accept(ctx context.Context, in handler.Input) (machine.Result,
 	if o == nil || o.Seen == 0 {
 		return a.applyResults(ctx, in)
 	}
-	fetched, err := a.payloadAfter(o.Seen)
+	fetched, err := a.payloadSeen(o)
 	if err != nil {
 		return machine.Result{}, err
 	}
@@ -64,17 +62,26 @@ func (a *attempt) accept(ctx context.Context, in handler.Input) (machine.Result,
 	return r, nil
 }
 
-// payloadAfter replays the log up to an entry, or returns nil if the payload has not changed since.
-func (a *attempt) payloadAfter(seq int) (json.RawMessage, error) {
+// payloadSeen replays the log up to a worker's fetch, and then the variables that
+// its account has set since. It returns nil if nobody else has changed the payload.
+func (a *attempt) payloadSeen(work *machine.WorkItem) (json.RawMessage, error) {
 	id, last := a.instance.ID, a.instance.State.Seq
 	return lookUp(a, func(tx *store.Tx) (doc json.RawMessage, err error) {
+		var own payload.Patch
 		changed := false
-		if err := tx.EachEntry(id, seq, last, func(e machine.Entry) { changed = changed || len(e.Change) > 0 }); err != nil || !changed {
+		err = tx.EachEntry(id, work.Seen, last, func(e machine.Entry) {
+			if e.Outcome == machine.LogEdited && work.Verdict != nil && e.Actor == work.Verdict.Actor {
+				own = append(own, e.Change...)
+			} else {
+				changed = changed || len(e.Change) > 0
+			}
+		})
+		if err != nil || !changed {
 			return nil, err
 		}
 		doc = json.RawMessage("null")
-		err = tx.EachEntry(id, 0, seq, func(e machine.Entry) { doc = e.Change.Apply(doc) })
-		return doc, err
+		err = tx.EachEntry(id, 0, work.Seen, func(e machine.Entry) { doc = e.Change.Apply(doc) })
+		return own.Apply(doc), err
 	})
 }
 
@@ -145,25 +152,6 @@ func workersAnswer(tx *store.Tx, id task.ID) ([]answer, error) {
 
 // mergeResult makes each field of the result a field of the payload, replacing it whole.
 func (a *attempt) mergeResult(_ context.Context, in handler.Input) (handler.Output, error) {
-	var result, fields map[string]json.RawMessage
-	if err := json.Unmarshal(in.Body, &result); err != nil || len(result) == 0 {
-		return handler.Output{}, err
-	}
-	if err := json.Unmarshal(in.Payload, &fields); err != nil {
-		return handler.Output{}, fmt.Errorf("the result has fields, but the payload is not an object that could hold them: %w", err)
-	}
-	replaced, written := map[string]json.RawMessage{}, map[string]json.RawMessage{}
-	for _, name := range slices.Sorted(maps.Keys(result)) {
-		for _, key := range payload.Spellings(fields, name, a.runtime.catalog.distinguishes(a.instance.Process)) {
-			if written[key] = result[name]; fields[key] != nil {
-				replaced[key] = fields[key]
-			}
-		}
-	}
-	before, err := json.Marshal(replaced)
-	if err != nil {
-		return handler.Output{}, err
-	}
-	after, err := json.Marshal(written)
-	return handler.Output{Patch: payload.Diff(before, after)}, err
+	patch, err := a.runtime.worker.SetFields(a.instance.Process, in.Payload, in.Body)
+	return handler.Output{Patch: patch}, err
 }

@@ -28,6 +28,8 @@ type Topic struct {
 	LockDuration int64  `json:"lockDuration"`
 	// Variables is nil for all of them.
 	Variables []string `json:"variables,omitzero"`
+	// DeserializeValues asks for lists and objects as they are, not as JSON in a string.
+	DeserializeValues bool `json:"deserializeValues,omitempty"`
 
 	BusinessKey                 string                     `json:"businessKey,omitempty"`
 	ProcessDefinitionID         string                     `json:"processDefinitionId,omitempty"`
@@ -76,6 +78,63 @@ type Report struct {
 	RetryTimeout   *int64    `json:"retryTimeout,omitempty"`
 	LockDuration   int64     `json:"lockDuration,omitempty"`
 	NewDuration    int64     `json:"newDuration,omitempty"`
+}
+
+// Start is the body of a request to start an instance.
+type Start struct {
+	BusinessKey           string            `json:"businessKey"`
+	Variables             Variables         `json:"variables"`
+	WithVariablesInReturn bool              `json:"withVariablesInReturn"`
+	StartInstructions     []json.RawMessage `json:"startInstructions"`
+}
+
+// Instance is a process instance.
+type Instance struct {
+	ID            string     `json:"id"`
+	DefinitionID  string     `json:"definitionId"`
+	DefinitionKey string     `json:"definitionKey"`
+	BusinessKey   string     `json:"businessKey"`
+	Ended         bool       `json:"ended"`
+	Suspended     bool       `json:"suspended"`
+	TenantID      *string    `json:"tenantId"`
+	Links         []struct{} `json:"links"`
+	Variables     Variables  `json:"variables,omitzero"`
+}
+
+// Message is the body of a request to correlate a message.
+type Message struct {
+	MessageName           string    `json:"messageName"`
+	BusinessKey           string    `json:"businessKey"`
+	ProcessInstanceID     string    `json:"processInstanceId"`
+	TenantID              string    `json:"tenantId"`
+	CorrelationKeys       Variables `json:"correlationKeys"`
+	LocalCorrelationKeys  Variables `json:"localCorrelationKeys"`
+	ProcessVariables      Variables `json:"processVariables"`
+	ProcessVariablesLocal Variables `json:"processVariablesLocal"`
+	TriggeredScope        Variables `json:"processVariablesToTriggeredScope"`
+	All                   bool      `json:"all"`
+	ResultEnabled         bool      `json:"resultEnabled"`
+}
+
+// Correlation is one recipient of a Message: an Execution that waited, or a ProcessInstance that it started.
+type Correlation struct {
+	ResultType      string     `json:"resultType"`
+	Execution       *Execution `json:"execution"`
+	ProcessInstance *Instance  `json:"processInstance"`
+}
+
+// Execution stands for an instance that has received a message.
+type Execution struct {
+	ID                string  `json:"id"`
+	ProcessInstanceID string  `json:"processInstanceId"`
+	Ended             bool    `json:"ended"`
+	TenantID          *string `json:"tenantId"`
+}
+
+// Modification is the body of a request to change an instance's variables.
+type Modification struct {
+	Modifications Variables `json:"modifications"`
+	Deletions     []string  `json:"deletions"`
 }
 
 // Error is a refusal: its body, and the HTTP status that goes with it.

@@ -1,6 +1,7 @@
 package camunda
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,51 +14,26 @@ import (
 type Variable struct {
 	Type      string          `json:"type,omitempty"`
 	Value     json.RawMessage `json:"value"`
-	ValueInfo struct {
-		Format    string `json:"serializationDataFormat,omitempty"`
-		Transient bool   `json:"transient,omitempty"`
-	} `json:"valueInfo"`
+	ValueInfo ValueInfo       `json:"valueInfo"`
 }
+
+// ValueInfo is what some types need besides a value.
+type ValueInfo struct {
+	Format         string `json:"serializationDataFormat,omitempty"`
+	ObjectTypeName string `json:"objectTypeName,omitempty"`
+	Filename       string `json:"filename,omitempty"`
+	MimeType       string `json:"mimeType,omitempty"`
+	Encoding       string `json:"encoding,omitempty"`
+	Transient      bool   `json:"transient,omitempty"`
+}
+
+const jsonFormat = "application/json"
 
 // Variables are typed values by name.
 type Variables map[string]Variable
 
 // Fields are plain JSON values by name.
 type Fields = map[string]json.RawMessage
-
-// Typed gives each field the type that its JSON implies.
-func Typed(fields Fields) Variables {
-	variables := make(Variables, len(fields))
-	for name, value := range fields {
-		v := Variable{Type: typeOf(string(value)), Value: value}
-		if v.Type == "Json" {
-			compact, _ := json.Marshal(value) // it was read as JSON, and a string always encodes
-			v.Value, _ = json.Marshal(string(compact))
-		}
-		variables[name] = v
-	}
-	return variables
-}
-
-func typeOf(value string) string {
-	switch value[0] {
-	case '"':
-		return "String"
-	case 't', 'f':
-		return "Boolean"
-	case 'n':
-		return "Null"
-	case '{', '[':
-		return "Json"
-	}
-	if _, err := strconv.ParseInt(value, 10, 32); err == nil {
-		return "Integer"
-	}
-	if _, err := strconv.ParseInt(value, 10, 64); err == nil {
-		return "Long"
-	}
-	return "Double"
-}
 
 // Plain turns typed values into JSON.
 func (vs Variables) Plain() (Fields, error) {
@@ -89,6 +65,11 @@ func (v Variable) plain() (json.RawMessage, error) {
 		return v.Value, nil
 	case "string", "xml", "bytes":
 		return json.Marshal(text)
+	case "file":
+		if _, err := base64.StdEncoding.DecodeString(text); err != nil || v.ValueInfo.Filename == "" {
+			return nil, errors.New("needs its content in base64, and a filename in valueInfo")
+		}
+		return json.Marshal(text)
 	case "boolean":
 		return checked(text, text == "true" || text == "false", "is neither true nor false")
 	case "short", "integer", "long":
@@ -105,12 +86,15 @@ func (v Variable) plain() (json.RawMessage, error) {
 		}
 		return nil, errors.New("is not a date such as 2030-01-31T09:00:00.000+0000")
 	case "object", "json":
-		if kind == "object" && v.ValueInfo.Format != "application/json" {
-			return nil, errors.New("must have the serializationDataFormat application/json")
+		if kind == "object" && v.ValueInfo.Format == "" {
+			return nil, errors.New("needs a serializationDataFormat in valueInfo, such as application/json")
+		}
+		if kind == "object" && v.ValueInfo.Format != jsonFormat {
+			return json.Marshal(text) // only workers can read it
 		}
 		return checked(text, json.Valid([]byte(text)), "does not hold valid JSON")
 	}
-	return nil, errors.New("is not supported; use String, Boolean, Short, Integer, Long, Double, Date, Json, Object, Xml, Bytes or Null")
+	return nil, errors.New("is not supported; use String, Boolean, Short, Integer, Long, Double, Date, Json, Object, Xml, Bytes, File or Null")
 }
 
 func checked(value string, ok bool, problem string) (json.RawMessage, error) {
