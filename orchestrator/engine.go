@@ -28,7 +28,8 @@ type Engine struct {
 }
 
 // New returns an engine on your own pool, which may have been opened with
-// lib/pq or pgx, or on a pgxpool. It does not touch the database, and never closes db.
+// lib/pq or pgx; for a pgxpool, see pgxdriver.New. It does not touch the
+// database, and never closes db.
 func New(db *sql.DB, config Config) (*Engine, error) {
 	if err := config.check(); err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ type Process[P any] struct {
 	tx  Tx
 }
 
-// Tx is a transaction of yours: a *sql.Tx or a *sqlx.Tx.
+// Tx is a transaction of yours: a *sql.Tx, a *sqlx.Tx, or a pgx.Tx in pgxdriver.Wrap.
 type Tx interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)

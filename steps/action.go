@@ -21,19 +21,20 @@ type Action[P any] struct {
 
 // work is a handler with its type erased.
 type work struct {
-	kind    graph.Kind
-	present bool
-	run     handler.Func
+	kind     graph.Kind
+	present  bool
+	run      handler.Func
+	needsPgx bool
 }
 
 func callWork[P any](f func(context.Context, *P) error) *work {
-	return &work{graph.Call, f != nil, func(ctx context.Context, in handler.Input) (handler.Output, error) {
+	return &work{kind: graph.Call, present: f != nil, run: func(ctx context.Context, in handler.Input) (handler.Output, error) {
 		return handler.Mutate(in, func(p *P) error { return f(ctx, p) })
 	}}
 }
 
 func txWork[P any](f func(context.Context, *sqlx.Tx, *P) error) *work {
-	return &work{graph.Tx, f != nil, func(ctx context.Context, in handler.Input) (handler.Output, error) {
+	return &work{kind: graph.Tx, present: f != nil, run: func(ctx context.Context, in handler.Input) (handler.Output, error) {
 		return handler.Mutate(in, func(p *P) error { return f(ctx, in.Tx, p) })
 	}}
 }
@@ -121,7 +122,7 @@ func (a Action[P]) compile(c *compiler[P], in ways) ways {
 	n := c.add(in, &a.node)
 	n.Kind = a.do.kind
 	role := map[graph.Kind]graph.Role{graph.Call: graph.RoleCall, graph.Tx: graph.RoleTx}[n.Kind]
-	n.Handler = c.bind(n.ID, graph.Ref{Role: role, Name: n.ID}, a.do.present, a.do.run)
+	n.Handler = c.bindWork(n.ID, role, a.do)
 	c.limit(n, a.limits)
 	c.addUndo(n, a.undo, a.undoRetry)
 	return append(onward(n), c.listen(n, a.triggers)...)
@@ -134,7 +135,7 @@ func (c *compiler[P]) addUndo(n *graph.Node, undo *work, retry *graph.Retry) {
 	}
 	role := map[graph.Kind]graph.Role{graph.Call: graph.RoleUndo, graph.Tx: graph.RoleUndoTx}[undo.kind]
 	u := c.add(nil, &graph.Node{ID: derived(n.ID, "undo"), Kind: undo.kind, UndoOf: n.ID, Timeout: n.Timeout, Limits: n.Limits})
-	u.Handler = c.bind(n.ID, graph.Ref{Role: role, Name: n.ID}, undo.present, undo.run)
+	u.Handler = c.bindWork(n.ID, role, undo)
 	n.Undo = u.ID
 	if retry != nil {
 		u.Retry = *retry

@@ -22,6 +22,7 @@ type compiler[P any] struct {
 	callees []handler.Source
 	faults  []graph.Fault
 	types   handler.Types
+	needPgx []string
 }
 
 // The linter does not see that a generic interface's method is used.

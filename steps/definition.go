@@ -99,5 +99,5 @@ func (d Definition[P]) build() (*handler.Program, error) {
 	if err := g.Seal(c.faults...); err != nil {
 		return nil, err
 	}
-	return &handler.Program{Graph: g, Funcs: c.funcs, Callees: c.callees, Types: c.types, Unstored: payload.Unstored[P](), Distinguishes: payload.Distinguishes[P]}, nil
+	return &handler.Program{Graph: g, Funcs: c.funcs, Callees: c.callees, NeedPgx: slices.Concat(c.needPgx, retired.needPgx), Types: c.types, Unstored: payload.Unstored[P](), Distinguishes: payload.Distinguishes[P]}, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pg/native"
 )
 
 // Func is any user code, whatever its role.
@@ -26,6 +27,8 @@ type Input struct {
 	Tx *sqlx.Tx
 	// InDoubt says that an earlier attempt, or the step that this one undoes, may have taken effect or still be running.
 	InDoubt bool
+	// Loan is the driver's connection under Tx.
+	Loan *native.Loan
 	// Body is a signal's body or a task's result, for RoleApply.
 	Body json.RawMessage
 	// Children yields the ended children in item order for RoleCollect, and
@@ -76,6 +79,8 @@ type Program struct {
 	Callees []Source
 	// Types are the Go types that input must fit. A definition file has none.
 	Types Types
+	// NeedPgx names the steps whose handler or undo takes a pgx.Tx.
+	NeedPgx []string
 	// Unstored names the payload's unexported fields.
 	Unstored []string
 	// Distinguishes reports whether the payload's type keeps apart two keys that differ only in case.

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+
+	"github.com/steptable/steptable/internal/pg/native"
 )
 
 // restoredSettings are put back as they were when a handler returns, whether it
@@ -36,11 +38,14 @@ func restoreSettings(statementBound int64) string {
 // lend gives the next handler a handle of its own, because consecutive steps share one sql.Tx.
 func (t *StepTx) lend() {
 	handle := *t.own
-	t.Tx = &handle
+	t.Tx, t.Loan = &handle, &native.Loan{Conn: t.conn.driverConn}
 }
 
 // revoke makes every later use of the handler's handle return sql.ErrTxDone.
-func (t *StepTx) revoke() { t.Tx.Tx = endedTx() }
+func (t *StepTx) revoke() {
+	t.Tx.Tx = endedTx()
+	t.Loan.End()
+}
 
 // endedTx is a transaction that has ended, on no database.
 var endedTx = sync.OnceValue(func() *sql.Tx {

@@ -55,7 +55,7 @@ func (s settings) of(mode Mode) string {
 type session struct {
 	*sqlx.Conn
 	db *DB
-	// driverConn is only for finding the socket.
+	// driverConn is for finding the socket, and for a step's Loan.
 	driverConn any
 	// kept says that it stays in a ReservedPool between uses. openedAt is set if it does.
 	kept     atomic.Bool

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/steptable/steptable/internal/pg/native"
 )
 
 // ErrTxEnded says that a handler ended the transaction that it was lent.
@@ -50,6 +52,8 @@ const chainSQL = `SET LOCAL jit = off; COMMIT AND CHAIN`
 type StepTx struct {
 	// Tx is lent to the handler, until TakeBack. The engine uses own.
 	Tx, own *sqlx.Tx
+	// Loan is lent with Tx, for a handler that uses the driver's own connection.
+	Loan    *native.Loan
 	db      *DB
 	conn    *session
 	takenAt time.Time
@@ -214,7 +218,10 @@ func (t *StepTx) Rollback() {
 	}
 }
 
-func (t *StepTx) rollback() { t.release(t.own == nil || t.own.Rollback() != nil) }
+func (t *StepTx) rollback() {
+	t.Loan.End()
+	t.release(t.own == nil || t.own.Rollback() != nil)
+}
 
 func (t *StepTx) release(lost bool) {
 	defer close(t.released)

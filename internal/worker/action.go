@@ -23,7 +23,7 @@ func (a *attempt) act(in handler.Input) (machine.Result, error) {
 		if tx, err = a.beginTx(); err != nil {
 			return machine.Result{}, transientError{err}
 		}
-		in.Tx = tx.Tx
+		in.Tx, in.Loan = tx.Tx, tx.Loan
 	}
 	ctx, cancel := a.start()
 	defer cancel()

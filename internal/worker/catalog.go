@@ -43,6 +43,9 @@ type registered struct {
 // Register stores a program's graph, and those of the children given with it,
 // and makes their code available to every version of those processes.
 func (w *Worker) Register(ctx context.Context, program *handler.Program) (*store.Version, error) {
+	if err := w.checkDriver(ctx, program); err != nil {
+		return nil, err
+	}
 	for _, callee := range program.Callees {
 		child, err := callee.Compile()
 		if err != nil {

@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/steptable/steptable/internal/dev/devpg"
 	"github.com/steptable/steptable/internal/dev/pgproxy"
 	"github.com/steptable/steptable/internal/dev/pgtest"
@@ -22,6 +24,7 @@ import (
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/pgxdriver"
 )
 
 // Rig is a schema of one test's own, and an engine on it that is not yet running.
@@ -65,6 +68,9 @@ func OnSchema(t testing.TB, db *sql.DB, schema string) *Rig {
 // Replica returns another engine on the same schema, with a pool of its own.
 func (r *Rig) Replica(config orchestrator.Config) *Rig {
 	r.T.Helper()
+	if pgtest.OnPgxPool() {
+		return r.ReplicaOnPgx(pgtest.PgxPool(r.T, pgtest.URL(r.T)), config)
+	}
 	return r.ReplicaOn(pgtest.Open(r.T), config)
 }
 
@@ -73,11 +79,20 @@ func (r *Rig) Replica(config orchestrator.Config) *Rig {
 // shown if the test fails. If r's clock is frozen, so is the replica's.
 func (r *Rig) ReplicaOn(pool *sql.DB, config orchestrator.Config) *Rig {
 	r.T.Helper()
+	return r.replica(config, func(config orchestrator.Config) (*orchestrator.Engine, error) { return orchestrator.New(pool, config) })
+}
+
+// ReplicaOnPgx is [Rig.ReplicaOn] through package pgxdriver.
+func (r *Rig) ReplicaOnPgx(pool *pgxpool.Pool, config orchestrator.Config) *Rig {
+	return r.replica(config, func(config orchestrator.Config) (*orchestrator.Engine, error) { return pgxdriver.New(pool, config) })
+}
+
+func (r *Rig) replica(config orchestrator.Config, open func(orchestrator.Config) (*orchestrator.Engine, error)) *Rig {
 	replica := &Rig{T: r.T, DB: r.DB, Schema: r.Schema, Logs: new(Log)}
 	config.Schema, config.Logger = r.Schema, slog.New(slog.NewTextHandler(replica.Logs, nil))
 	config.PollInterval = cmp.Or(config.PollInterval, 50*time.Millisecond)
 	config.ShutdownTimeout = cmp.Or(config.ShutdownTimeout, 100*time.Millisecond)
-	replica.Engine = Must(orchestrator.New(pool, config))
+	replica.Engine = Must(open(config))
 	if r.frozen {
 		replica.Freeze(r.Now())
 	}

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	_ "github.com/jackc/pgx/v5/stdlib" // the other driver a host may use
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/lib/pq"
 
 	"github.com/steptable/steptable/internal/dev/devpg"
@@ -62,9 +62,9 @@ func URL(t testing.TB) string {
 }
 
 // Driver names the database/sql driver under test: pgx's if
-// STEPTABLE_TEST_DRIVER is "pgx", otherwise lib/pq's.
+// STEPTABLE_TEST_DRIVER is "pgx" or "pgxpool", otherwise lib/pq's.
 func Driver() string {
-	if os.Getenv("STEPTABLE_TEST_DRIVER") == "pgx" {
+	if strings.HasPrefix(os.Getenv("STEPTABLE_TEST_DRIVER"), "pgx") {
 		return "pgx"
 	}
 	return "postgres"
@@ -79,12 +79,17 @@ func Open(t testing.TB) *sql.DB {
 // OpenURL is Open for another address, such as a proxy's or a private server's.
 func OpenURL(t testing.TB, url string) *sql.DB {
 	t.Helper()
-	db, err := sql.Open(Driver(), url)
-	if err != nil {
-		t.Fatalf("pgtest: %v", err)
+	var db *sql.DB
+	if OnPgxPool() {
+		db = stdlib.OpenDBFromPool(PgxPool(t, url))
+	} else {
+		var err error
+		if db, err = sql.Open(Driver(), url); err != nil {
+			t.Fatalf("pgtest: %v", err)
+		}
+		db.SetMaxOpenConns(poolSize)
+		db.SetMaxIdleConns(poolSize)
 	}
-	db.SetMaxOpenConns(poolSize)
-	db.SetMaxIdleConns(poolSize)
 	t.Cleanup(func() { _ = db.Close() }) // fault tests leave broken connections
 	if err := db.PingContext(t.Context()); err != nil {
 		t.Fatalf("pgtest: cannot connect (is DATABASE_URL right?): %v", err)
@@ -129,3 +134,6 @@ func Eventually(t testing.TB, what string, cond func() bool) {
 		time.Sleep(pause)
 	}
 }
+
+// BehindPooler reports whether the tests run under .ci/with-pgbouncer.
+func BehindPooler() bool { return os.Getenv("STEPTABLE_TEST_POOLER") != "" }
