@@ -44,12 +44,12 @@ linters:
       packages: [github.com/jmoiron/sqlx]
 
     # Imports point one way:
-    #   admin > orchestrator > worker, sweeper > store > machine > graph
+    #   admin > orchestrator > worker, sweeper > repair, schedule, limit, store/search, store/sweep > store > task > pg > machine > graph
     #   orchestrator > steps > graph, handler
     depguard:
       rules:
         internal:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/dev/chaos/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/dev/{chaos,enginetest}/**", "!$test"]
           deny:
             - {pkg: github.com/steptable/steptable/admin, desc: &private "internal packages import no public one"}
             - {pkg: github.com/steptable/steptable/orchestrator, desc: *private}
@@ -68,10 +68,47 @@ linters:
           files: ["${base-path}/sweeper/**", "${base-path}/steps/**", "${base-path}/migrations/**", "!$test"]
           deny:
             - {pkg: github.com/steptable/steptable/orchestrator, desc: *upward}
-        store:
-          files: ["${base-path}/internal/store/**", "!$test"]
+        below-worker:
+          files: ["${base-path}/internal/{limit,pg,repair,schedule,store,task}/**", "!$test"]
           deny:
             - {pkg: github.com/steptable/steptable/internal/worker, desc: *upward}
+        store:
+          files: ["${base-path}/internal/store/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/steptable/steptable/internal/store/, desc: *upward}
+            - {pkg: github.com/steptable/steptable/internal/limit, desc: *upward}
+            - {pkg: github.com/steptable/steptable/internal/repair, desc: *upward}
+            - {pkg: github.com/steptable/steptable/internal/schedule, desc: *upward}
+        search:
+          files: ["${base-path}/internal/store/search/**", "!$test"]
+          deny:
+            - {pkg: github.com/steptable/steptable/internal/store/sweep, desc: *upward}
+            - {pkg: github.com/steptable/steptable/internal/limit, desc: *upward}
+            - {pkg: github.com/steptable/steptable/internal/repair, desc: *upward}
+        sweep:
+          files: ["${base-path}/internal/store/sweep/**", "!$test"]
+          deny:
+            - {pkg: github.com/steptable/steptable/internal/store/search, desc: *upward}
+            - {pkg: github.com/steptable/steptable/internal/repair, desc: *upward}
+            - {pkg: github.com/steptable/steptable/internal/schedule, desc: *upward}
+        under-store:
+          files: ["${base-path}/internal/{pg,task}/**", "!$test"]
+          deny:
+            - {pkg: github.com/steptable/steptable/internal/store, desc: *upward}
+            - {pkg: github.com/steptable/steptable/internal/limit, desc: *upward}
+            - {pkg: github.com/steptable/steptable/internal/repair, desc: *upward}
+            - {pkg: github.com/steptable/steptable/internal/schedule, desc: *upward}
+        pg:
+          files: ["${base-path}/internal/pg/**", "!$test"]
+          deny:
+            - {pkg: github.com/steptable/steptable/internal/task, desc: *upward}
+            - {pkg: github.com/steptable/steptable/internal/handler, desc: *upward}
+        pure-core:
+          files: ["${base-path}/internal/{graph,machine,payload}/**", "!$test"]
+          deny:
+            - {pkg: database/sql, desc: &pure "the core decides and does no I/O"}
+            - {pkg: github.com/steptable/steptable/internal/pg, desc: *pure}
+            - {pkg: github.com/steptable/steptable/internal/task, desc: *pure}
         below-store:
           files: ["${base-path}/internal/machine/**", "${base-path}/internal/graph/**", "${base-path}/internal/handler/**", "${base-path}/steps/**", "!$test"]
           deny:
@@ -89,7 +126,8 @@ linters:
             - "${base-path}/steps/*.go"
             - "${base-path}/sweeper/*.go"
             - "${base-path}/migrations/*.go"
-            - "${base-path}/internal/{graph,handler,machine,payload,sealed,store,text,worker}/*.go"
+            - "${base-path}/internal/{crypt,graph,handler,limit,machine,payload,repair,sealed,stack,tables,task,tenant,text,worker}/*.go"
+            - "${base-path}/internal/{pg,schedule,store}/**"
             - "!$test"
           deny:
             - {pkg: github.com/prometheus, desc: &optional "a service that does not use this must not link it: move it to a sub-package"}
@@ -107,7 +145,9 @@ linters:
             - {pkg: github.com/google/go-cmp, desc: *tests}
             - {pkg: github.com/chromedp, desc: *tests}
             - {pkg: github.com/fergusstrange, desc: *tests}
-            - {pkg: github.com/jackc, desc: *tests}
-            - {pkg: github.com/steptable/steptable/internal/dev/devpg, desc: *tests}
-            - {pkg: github.com/steptable/steptable/internal/dev/pgtest, desc: *tests}
-            - {pkg: github.com/steptable/steptable/internal/dev/pgproxy, desc: *tests}
+            - {pkg: github.com/steptable/steptable/internal/dev/, desc: *tests}
+        pgx:
+          files: ["$all", "!${base-path}/pgxdriver/**", "!${base-path}/examples/pgx/**", "!${base-path}/internal/dev/{enginetest,pgtest}/**", "!${base-path}/bench/**", "!$test"]
+          deny:
+            - {pkg: github.com/jackc, desc: &pgx "a service on lib/pq links no pgx: keep it in package pgxdriver"}
+            - {pkg: github.com/steptable/steptable/pgxdriver, desc: *pgx}
