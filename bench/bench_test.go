@@ -21,7 +21,7 @@ func TestEveryEngineDoesAllItsWork(t *testing.T) {
 	for _, p := range pairings {
 		t.Run(p.entrant.name+"/"+p.workload.name, func(t *testing.T) {
 			r, err := measure(t.Context(), pgtest.URL(t), p.entrant, p.workload, tiny)
-			if err != nil || headline(r) <= 0 || r.WALBytesPerStep <= 0 {
+			if err != nil || headline(r) <= 0 || r.WALBytesEach <= 0 {
 				t.Errorf("measure = %+v, %v", r, err)
 			}
 		})
@@ -31,9 +31,9 @@ func TestEveryEngineDoesAllItsWork(t *testing.T) {
 // forgetful loses the record of one step.
 type forgetful struct{ *floor }
 
-func (f forgetful) count(ctx context.Context) (instances, steps int, err error) {
+func (f forgetful) count(ctx context.Context) (stored, finished, steps int, err error) {
 	if _, err := f.db.ExecContext(ctx, f.trial.sql("DELETE FROM {schema}.log WHERE instance_id = 3 AND step = 2")); err != nil {
-		return 0, 0, err
+		return 0, 0, 0, err
 	}
 	return f.floor.count(ctx)
 }
@@ -56,10 +56,10 @@ func TestReportGivesMediansAndRatios(t *testing.T) {
 	slow, fast, own := entrant{name: "slow", peer: true}, entrant{name: "fast", peer: true}, entrant{name: "own"}
 	var out strings.Builder
 	err := report(&out, []series{
-		{pairing{slow, drain}, []result{{StepsPerSecond: 50}}},
-		{pairing{fast, drain}, []result{{StepsPerSecond: 900}, {StepsPerSecond: 80}, {StepsPerSecond: 100}}},
-		{pairing{own, drain}, []result{{StepsPerSecond: 500}, {StepsPerSecond: 700}}},
-		{pairing{own, idleDrain}, []result{{StepsPerSecond: 300}}},
+		{pairing{slow, drain}, []result{{PerSecond: 50}}},
+		{pairing{fast, drain}, []result{{PerSecond: 900}, {PerSecond: 80}, {PerSecond: 100}}},
+		{pairing{own, drain}, []result{{PerSecond: 500}, {PerSecond: 700}}},
+		{pairing{own, idleDrain}, []result{{PerSecond: 300}}},
 		{pairing{slow, latency}, []result{{P50Millis: 20}}},
 		{pairing{fast, latency}, []result{{P50Millis: 8}}},
 		{pairing{own, latency}, []result{{P50Millis: 4}}},

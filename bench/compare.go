@@ -61,10 +61,10 @@ func measureInChild(ctx context.Context, url string, p pairing, o options) (r re
 
 func report(out io.Writer, all []series) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "workload\tengine\tmedian\trange\tspeed vs best peer\tvs own drain\tWAL B/step\tpeak RSS MB")
+	fmt.Fprintln(table, "workload\tengine\tmedian\trange\tspeed vs best peer\tvs own base\tWAL B each\tpeak RSS MB")
 	for _, s := range all {
-		figures, format, unit := s.sorted(headline), "%.0f", " steps/s"
-		if s.workload.oneAtATime {
+		figures, format, unit := s.sorted(headline), "%.0f", " "+s.workload.unit()+"/s"
+		if s.workload.shape == oneAtATime {
 			format, unit = "%.2f", " ms p50"
 		}
 		fmt.Fprintf(table, "%s\t%s\t"+format+unit+"\t"+format+"-"+format+"\t%s\t%s\t%.0f\t%.0f\n",
@@ -75,7 +75,7 @@ func report(out io.Writer, all []series) error {
 			s.ratio(all, func(other series) bool {
 				return other.entrant.name == s.entrant.name && other.workload.name == s.workload.variantOf
 			}),
-			median(s.sorted(func(r result) float64 { return r.WALBytesPerStep })),
+			median(s.sorted(func(r result) float64 { return r.WALBytesEach })),
 			median(s.sorted(func(r result) float64 { return r.PeakRSSMB })))
 	}
 	if !all[0].results[0].Durable {
@@ -85,12 +85,12 @@ func report(out io.Writer, all []series) error {
 }
 
 // headline is the one of the two figures that a workload has.
-func headline(r result) float64 { return cmp.Or(r.StepsPerSecond, r.P50Millis) }
+func headline(r result) float64 { return cmp.Or(r.PerSecond, r.P50Millis) }
 
 // speed is the median figure, turned so that more is better.
 func (s series) speed() float64 {
 	figure := median(s.sorted(headline))
-	if s.workload.oneAtATime {
+	if s.workload.shape == oneAtATime {
 		return 1 / figure
 	}
 	return figure

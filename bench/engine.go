@@ -13,6 +13,7 @@ const (
 	stepsPerInstance = 5
 	poolSize         = 20
 	inFlight         = 1000
+	callers          = 16
 )
 
 var stepNames = [stepsPerInstance]string{"one", "two", "three", "four", "five"}
@@ -28,11 +29,26 @@ type engine interface {
 	// busy reports whether an instance is unfinished. It is polled while the
 	// clock runs, so it must be cheap.
 	busy(ctx context.Context) (bool, error)
-	// count reads from the engine's tables how many instances have finished and
-	// how many steps are on record. Idle rows are left out.
-	count(ctx context.Context) (instances, steps int, err error)
+	// count reads from the engine's tables how many instances are stored, how many
+	// have finished and how many steps are on record. Idle rows are left out.
+	count(ctx context.Context) (stored, finished, steps int, err error)
 	// close stops the engine, started or not, and closes its pool.
 	close() error
+}
+
+// starter is an engine that can run the workloads in which callers start instances.
+type starter interface {
+	// startOne returns once the instance is durable. If the trial is inHostTx, it
+	// commits the start together with a business row.
+	startOne(ctx context.Context, p payload) error
+}
+
+// signaller is an engine that can run signals. Its instances wait for one signal, and then finish.
+type signaller interface {
+	starter
+	// waiting counts the instances that have come to their wait.
+	waiting(ctx context.Context) (int, error)
+	signal(ctx context.Context, p payload) error
 }
 
 // idleFiller is an engine that can run idleDrain.
@@ -99,7 +115,7 @@ func (t *trial) exists(ctx context.Context, query string) (found bool, err error
 
 // peerPoll is the poll interval at which the peers do best.
 func (t *trial) peerPoll() time.Duration {
-	if t.oneAtATime {
+	if t.shape == oneAtATime {
 		return time.Millisecond
 	}
 	return 100 * time.Millisecond

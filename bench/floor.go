@@ -284,11 +284,12 @@ func (f *floor) busy(ctx context.Context) (bool, error) {
 	return f.trial.exists(ctx, "SELECT FROM {schema}.instance WHERE id >= 0 AND next_attempt_at < now() + interval '1 day'")
 }
 
-func (f *floor) count(ctx context.Context) (instances, steps int, err error) {
+func (f *floor) count(ctx context.Context) (stored, finished, steps int, err error) {
 	err = f.trial.db.QueryRowContext(ctx, f.trial.sql(`SELECT
+		(SELECT count(*) FROM {schema}.instance WHERE id >= 0),
 		(SELECT count(*) FROM {schema}.instance WHERE id >= 0 AND next_attempt_at IS NULL),
-		(SELECT count(*) FROM {schema}.log)`)).Scan(&instances, &steps)
-	return instances, steps, err
+		(SELECT count(*) FROM {schema}.log)`)).Scan(&stored, &finished, &steps)
+	return stored, finished, steps, err
 }
 
 func (f *floor) close() error {

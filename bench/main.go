@@ -28,7 +28,7 @@ type options struct {
 func main() {
 	var o options
 	flag.StringVar(&o.engines, "engine", "all", "engines, separated by commas, or all")
-	flag.StringVar(&o.workloads, "workload", "drain,zerodrain,txdrain,latency,poolerdrain,poolerlatency", "workloads, separated by commas, or all")
+	flag.StringVar(&o.workloads, "workload", "flow,starts,hoststarts,signals,drain,txdrain,batchdrain,latency,poolerlatency", "workloads, separated by commas, or all")
 	flag.IntVar(&o.instances, "n", 0, "instances in a measurement (default: the workload's own number)")
 	flag.IntVar(&o.idleRows, "idle", 2_000_000, "idle instances in idledrain, half finished and half sleeping")
 	flag.IntVar(&o.rounds, "rounds", 0, "rounds of a comparison (default 3; one engine with one workload prints a JSON line instead)")

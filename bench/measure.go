@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -11,19 +12,21 @@ import (
 	"runtime/pprof"
 	"strings"
 	"time"
+
+	"github.com/steptable/steptable/internal/dev/pgproxy"
 )
 
 // result is one measurement, and the JSON line that reports it.
 type result struct {
-	Engine          string  `json:"engine"`
-	Workload        string  `json:"workload"`
-	Instances       int     `json:"n"`
-	StepsPerSecond  float64 `json:"steps_per_s,omitempty"`
-	P50Millis       float64 `json:"p50_ms,omitempty"`
-	P99Millis       float64 `json:"p99_ms,omitempty"`
-	WALBytesPerStep float64 `json:"wal_bytes_per_step"`
-	PeakRSSMB       float64 `json:"peak_rss_mb,omitempty"`
-	Durable         bool    `json:"durable"` // fsync and synchronous_commit were on
+	Engine       string  `json:"engine"`
+	Workload     string  `json:"workload"`
+	Instances    int     `json:"n"`
+	PerSecond    float64 `json:"per_s,omitempty"` // of the workload's unit
+	P50Millis    float64 `json:"p50_ms,omitempty"`
+	P99Millis    float64 `json:"p99_ms,omitempty"`
+	WALBytesEach float64 `json:"wal_bytes_each"`
+	PeakRSSMB    float64 `json:"peak_rss_mb,omitempty"`
+	Durable      bool    `json:"durable"` // fsync and synchronous_commit were on
 }
 
 // measure runs one workload on one engine, in a schema that it drops afterwards.
@@ -55,6 +58,15 @@ func measure(ctx context.Context, url string, who entrant, w workload, o options
 		err = errors.Join(err, dropErr)
 	}()
 
+	if w.delay > 0 {
+		proxy, err := pgproxy.Listen(url)
+		if err != nil {
+			return r, err
+		}
+		defer proxy.Close()
+		proxy.Delay(w.delay)
+		t.url = proxy.URL
+	}
 	e, err := who.open(ctx, t)
 	if err != nil {
 		return r, err
@@ -76,49 +88,75 @@ func measure(ctx context.Context, url string, who entrant, w workload, o options
 		}
 		defer snapshot.Rollback()
 	}
-	if !w.oneAtATime {
-		if err := loadBacklog(ctx, e, w.instances); err != nil {
-			return r, err
-		}
-		if err := analyze(ctx, t); err != nil {
-			return r, err
-		}
+	if err := prepare(ctx, t, e); err != nil {
+		return r, err
 	}
 	err = profile(o.cpuProfile, func() error { return timeWork(ctx, t, e, &r) })
 	return r, err
 }
 
-// timeWork starts the engine, fills in r's figures and verifies the work.
+// prepare does what comes before the timed part.
+func prepare(ctx context.Context, t *trial, e engine) error {
+	switch t.shape {
+	case startsOnly:
+		return nil
+	case backlog:
+		if err := loadBacklog(ctx, e, t.instances); err != nil {
+			return err
+		}
+		return analyze(ctx, t)
+	}
+	if err := e.start(ctx); err != nil {
+		return fmt.Errorf("start: %w", err)
+	}
+	if t.shape != signalling {
+		return nil
+	}
+	err := byCallers(ctx, t.instances, e.(signaller).startOne)
+	for waiting := 0; err == nil && waiting < t.instances; {
+		if err = pause(ctx, 100*time.Millisecond); err == nil {
+			waiting, err = e.(signaller).waiting(ctx)
+		}
+	}
+	return cmp.Or(err, analyze(ctx, t))
+}
+
+// timeWork fills in r's figures and verifies the work.
 func timeWork(ctx context.Context, t *trial, e engine, r *result) error {
 	walBefore, err := walPosition(ctx, t.db)
 	if err != nil {
 		return err
 	}
-	began := time.Now()
-	if err := e.start(ctx); err != nil {
-		return fmt.Errorf("start: %w", err)
-	}
-	n := t.instances
-	if t.oneAtATime {
-		times, err := timeEach(ctx, e, n)
-		if err != nil {
-			return err
+	n, began := t.instances, time.Now()
+	switch t.shape {
+	case backlog:
+		err = e.start(ctx)
+	case flowing, startsOnly:
+		err = byCallers(ctx, n, e.(starter).startOne)
+	case signalling:
+		err = byCallers(ctx, n, e.(signaller).signal)
+	case oneAtATime:
+		var times []time.Duration
+		if times, err = timeEach(ctx, e, n); err == nil {
+			r.P50Millis, r.P99Millis = millis(times[n/2]), millis(times[n*99/100])
 		}
-		r.P50Millis, r.P99Millis = millis(times[n/2]), millis(times[n*99/100])
 		n += warmUps
 	}
-	if err := awaitFinished(ctx, t, e, n); err != nil {
+	if err == nil && t.shape != startsOnly {
+		err = awaitFinished(ctx, t, e, n)
+	}
+	if err != nil {
 		return err
 	}
-	steps := float64(n * stepsPerInstance)
-	if !t.oneAtATime {
-		r.StepsPerSecond = math.Round(steps / time.Since(began).Seconds())
+	units := float64(n * max(t.steps(), 1))
+	if t.shape != oneAtATime {
+		r.PerSecond = math.Round(units / time.Since(began).Seconds())
 	}
 	walAfter, err := walPosition(ctx, t.db)
 	if err != nil {
 		return err
 	}
-	r.WALBytesPerStep = math.Round(float64(walAfter-walBefore) / steps)
+	r.WALBytesEach = math.Round(float64(walAfter-walBefore) / units)
 	r.PeakRSSMB = peakRSSMB()
 	return verify(ctx, t, e, n)
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func init() {
-	entrants = append(entrants, entrant{name: "river", peer: true, open: openRiver, workloads: []workload{drain, txDrain, latency}})
+	entrants = append(entrants, entrant{name: "river", peer: true, open: openRiver, workloads: common})
 }
 
 // peerLogger keeps the peers off standard output, and spends no time on chatter.
@@ -90,8 +90,19 @@ func (e *riverEngine) enqueue(ctx context.Context, batch []payload) error {
 
 func (e *riverEngine) start(ctx context.Context) error { return e.client.Start(ctx) }
 
+func (e *riverEngine) startOne(ctx context.Context, p payload) error {
+	if e.trial.inHostTx {
+		return e.trial.withBusinessRow(ctx, e.pool, p, func(tx pgx.Tx) error {
+			_, err := e.client.InsertTx(ctx, tx, riverArgs{p}, nil)
+			return err
+		})
+	}
+	_, err := e.client.Insert(ctx, riverArgs{p}, nil)
+	return err
+}
+
 func (e *riverEngine) runOne(ctx context.Context, p payload) error {
-	if _, err := e.client.Insert(ctx, riverArgs{p}, nil); err != nil {
+	if err := e.startOne(ctx, p); err != nil {
 		return err
 	}
 	return e.lastStep.await(ctx)
@@ -103,11 +114,11 @@ func (e *riverEngine) busy(ctx context.Context) (bool, error) {
 
 // count infers the steps from the position of each job's latest checkpoint, as
 // River keeps no earlier ones.
-func (e *riverEngine) count(ctx context.Context) (instances, steps int, err error) {
+func (e *riverEngine) count(ctx context.Context) (stored, finished, steps int, err error) {
 	err = e.pool.QueryRow(ctx, e.trial.sql(`
-		SELECT count(*), coalesce(sum(array_position($1::text[], metadata->>'river:resumable_step')), 0)
-		FROM {schema}.river_job WHERE state = 'completed'`), stepNames[:]).Scan(&instances, &steps)
-	return instances, steps, err
+		SELECT count(*), count(*) FILTER (WHERE state = 'completed'), coalesce(sum(array_position($1::text[], metadata->>'river:resumable_step')), 0)
+		FROM {schema}.river_job`), stepNames[:]).Scan(&stored, &finished, &steps)
+	return stored, finished, steps, err
 }
 
 func (e *riverEngine) close() error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/lib/pq"
 
@@ -46,6 +47,16 @@ func (t *trial) openPGX(ctx context.Context) (*pgxpool.Pool, error) {
 	}
 	config.MaxConns = poolSize
 	return pgxpool.NewWithConfig(ctx, config)
+}
+
+// withBusinessRow runs start in a transaction that also inserts a business row.
+func (t *trial) withBusinessRow(ctx context.Context, pool *pgxpool.Pool, p payload, start func(pgx.Tx) error) error {
+	return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, t.businessInsert(), p.ID, p.Steps); err != nil {
+			return err
+		}
+		return start(tx)
+	})
 }
 
 func isDurable(ctx context.Context, db *sql.DB) (durable bool, err error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -18,11 +19,17 @@ import (
 var (
 	zeroDrain     = workload{name: "zerodrain", instances: 20_000, variantOf: "drain"}
 	poolerDrain   = workload{name: "poolerdrain", instances: 20_000, variantOf: "drain"}
-	poolerLatency = workload{name: "poolerlatency", instances: 200, variantOf: "latency", oneAtATime: true}
+	poolerLatency = workload{name: "poolerlatency", instances: 200, variantOf: "latency", shape: oneAtATime}
+	batchDrain    = workload{name: "batchdrain", instances: 20_000, variantOf: "txdrain", transactional: true}
+	limitDrain    = workload{name: "limitdrain", instances: 400, variantOf: "drain"}
+
+	steptableWorkloads = slices.Concat(common, []workload{signals, zeroDrain, batchDrain, limitDrain, poolerLatency, poolerDrain, idleDrain, snapshotDrain})
+
+	wake = steps.NewSignal[int]("wake")
 )
 
 func init() {
-	entrants = append(entrants, entrant{name: "steptable", open: openSteptable, workloads: []workload{drain, zeroDrain, txDrain, latency, poolerDrain, poolerLatency, idleDrain, snapshotDrain}})
+	entrants = append(entrants, entrant{name: "steptable", open: openSteptable, workloads: steptableWorkloads})
 }
 
 type steptable struct {
@@ -40,12 +47,11 @@ type steptable struct {
 func (s *steptable) config() orchestrator.Config {
 	config := orchestrator.Config{Schema: s.trial.schema}
 	switch s.trial.name {
-	case zeroDrain.name, latency.name:
 	case txDrain.name:
 		config.TxConcurrency = poolSize - 5 // the engine keeps four, and its sweeper needs one
 	case poolerLatency.name, poolerDrain.name:
 		config.Pooler = orchestrator.TransactionPooler
-	default:
+	case drain.name, batchDrain.name, idleDrain.name, snapshotDrain.name:
 		config.Concurrency = inFlight
 	}
 	return config
@@ -65,16 +71,25 @@ func openSteptable(ctx context.Context, t *trial) (_ engine, err error) {
 	if s.insertBusiness, err = s.db.PrepareContext(ctx, t.businessInsert()); err != nil { //nolint:sqlclosecheck // closed with the pool
 		return s, err
 	}
-	var all []steps.Step[payload]
+	s.process, err = orchestrator.Register(ctx, s.engine, steps.Define("bench", s.steps()...))
+	return s, err
+}
+
+func (s *steptable) steps() (all []steps.Step[payload]) {
+	if s.trial.shape == signalling {
+		return append(all, steps.Wait("wait", steps.On(wake, func(p *payload, _ int) { s.trial.step(p) })))
+	}
 	for _, name := range stepNames {
-		if t.transactional {
+		switch {
+		case s.trial.name == limitDrain.name:
+			all = append(all, steps.Call(name, s.callStep).Limit(steps.Limit{Name: "bench", AtOnce: 5}))
+		case s.trial.transactional:
 			all = append(all, steps.Tx(name, s.txStep))
-		} else {
+		default:
 			all = append(all, steps.Call(name, s.callStep))
 		}
 	}
-	s.process, err = orchestrator.Register(ctx, s.engine, steps.Define("bench", all...))
-	return s, err
+	return all
 }
 
 func (s *steptable) callStep(_ context.Context, p *payload) error {
@@ -126,7 +141,35 @@ func (s *steptable) start(ctx context.Context) error {
 	return nil
 }
 
-// runOne goes through the poller, and unlike the peers' includes marking the instance finished and reading it back.
+func (s *steptable) startOne(ctx context.Context, p payload) error {
+	if !s.trial.inHostTx {
+		_, err := s.process.Start(ctx, businessKey(p), p)
+		return err
+	}
+	tx, err := s.db.BeginTx(context.WithoutCancel(ctx), nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	if _, err := tx.Stmt(s.insertBusiness).Exec(p.ID, p.Steps); err != nil { //nolint:sqlclosecheck // closed with tx
+		return err
+	}
+	if _, err := s.process.WithTx(tx).Start(ctx, businessKey(p), p); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+func (s *steptable) signal(ctx context.Context, p payload) error {
+	return s.process.Signal(ctx, businessKey(p), wake.With("1", p.ID))
+}
+
+func (s *steptable) waiting(ctx context.Context) (n int, err error) {
+	err = s.trial.db.QueryRowContext(ctx, s.trial.sql(`SELECT count(*) FROM {schema}.process_instance WHERE status = 'WAITING'`)).Scan(&n)
+	return n, err
+}
+
+// runOne, unlike the peers', includes marking the instance finished and reading it back.
 func (s *steptable) runOne(ctx context.Context, p payload) error {
 	if _, err := s.process.Start(ctx, businessKey(p), p); err != nil {
 		return err
@@ -142,11 +185,12 @@ func (s *steptable) busy(ctx context.Context) (bool, error) {
 	return s.trial.exists(ctx, "SELECT FROM {schema}.process_instance WHERE finished_at IS NULL AND status = 'RUNNING' ORDER BY process DESC, process_version DESC, id DESC LIMIT 1 OFFSET 0")
 }
 
-func (s *steptable) count(ctx context.Context) (instances, steps int, err error) {
+func (s *steptable) count(ctx context.Context) (stored, finished, steps int, err error) {
 	err = s.trial.db.QueryRowContext(ctx, s.trial.sql(`SELECT
-		(SELECT count(*) FROM {schema}.process_instance WHERE status = 'DONE' AND payload->>'steps' = '5'),
-		(SELECT count(*) FROM {schema}.process_step_log WHERE outcome = 'OK')`)).Scan(&instances, &steps)
-	return instances, steps, err
+		(SELECT count(*) FROM {schema}.process_instance WHERE business_key LIKE 'order-%'),
+		(SELECT count(*) FROM {schema}.process_instance WHERE status = 'DONE' AND (payload->>'steps')::int = $1 AND $1 > 0),
+		(SELECT count(*) FROM {schema}.process_step_log WHERE outcome IN ('OK', 'SIGNAL'))`), s.trial.steps()).Scan(&stored, &finished, &steps)
+	return stored, finished, steps, err
 }
 
 func (s *steptable) close() error {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"sync/atomic"
+	"time"
 )
 
 // Message types of PostgreSQL's wire protocol.
@@ -63,6 +64,9 @@ func (l *link) forwardRequests(ctx context.Context) {
 			marked = false
 		case isQuery(message, "ROLLBACK"):
 			marked = false
+		}
+		if from.Buffered() == 0 { // the client has said all, and waits
+			time.Sleep(time.Duration(l.proxy.delay.Load()))
 		}
 		if relay(message, from, to) != nil {
 			return

@@ -12,7 +12,9 @@ import (
 	"net"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // Proxy forwards connections to one server. It is safe for concurrent use.
@@ -22,6 +24,7 @@ type Proxy struct {
 
 	listener           net.Listener
 	accepting, running sync.WaitGroup
+	delay              atomic.Int64
 
 	mu           sync.Mutex
 	target       string
@@ -125,6 +128,9 @@ func (p *Proxy) Resume() {
 		p.resumed = nil
 	}
 }
+
+// Delay adds d to every round trip from now on, as a distant server would.
+func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // DropNextCommitReply lets the next COMMIT reach the server, waits until it has
 // taken effect, and closes that connection instead of passing on the reply. A
