@@ -61,7 +61,9 @@ func TestASignalThatMeetsATakenRowIDSaysHowToMendIt(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
 	p := define(r, faultWait("wait"))
 	must(p.Start(t.Context(), "k", order{}))
-	check(t, p.Signal(t.Context(), "k", faultGo.With("1", 1)))
+	for _, id := range []string{"a", "b", "c"} { // more than a call has tries
+		check(t, p.Signal(t.Context(), "k", faultGo.With(id, 1)))
+	}
 	r.exec(`ALTER TABLE {s}.process_inbox ALTER id RESTART`)
 	faultMentions(t, fmt.Sprint(p.Signal(t.Context(), "k", faultGo.With("2", 2))), "setval")
 	r.exec(`ALTER TABLE {s}.process_inbox ALTER id RESTART`)

@@ -25,7 +25,11 @@ func (p *Process[P]) Signal(ctx context.Context, businessKey string, message ste
 	if err != nil {
 		return err
 	}
-	_, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (string, error) { return tx.Signal(signal) })
+	if p.tx == nil {
+		_, err = explainUnstorable(p.engine.store.SignalOne(ctx, signal))
+	} else {
+		_, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (string, error) { return tx.Signal(signal) })
+	}
 	return err
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
-	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -82,11 +81,14 @@ func (p *Process[P]) StartMany(ctx context.Context, requests []Request[P]) ([]St
 	if err != nil {
 		return nil, err
 	}
-	mode := pg.Idempotent
-	if len(starts) == 1 {
-		mode = pg.Request
+	if len(starts) == 1 && p.tx == nil {
+		started, err := explainUnstorable(p.engine.store.StartOne(ctx, origin, starts[0]))
+		if err != nil {
+			return nil, err
+		}
+		return []Started{startedOf(started)}, nil
 	}
-	all, err := explainUnstorable(store.InTx(ctx, p.engine.store.In(p.tx), mode, func(tx *store.Tx) ([]store.Started, error) { return tx.Start(origin, starts...) }))
+	all, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) ([]store.Started, error) { return tx.Start(origin, starts...) })
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func Unstorable(err error) bool {
 // explain gives a statement's error the sentinel that says what to do about it.
 func (db *DB) explain(err error) error {
 	switch SQLState(err) {
-	case "42P01", "3F000", "42703": // no such table, schema or column
+	case "42P01", "3F000", "42703", "42883": // no such table, schema, column or function
 		return db.SchemaError(err)
 	case "55P03", "40P01", "40001": // lock timeout, deadlock, serialisation failure
 		return fmt.Errorf("%w: %w", ErrBusy, err)

@@ -12,8 +12,9 @@ import (
 type Mode int
 
 const (
-	// OneStatement promises that only one statement writes or locks. On a tuned
-	// session that statement commits by itself, which saves two round trips of three.
+	// OneStatement promises that only one statement writes or locks, or that
+	// Tx.Atomic is called before the first. On a tuned session that statement
+	// commits by itself, which saves two round trips of three.
 	OneStatement Mode = 1 << iota
 	// Idempotent has the function run again if it was busy or its outcome is unknown.
 	Idempotent

@@ -33,11 +33,23 @@ type Tx struct {
 	q   Conn
 	// prepare, if set, returns the prepared form of a statement, or nil for none.
 	prepare func(ctx context.Context, query string) (*sql.Stmt, error)
+	// autocommit is the session, for as long as each statement commits by itself.
+	autocommit *session
 	// failure is the error of the first statement that had one.
 	failure error
 	// refusal is why no more statements may run; see SecretJSON.
 	refusal              error
 	readOnly, unconfined bool
+}
+
+// Atomic makes the statements that follow one transaction, if in mode OneStatement they were not.
+func (tx *Tx) Atomic() error {
+	if tx.autocommit == nil {
+		return nil
+	}
+	tx.autocommit = nil
+	_, err := tx.Exec("BEGIN")
+	return err
 }
 
 func (tx *Tx) committed() {

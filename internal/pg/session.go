@@ -16,9 +16,6 @@ const (
 	lockTimeout      = 2 * time.Second
 )
 
-// keepReadOnlySQL takes back the READ WRITE with which lib/pq begins a transaction, if the host's default is read-only.
-const keepReadOnlySQL = `SELECT set_config('transaction_read_only', 'on', true) WHERE current_setting('default_transaction_read_only')::bool`
-
 // settings are the first statement of each kind of transaction, or of a tuned session.
 type settings struct {
 	read, write, session string
@@ -38,14 +35,19 @@ func newSettings(idleTxTimeout time.Duration) settings {
 	return settings{read: read, write: write, session: session, brief: timeouts + byKey}
 }
 
-func (s settings) of(mode Mode) string {
-	switch {
+// beginSQL begins a transaction and gives it the engine's settings, in one round
+// trip. Unlike lib/pq's own BEGIN, it honours a default of read-only.
+func (c *session) beginSQL(mode Mode) string {
+	const begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
+	switch s := c.db.settings; {
+	case c.tuned():
+		return "BEGIN"
 	case mode.has(byIndex):
-		return s.read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL max_parallel_workers_per_gather = 0"
+		return begin + " READ ONLY; " + s.read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL max_parallel_workers_per_gather = 0"
 	case mode.has(readOnly):
-		return s.read
+		return begin + " READ ONLY; " + s.read
 	}
-	return s.write + "; " + keepReadOnlySQL
+	return begin + "; " + c.db.settings.write
 }
 
 // session is a connection that the engine has taken from the host's pool.
@@ -104,7 +106,7 @@ func (c *session) release() {
 	}
 }
 
-// sessionTx ends a transaction that a tuned session began by itself. A sql.Tx
+// sessionTx ends a transaction that a session began by itself. A sql.Tx
 // would not do: a statement of the connection that fails inside one waits for it forever.
 type sessionTx struct {
 	conn *session

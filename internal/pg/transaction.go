@@ -3,7 +3,6 @@ package pg
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -126,34 +125,17 @@ func runTx[T any](ctx context.Context, conn *session, mode Mode, begun func(), f
 		tx.prepare = conn.prepare
 	}
 	if conn.tuned() && mode.has(OneStatement) {
-		begun()
-		result.value, result.err = guarded(tx, f)
-		result.lost, result.err = tx.finishSingle(result.err)
-		return result
-	}
-	raw, err := tx.begin(conn, mode)
-	if err != nil {
+		tx.autocommit = conn
+	} else if _, err := conn.ExecContext(tx.ctx, conn.beginSQL(mode)); err != nil {
 		return outcome[T]{err: err, lost: true, stale: true}
 	}
-	if !conn.tuned() {
-		_, result.err = tx.q.ExecContext(tx.ctx, db.settings.of(mode))
-	}
 	begun()
-	if result.err == nil {
-		result.value, result.err = guarded(tx, f)
+	if result.value, result.err = guarded(tx, f); tx.autocommit != nil {
+		result.lost, result.err = tx.finishAutocommit(result.err)
+	} else {
+		result.lost, result.err = tx.finish(ctx, sessionTx{conn, context.WithoutCancel(ctx)}, result.err)
 	}
-	result.lost, result.err = tx.finish(ctx, raw, result.err)
 	return result
-}
-
-func (tx *Tx) begin(conn *session, mode Mode) (driver.Tx, error) {
-	if conn.tuned() {
-		raw := sessionTx{conn, tx.ctx}
-		return raw, raw.exec("BEGIN")
-	}
-	raw, err := conn.BeginTx(tx.ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted, ReadOnly: mode.has(readOnly)})
-	tx.q = raw
-	return raw, err
 }
 
 // guarded keeps a panic in our goroutine from taking the host down.
@@ -179,8 +161,8 @@ func (tx *Tx) finish(ctx context.Context, raw driver.Tx, err error) (lost bool, 
 	return false, nil
 }
 
-// finishSingle is finish for statements that have committed by themselves.
-func (tx *Tx) finishSingle(err error) (lost bool, _ error) {
+// finishAutocommit is finish for statements that have committed by themselves.
+func (tx *Tx) finishAutocommit(err error) (lost bool, _ error) {
 	if tx.failure != nil {
 		err = doubtful(tx.failure)
 		return errors.Is(err, errCommitUnknown) || outlivesTransaction(err), err

@@ -98,8 +98,8 @@ func (l *Locked) Plan(events ...machine.Event) (*Write, error) {
 			more, err = l.familyPositions()
 		case err != nil:
 		case w.completes() && !mayFinish:
-			var free []string
-			if free, err = l.Tx.lockToFinish([]string{l.ID}); len(free) == 0 {
+			var free bool
+			if free, err = l.Tx.lockToFinish(l.ID); !free {
 				more = machine.Postpone{}
 			}
 			mayFinish = true

@@ -123,6 +123,7 @@ func explain[T any](r *planRig, f func(*Tx) (T, error)) (T, []planNode) {
 	_, err = tx.Exec(settings)
 	r.check(err)
 	var plans []planNode
+	r.Clock.Freeze(machine.TimeOf(time.Now())) // so that statements are sent as they are, where they can be
 	value, err := InTx(r.t.Context(), r.In(explainer{tx, &plans}), pg.Write, f)
 	r.check(err)
 	r.check(tx.Commit())

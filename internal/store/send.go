@@ -25,27 +25,20 @@ type Signal struct {
 // Signal stores a signal without locking its instance, and returns that
 // instance's id. A duplicate is accepted and dropped, even after the end.
 func (tx *Tx) Signal(s Signal) (string, error) {
+	if instance, err := pg.First(tx.storeSignals("", s)); err != nil || instance != "" {
+		return instance, err
+	}
 	row, err := pg.Get[struct {
-		ID                               string
-		Finished, Crowded, Stored, Known bool
+		ID                       string
+		Finished, Crowded, Known bool
 	}](tx, `
-WITH target AS MATERIALIZED (
-SELECT id, finished_at IS NOT NULL AS finished,
-(SELECT count(*) FROM {s}.process_inbox WHERE instance_id = ANY(`+MailboxesSQL+`) AND kind = 'signal' AND consumed_at IS NULL) >= $7 AS crowded
-FROM {s}.process_instance i WHERE business_key = $2 AND process = $1 ORDER BY generation DESC LIMIT 1
-), stored AS (
-INSERT INTO {s}.process_inbox (instance_id, kind, process, business_key, signal, message_id, actor, body, created_at)
-SELECT id, 'signal', $1, $2, $3, $4, nullif($5, ''), $6::text::jsonb, {now} FROM target WHERE NOT finished AND NOT crowded
-ON CONFLICT (business_key, process, signal, message_id) WHERE kind = 'signal' DO NOTHING
-RETURNING id
-)
-SELECT id, finished, crowded, EXISTS (SELECT FROM stored) AS stored, (finished OR crowded) AND EXISTS (
-SELECT FROM {s}.process_inbox WHERE kind = 'signal' AND business_key = $2 AND process = $1 AND signal = $3 AND message_id = $4) AS known
-FROM target`, s.Process, s.Key, s.Name, s.ID, s.Actor, string(s.Body), MaxUnconsumed)
+		SELECT id, finished_at IS NOT NULL AS finished, `+crowdedSQL+` AS crowded, EXISTS (
+			SELECT FROM {s}.process_inbox WHERE kind = 'signal' AND business_key = $2 AND process = $1 AND signal = $3 AND message_id = $4) AS known
+		FROM {s}.process_instance i WHERE business_key = $2 AND process = $1 ORDER BY generation DESC LIMIT 1`, s.Process, s.Key, s.Name, s.ID)
 	if errors.Is(err, pg.ErrNotFound) {
 		return "", instanceNotFound(s.Process, s.Key)
 	}
-	if err == nil && !row.Stored && !row.Finished {
+	if err == nil && row.Known && !row.Finished {
 		var freed bool
 		if freed, err = tx.freeMessageID(s, row.ID); freed {
 			return tx.Signal(s)
@@ -60,8 +53,7 @@ FROM target`, s.Process, s.Key, s.Name, s.ID, s.Actor, string(s.Body), MaxUncons
 		return row.ID, fmt.Errorf("the backlog of %q is %w: %d signals are unconsumed; check that the process waits for %q",
 			s.Key, payload.ErrTooLarge, MaxUnconsumed, s.Name)
 	}
-	tx.event.Mail = true
-	return row.ID, nil
+	return tx.Signal(s) // what kept it out has changed between the two statements
 }
 
 // freeMessageID takes a signal's id from an earlier copy that its instance ended
@@ -76,7 +68,7 @@ WHERE kind = 'signal' AND business_key = $2 AND process = $1 AND signal = $3 AND
 }
 
 // Cancel stores a request to cancel, and returns the instance's id. Its lock
-// stops the instance from finishing unseen (see excludeCancels) and nothing else.
+// stops the instance from finishing unseen (see writeStatement) and nothing else.
 // Cancelling what is already cancelled succeeds, so that it can be repeated.
 func (tx *Tx) Cancel(process, key string, by machine.By) (string, error) {
 	for {

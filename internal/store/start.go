@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
@@ -24,6 +25,10 @@ type Start struct {
 	At       machine.Time
 	Priority int
 	item     int
+	// metadata, if set, stands in for the Origin's.
+	metadata json.RawMessage
+	// leased says that the row is born under the Origin's lease.
+	leased bool
 }
 
 // Origin is what the instances of one insert have in common.
@@ -41,6 +46,9 @@ type Origin struct {
 
 	parent      Parent
 	inheritance machine.Inheritance
+	leaseToken  string
+	lease       time.Duration
+	lockTimeout string
 }
 
 // resolve makes sure that Version is set.
@@ -56,35 +64,68 @@ type Started struct {
 	ID         string
 	Generation int
 	Created    bool
-	// Lane and Due are set for a new row.
+	// Lane and Due are set for a new row that awaits its claim.
 	Lane Lane
 	Due  machine.Time
+
+	createdAt machine.Time
 }
 
 // A search by time relies on the time in an id, so insertSQL moves that by the
-// host's error: the database's real clock, never a frozen one, less $17. Whole
+// host's error: the database's real clock, never a frozen one, less $9. Whole
 // minutes keep a host's ids ascending, and leave a sound host's as they are.
-const insertSQL = `
-WITH skew AS (
-	SELECT round((extract(epoch FROM statement_timestamp()) * 1000 - $17::bigint) / 60000)::bigint * 60000 AS millis
+var insertSQL = `
+WITH skew AS MATERIALIZED (
+	SELECT round((extract(epoch FROM statement_timestamp()) * 1000 - $9::bigint) / 60000)::bigint * 60000 AS millis
+	WHERE ` + limitLockWaitSQL("$13") + `
 ), created AS (
 	INSERT INTO {s}.process_instance (id, created_at, updated_at, process, process_version, generation, business_key, priority,
-		parent_id, parent_run, parent_item, metadata, state_format, status, current_step, next_attempt_at, state, payload)
+		parent_id, parent_run, parent_item, metadata, state_format, status, current_step, lease_token, claimed_at, next_attempt_at, state, payload)
 	SELECT CASE WHEN skew.millis = 0 THEN n.id
 			ELSE lpad(to_hex(('x' || left(n.id, 8) || substr(n.id, 10, 4))::bit(48)::bigint + skew.millis), 12, '0') || substr(n.id, 14) END::uuid,
-		{now}, {now}, $1, $2, $3::int + 1, n.key, n.priority,
-		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN n.item END, nullif($6, '')::jsonb, $18::int,
-		n.status, $7, greatest({at n.at}, {now}), n.state::json, n.payload::jsonb
-	FROM skew, unnest($10::text[], $11::text[], $12::int[], $13::int[], $14::bigint[], $15::text[], $16::text[], $19::text[]) AS n(id, key, priority, item, at, state, payload, status)
+		{now}, {now}, $1, $2::int, $3::int + 1, n.key, n.priority,
+		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN coalesce(n.item, 0) END, n.metadata, $10::int, n.status, $6,
+		CASE WHEN n.leased THEN nullif($11, '')::uuid END, CASE WHEN n.leased THEN {now} END,
+		CASE WHEN n.leased THEN {now} + $12::bigint * interval '1 microsecond' ELSE greatest({at n.at}, {now}) END, n.state, n.payload
+	FROM skew, (SELECT {starts}) n
 	WHERE NOT EXISTS (SELECT FROM {s}.process_instance WHERE business_key = n.key AND process = $1 AND generation > $3 OFFSET 0)
 	ON CONFLICT (business_key, process, generation) DO NOTHING
-	RETURNING id, next_attempt_at, payload
+	RETURNING id, created_at, next_attempt_at, payload
 ), logged AS (
 	INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome, actor, detail, change)
-	SELECT id, 1, {now}, '', 'STARTED', nullif($8, ''), nullif($9, ''), ` + firstChangeSQL + ` FROM created
+	SELECT id, 1, {now}, '', 'STARTED', nullif($7, ''), nullif($8, ''), ` + firstChangeSQL + ` FROM created
 	RETURNING instance_id, seq
 ), ` + publishSQL + `
-SELECT id, next_attempt_at FROM created`
+SELECT id, created_at, next_attempt_at FROM created`
+
+var insertOne, insertMany = insertRoutine("process_start_one_v2", true), insertRoutine("process_start_many_v2", false)
+
+func insertRoutine(name string, oneRow bool) *pg.Routine {
+	return &pg.Routine{
+		Name: name, Returns: "id uuid, created_at timestamptz, next_attempt_at timestamptz",
+		Statement: strings.Replace(insertSQL, "{starts}", startColumns.Source(14, oneRow), 1),
+	}
+}
+
+// newRow is a Start with what the machine makes of it.
+type newRow struct {
+	*Start
+	state  []byte
+	status machine.Status
+}
+
+var startColumns = pg.Table[newRow]{
+	pg.TextColumn("id", "text", func(r newRow) string { return r.ID }),
+	pg.TextColumn("key", "text", func(r newRow) string { return r.Key }),
+	pg.IntColumn("priority", "int", func(r newRow) int { return r.Priority }),
+	pg.OptionalInt("item", "int", func(r newRow) int { return r.item }),
+	pg.OptionalInt("at", "bigint", func(r newRow) machine.Time { return r.At }),
+	pg.BoolColumn("leased", func(r newRow) bool { return r.leased }),
+	pg.TextColumn("status", "text", func(r newRow) machine.Status { return r.status }),
+	pg.JSONColumn("metadata", "jsonb", func(r newRow) []byte { return r.metadata }),
+	pg.JSONColumn("state", "json", func(r newRow) []byte { return r.state }),
+	pg.JSONColumn("payload", "jsonb", func(r newRow) []byte { return r.Payload }),
+}
 
 // Start creates the instances whose keys have no later generation than
 // origin.After. For the others it returns the latest instance of the key.
@@ -100,8 +141,10 @@ func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
 	var taken []int
 	for i, start := range starts {
 		if row, ok := created[idTail(start.ID)]; ok {
-			results[i] = Started{row.id, origin.After + 1, true, Lane{origin.Version.VersionID, start.Priority}, row.due}
-			tx.event.Started = append(tx.event.Started, results[i])
+			row.Generation, row.Created, row.Lane = origin.After+1, true, Lane{origin.Version.VersionID, start.Priority}
+			if results[i] = row; !start.leased {
+				tx.event.Started = append(tx.event.Started, row)
+			}
 		} else {
 			taken = append(taken, i)
 		}
@@ -110,10 +153,10 @@ func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
 		return results, nil
 	}
 	found, err := pg.ScanAll(tx, `
-		SELECT i.id, i.generation FROM unnest($2::text[]) WITH ORDINALITY AS k(key, n),
-		LATERAL (SELECT id, generation FROM {s}.process_instance WHERE business_key = k.key AND process = $1 ORDER BY generation DESC LIMIT 1) i
+		SELECT i.id, i.generation, (extract(epoch FROM i.created_at) * 1e6)::bigint FROM unnest($2::text[]) WITH ORDINALITY AS k(key, n),
+		LATERAL (SELECT id, generation, created_at FROM {s}.process_instance WHERE business_key = k.key AND process = $1 ORDER BY generation DESC LIMIT 1) i
 		ORDER BY k.n`, []any{origin.Version.Process, pg.Texts(taken, func(i int) string { return starts[i].Key })},
-		func(rows *sql.Rows, s *Started) error { return rows.Scan(&s.ID, &s.Generation) })
+		func(rows *sql.Rows, s *Started) error { return rows.Scan(&s.ID, &s.Generation, &s.createdAt) })
 	if err != nil {
 		return nil, err
 	}
@@ -127,13 +170,8 @@ func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
 	return results, nil
 }
 
-type createdRow struct {
-	id  string
-	due machine.Time
-}
-
 // insert returns the rows that it made, by the tails of their ids.
-func (tx *Tx) insert(origin Origin, starts []Start) (map[string]createdRow, error) {
+func (tx *Tx) insert(origin Origin, starts []Start) (map[string]Started, error) {
 	var hostMillis int64
 	for _, start := range starts {
 		hostMillis = max(hostMillis, idMillis(start.ID))
@@ -150,36 +188,32 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]createdRow, erro
 	slices.SortStableFunc(starts, func(a, b Start) int { return cmp.Compare(a.Key, b.Key) })
 
 	g := origin.Version.Graph
-	created := make(map[string]createdRow, len(starts))
+	created := make(map[string]Started, len(starts))
 	for batch, err := range startBatches(starts) {
+		if err == nil && len(batch) < len(starts) {
+			err = tx.Atomic()
+		}
 		if err != nil {
 			return nil, err
 		}
-		states := pg.Texts(batch, func(s Start) []byte {
-			state := origin.inheritance.State(cmp.Or(origin.Node, g.Start), s.At)
-			data, _ := state.Encode() // numbers and strings always encode
-			return data
-		})
-		err = tx.Query(insertSQL, []any{
-			g.Process, origin.Version.Number, origin.After, origin.parent.ID, origin.parent.Run, string(origin.Metadata),
-			cmp.Or(origin.Node, g.FirstStep()), origin.Actor, origin.Detail,
-			pg.Texts(batch, func(s Start) string { return s.ID }),
-			pg.Texts(batch, func(s Start) string { return s.Key }),
-			pg.Ints(batch, func(s Start) int { return s.Priority }),
-			pg.Ints(batch, func(s Start) int { return s.item }),
-			pg.Ints(batch, func(s Start) machine.Time { return s.At }),
-			states,
-			pg.Texts(batch, func(s Start) json.RawMessage { return s.Payload }),
-			hostMillis, origin.inheritance.LowestFormat(g),
-			pg.Texts(batch, func(s Start) machine.Status { return machine.StartStatus(s.At, now) }),
-		}, func(rows *sql.Rows) error {
-			for rows.Next() {
+		routine, sent := insertMany, time.Now()
+		if len(batch) == 1 {
+			routine = insertOne
+		}
+		err = tx.Query(tx.Quickest(routine), startColumns.AppendArgs([]any{
+			g.Process, origin.Version.Number, origin.After, origin.parent.ID, origin.parent.Run, cmp.Or(origin.Node, g.FirstStep()), origin.Actor, origin.Detail,
+			hostMillis, origin.inheritance.LowestFormat(g), origin.leaseToken, origin.lease.Microseconds(), origin.lockTimeout,
+		}, origin.newRows(batch, now)), func(rows *sql.Rows) error {
+			for first := true; rows.Next(); first = false {
 				var id string
-				var due time.Time
-				if err := rows.Scan(&id, &due); err != nil {
+				var at, due time.Time
+				if err := rows.Scan(&id, &at, &due); err != nil {
 					return err
 				}
-				created[idTail(id)] = createdRow{id, machine.TimeOf(due)}
+				if first && origin.leaseToken != "" {
+					tx.Store.Clock.Observe(at, sent)
+				}
+				created[idTail(id)] = Started{ID: id, Due: machine.TimeOf(due), createdAt: machine.TimeOf(at)}
 			}
 			return nil
 		})
@@ -188,6 +222,24 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]createdRow, erro
 		}
 	}
 	return created, nil
+}
+
+func (o *Origin) newRows(batch []Start, now machine.Time) []newRow {
+	rows := make([]newRow, len(batch))
+	for i := range batch {
+		s := &batch[i]
+		if s.metadata == nil {
+			s.metadata = o.Metadata
+		}
+		if i > 0 && s.At == batch[i-1].At {
+			rows[i] = newRow{s, rows[i-1].state, rows[i-1].status}
+			continue
+		}
+		state := o.inheritance.State(cmp.Or(o.Node, o.Version.Graph.Start), s.At)
+		data, _ := state.Encode() // numbers and strings always encode
+		rows[i] = newRow{s, data, machine.StartStatus(s.At, now)}
+	}
+	return rows
 }
 
 // StartAgain creates the generation after origin.After, which must have

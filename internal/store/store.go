@@ -19,7 +19,7 @@ import (
 
 // schemaVersion is the oldest schema that this release can work with: the
 // number of the last migration that it needs.
-const schemaVersion = 7
+const schemaVersion = 8
 
 // ErrFinished says that the instance has ended.
 var ErrFinished = errors.New("instance has finished")
@@ -40,16 +40,22 @@ type Store struct {
 
 	mu        sync.RWMutex
 	listeners []func(*CommitEvent)
+	taker     Taker
+
+	starts  *group[startRequest, Started]
+	signals *group[Signal, string]
 }
 
 // New returns a store. It does not touch the database.
 func New(pool *sql.DB, options Options) (*Store, error) {
-	options.StepStatements = []string{lockToFinishSQL, writeStatements[shape{true, true}], writeStatements[shape{true, false}]}
+	options.StepStatements = stepStatements()
 	db, err := pg.New(pool, options.Options)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{DB: db, MaxPayload: cmp.Or(options.MaxPayload, payload.DefaultLimit)}, nil
+	s := &Store{DB: db, MaxPayload: cmp.Or(options.MaxPayload, payload.DefaultLimit)}
+	s.starts, s.signals = s.newStartGroup(), s.newSignalGroup()
+	return s, nil
 }
 
 // CheckSchema returns ErrSchema unless the tables are there and new enough.

@@ -2,10 +2,9 @@ package store
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/lib/pq"
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
@@ -32,7 +31,7 @@ WITH updated AS (
 	FROM (SELECT {numbers} AS n, {writes}) w
 	WHERE i.ctid = (
 		SELECT c.ctid FROM {s}.process_instance c
-		WHERE c.id = w.id AND c.version = w.version AND coalesce(c.lease_token, '` + FirstID + `') = w.lease
+		WHERE c.id = w.id AND c.version = w.version AND coalesce(c.lease_token, '` + FirstID + `') = w.lease{and it may finish}
 		  AND NOT (w.unread AND EXISTS (SELECT FROM {s}.process_inbox m WHERE m.instance_id = w.id AND m.delivered_at IS NULL OFFSET 0))
 		FOR NO KEY UPDATE SKIP LOCKED
 	)
@@ -49,21 +48,56 @@ SELECT n FROM updated`
 // shape says which of a write's two tables has exactly one row.
 type shape struct{ oneWrite, oneEntry bool }
 
-var writeStatements = func() map[shape]string {
+var shapes = []shape{{true, true}, {true, false}, {false, true}, {false, false}}
+
+// writeStatement is writeSQL for one shape.
+type writeStatement struct {
+	// plain is for writes of which none finishes an instance.
+	plain string
+	// routine also takes the ids of those that do. It first locks them, and leaves
+	// out those that an uncommitted cancel holds. Cancel takes FOR KEY SHARE, which
+	// only this lock conflicts with. So a cancel either sees the instance finished,
+	// or commits before writeSQL looks for mail.
+	routine *pg.Routine
+}
+
+var writeStatements = func() map[shape]writeStatement {
 	// An entry takes its instance and time from the first two of writeColumns.
 	one := []string{"{numbers}", "1", "{its id}", "$1::uuid", "{its now}", "$2::bigint", "{its write was stored}", "l.n = (SELECT n FROM updated)"}
 	many := []string{
 		"{numbers}", "generate_series(1, cardinality($1::uuid[]))", "{its id}", "($1::uuid[])[l.n]", "{its now}", "($2::bigint[])[l.n]",
 		"{its write was stored}", "(l.n IN (SELECT n FROM updated)) IS TRUE -- this form is hashed",
 	}
-	all := map[shape]string{}
-	for s, parts := range map[shape][]string{{false, false}: many, {false, true}: many, {true, false}: one, {true, true}: one} {
-		all[s] = strings.NewReplacer(append(slices.Clip(parts),
+	finishing := fmt.Sprintf("$%d::uuid[]", 1+len(writeColumns)+len(entryColumns))
+	count := map[bool]string{true: "one", false: "many"}
+	all := map[shape]writeStatement{}
+	for _, s := range shapes {
+		parts := many
+		if s.oneWrite {
+			parts = one
+		}
+		statement := strings.NewReplacer(append(slices.Clip(parts),
 			"{writes}", writeColumns.Source(1, s.oneWrite),
 			"{entries}", entryColumns.Source(1+len(writeColumns), s.oneEntry))...).Replace(writeSQL)
+		all[s] = writeStatement{strings.Replace(statement, "{and it may finish}", "", 1), &pg.Routine{
+			Name: fmt.Sprintf("process_write_%s_%s_v2", count[s.oneWrite], count[s.oneEntry]), Returns: "n int",
+			Declare: `held uuid[] := CASE WHEN cardinality(` + finishing + `) = 0 THEN '{}' ELSE ARRAY(
+	SELECT f FROM unnest(` + finishing + `) f WHERE NOT EXISTS (SELECT FROM {s}.process_instance WHERE id = f FOR UPDATE SKIP LOCKED)) END`,
+			Statement: strings.Replace(statement, "{and it may finish}", " AND c.id <> ALL(held)", 1),
+		}}
 	}
 	return all
 }()
+
+// stepStatements are what most Tx steps end with.
+func stepStatements() (all []string) {
+	for _, s := range shapes {
+		if s.oneWrite {
+			all = append(all, writeStatements[s].plain, writeStatements[s].routine.Call())
+		}
+	}
+	return all
+}
 
 // publishSQL queues the entries of a CTE named logged for every subscriber.
 const publishSQL = `published AS (
@@ -79,77 +113,44 @@ var _ = [1]struct{}{}[machine.Format-2] // fails to compile if the two differ
 // Write stores what it can of writes, with their effects, and reports which it
 // stored. The others were locked or out of date: plan them again under the lock.
 func (tx *Tx) Write(writes ...*Write) ([]bool, error) {
-	// This keeps ModeOf true to its word: an effect that it forgot would never be stored.
-	if ModeOf(writes...) == pg.OneStatement {
-		_, stored, err := tx.update(writes, writes)
+	// An effect that hasEffects forgot is never stored, which shows in any test.
+	if !slices.ContainsFunc(writes, (*Write).hasEffects) {
+		_, stored, err := tx.update(writes)
 		return stored, err
+	}
+	if err := tx.Atomic(); err != nil {
+		return nil, err
 	}
 	if err := tx.markDelivered(writes); err != nil {
 		return nil, err
 	}
-	ready, err := tx.excludeCancels(writes)
-	if err != nil {
-		return nil, err
-	}
-	done, stored, err := tx.update(writes, ready)
+	done, stored, err := tx.update(writes)
 	if err != nil {
 		return nil, err
 	}
 	return stored, tx.storeEffects(done)
 }
 
-// ModeOf is OneStatement if storing the writes takes writeSQL and nothing else.
-func ModeOf(writes ...*Write) pg.Mode {
-	if slices.ContainsFunc(writes, func(w *Write) bool {
-		return w.ReachesOtherTables() || w.Transition != nil || len(w.mail) > 0 || w.Before.Parent.ID != "" || w.completes()
-	}) {
-		return pg.Write
-	}
-	return pg.OneStatement
+// hasEffects reports whether storing the write takes more than writeSQL.
+func (w *Write) hasEffects() bool {
+	return w.ReachesOtherTables() || w.Transition != nil || len(w.mail) > 0 || w.Before.Parent.ID != ""
 }
 
-const lockToFinishSQL = `SELECT id FROM {s}.process_instance WHERE id = ANY($1::uuid[]) FOR UPDATE SKIP LOCKED`
-
-// lockToFinish returns those of the instances that no uncommitted cancel holds.
-func (tx *Tx) lockToFinish(ids []string) ([]string, error) {
-	return pg.Column[string](tx, lockToFinishSQL, pq.Array(ids))
+// lockToFinish reports whether no uncommitted cancel holds the instance, and keeps it so.
+func (tx *Tx) lockToFinish(id string) (bool, error) {
+	n, err := tx.Exec(`SELECT FROM {s}.process_instance WHERE id = $1 FOR UPDATE SKIP LOCKED`, id)
+	return n == 1, err
 }
 
-// excludeCancels leaves out the writes that would finish an instance while a
-// cancel is uncommitted. Cancel holds FOR KEY SHARE, which only this lock
-// conflicts with. So a cancel either sees the instance finished, or commits
-// before the next statement looks for mail. Locked.Plan has taken it already.
-func (tx *Tx) excludeCancels(writes []*Write) ([]*Write, error) {
-	var ids []string
-	for _, w := range writes {
-		if w.completes() && !w.locked {
-			ids = append(ids, w.Before.ID)
-		}
-	}
-	if len(ids) == 0 {
-		return writes, nil
-	}
-	locked, err := tx.lockToFinish(ids)
-	if err != nil || len(locked) == len(ids) {
-		return writes, err
-	}
-	slices.Sort(locked)
-	return slices.DeleteFunc(slices.Clone(writes), func(w *Write) bool {
-		_, found := slices.BinarySearch(locked, w.Before.ID)
-		return w.completes() && !w.locked && !found
-	}), nil
-}
-
-// update runs writeSQL for ready, which is writes with some left out. It returns
-// those that it stored, as a list and by their place in writes.
-func (tx *Tx) update(writes, ready []*Write) (done []*Write, stored []bool, err error) {
-	numbers, err := tx.runWrite(ready)
+// update runs writeSQL. It returns the writes that it stored, as a list and by their place.
+func (tx *Tx) update(writes []*Write) (done []*Write, stored []bool, err error) {
+	numbers, err := tx.runWrite(writes)
 	if err != nil {
 		return nil, nil, err
 	}
 	done, stored = make([]*Write, 0, len(numbers)), make([]bool, len(writes))
 	for i, w := range writes {
-		if next := len(done); next < len(numbers) && ready[numbers[next]-1] == w {
+		if next := len(done); next < len(numbers) && int(numbers[next]) == i+1 {
 			done, stored[i] = append(done, w), true
 		} else if w.locked {
 			return nil, nil, pg.ErrBusy // its mail is marked as delivered, so the transaction must not commit
@@ -162,14 +163,22 @@ func (tx *Tx) update(writes, ready []*Write) (done []*Write, stored []bool, err 
 // runWrite returns writeSQL's numbers in order.
 func (tx *Tx) runWrite(writes []*Write) ([]int64, error) {
 	entries := make([]logged, 0, len(writes)+len(writes)/4+1)
+	var finishing []string
 	for n, w := range writes {
+		if w.completes() && !w.locked { // Locked.Plan has locked the others
+			finishing = append(finishing, w.Before.ID)
+		}
 		for i := range w.Log {
 			entries = append(entries, logged{&w.Log[i], n + 1, w.changes[i]})
 		}
 	}
-	args := make([]any, 0, len(writeColumns)+len(entryColumns))
+	args := make([]any, 0, len(writeColumns)+len(entryColumns)+1)
 	args = entryColumns.AppendArgs(writeColumns.AppendArgs(args, writes), entries)
-	template := writeStatements[shape{len(writes) == 1, len(entries) == 1}]
+	statement := writeStatements[shape{len(writes) == 1, len(entries) == 1}]
+	template := statement.plain
+	if len(finishing) > 0 || !tx.PrefersPlain(template) {
+		template, args = statement.routine.Call(), append(args, pg.Strings(finishing))
+	}
 	if len(writes) == 1 {
 		n, err := tx.Exec(template, args...)
 		return []int64{1}[:n], err

@@ -59,7 +59,7 @@ func (a *attempt) callHandler(ctx context.Context, in handler.Input) (handler.Ou
 
 // lookUp reads something that an attempt needs.
 func lookUp[T any](a *attempt, f func(*store.Tx) (T, error)) (T, error) {
-	value, err := store.InTx(a.ctx, a.runtime.work, pg.Write, f)
+	value, err := store.InTx(a.ctx, a.runtime.work, pg.OneStatement, f)
 	if err != nil && !store.Unreadable(err) {
 		err = transientError{err}
 	}

@@ -28,8 +28,10 @@ type poller struct {
 	store   *store.Store
 	config  *Config
 	runtime *runtime
-	wake    wakeup
-	mail    wakeup
+	// base has the values of Run's context, which handlers inherit, and never ends.
+	base context.Context
+	wake wakeup
+	mail wakeup
 
 	catalogSeen int64
 	unhealthy   bool
@@ -43,12 +45,14 @@ type poller struct {
 	lanes    lanes
 	held     map[string]int
 	busy     int
+	// claiming says that the free slots and the due lanes are spoken for by a claim.
+	claiming bool
 	// The next poll is due at pollAt, but never happens before restUntil.
 	pollAt, restUntil time.Time
 }
 
-func newPoller(w *Worker, rt *runtime) *poller {
-	return &poller{worker: w, store: w.Store, config: &w.Config, runtime: rt, wake: newWakeup(), mail: newWakeup(), lanes: lanes{}, held: map[string]int{}}
+func newPoller(ctx context.Context, w *Worker, rt *runtime) *poller {
+	return &poller{base: context.WithoutCancel(ctx), worker: w, store: w.Store, config: &w.Config, runtime: rt, wake: newWakeup(), mail: newWakeup(), lanes: lanes{}, held: map[string]int{}}
 }
 
 func (p *poller) run(ctx context.Context) {
@@ -83,6 +87,7 @@ func (p *poller) step(ctx context.Context) error {
 		p.makeRoom()
 		idle = min(idle, displaceGap)
 	}
+	p.claiming = len(quotas) > 0
 	p.mu.Unlock()
 
 	switch {
@@ -165,9 +170,10 @@ func (p *poller) poll(ctx context.Context) error {
 func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
 	claimed, began, err := p.runtime.claim(ctx, pg.OneStatement, func(tx *store.Tx) ([]*store.Claimed, error) { return tx.Claim(p.config.Lease, quotas...) })
 	if err != nil {
-		return err
+		return err // and claiming stays set until the next step
 	}
 	p.mu.Lock()
+	p.claiming = false
 	if !p.lanes.restore(quotas, claimed) {
 		p.topUpAt = time.Now().Add(min(max(10*time.Since(began), minClaimGap), maxClaimGap))
 	} else if len(claimed) > 0 || !p.overdue(quotas) {
@@ -179,7 +185,7 @@ func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
 	}
 	p.mu.Unlock()
 	for i := range claimed {
-		p.runtime.hold(context.WithoutCancel(ctx), claimed[i], began, p)
+		p.runtime.hold(p.base, claimed[i], began, p)
 	}
 	return nil
 }

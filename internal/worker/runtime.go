@@ -159,10 +159,8 @@ func (rt *runtime) hold(ctx context.Context, claimed *store.Claimed, leasedAt ti
 		if rt.runners[rn.id] == rn {
 			delete(rt.runners, rn.id)
 		}
-		if rt.active--; rt.active == 0 {
-			rt.vacant.notify()
-		}
 		rt.mu.Unlock()
+		rt.vacate()
 		close(rn.done)
 	}()
 	return rn

@@ -76,7 +76,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := w.awaitSchema(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
-	p, err := w.beginRun()
+	p, err := w.beginRun(ctx)
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,9 @@ func (w *Worker) Run(ctx context.Context) error {
 	if w.Config.ListenDSN != "" {
 		background.Go(func() { w.listen(ctx, p) })
 	}
+	w.Store.SetTaker(p)
 	p.run(ctx)
+	w.Store.SetTaker(nil)
 	background.Wait()
 
 	p.runtime.shutDown(w.Config.ShutdownTimeout)
@@ -120,7 +122,7 @@ func (w *Worker) awaitSchema(ctx context.Context) error {
 	return nil
 }
 
-func (w *Worker) beginRun() (*poller, error) {
+func (w *Worker) beginRun(ctx context.Context) (*poller, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.poller != nil {
@@ -135,7 +137,7 @@ func (w *Worker) beginRun() (*poller, error) {
 	if connections > 1 {
 		w.runtime.reserves[0].Lend()
 	}
-	w.poller = newPoller(w, w.runtime)
+	w.poller = newPoller(ctx, w, w.runtime)
 	return w.poller, nil
 }
 

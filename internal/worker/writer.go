@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -48,7 +49,7 @@ func (rt *runtime) commitInGroups(ctx context.Context) {
 			writes[i] = queued.write
 		}
 		bounded, cancel := context.WithTimeout(ctx, rt.store.IdleTxTimeout)
-		stored, err := store.InTx(bounded, rt.work, store.ModeOf(writes...), func(tx *store.Tx) ([]bool, error) { return tx.Write(writes...) })
+		stored, err := store.InTx(bounded, rt.work, pg.OneStatement, func(tx *store.Tx) ([]bool, error) { return tx.Write(writes...) })
 		cancel()
 		if err != nil {
 			rt.config.Logger.DebugContext(ctx, "steptable: a group commit failed; its rows go one by one", "rows", len(batch), "error", err)

@@ -40,7 +40,7 @@ var mutants = []mutant{
 	}},
 	{name: "signal-dedup", caughtBy: []audit.Rule{audit.Signals}, edits: []edit{
 		{"migrations/sql/00001_engine.sql", "CREATE UNIQUE INDEX process_inbox_once", "CREATE INDEX process_inbox_once"},
-		{"internal/store/send.go", "ON CONFLICT (business_key, process, signal, message_id) WHERE kind = 'signal' DO NOTHING", ""},
+		{"internal/store/signal_group.go", "ON CONFLICT (business_key, process, signal, message_id) WHERE kind = 'signal' DO NOTHING", ""},
 	}},
 	{name: "idempotency-key", caughtBy: []audit.Rule{audit.Money}, edits: []edit{
 		{"internal/worker/attempt.go", "machine.Keys(i.ID, a.Run,", "machine.Keys(i.ID, a.Run+1000*a.Token.Failures,"},
@@ -121,6 +121,18 @@ func mutate(root string, edits []edit) (map[string]string, error) {
 			return nil, fmt.Errorf("%s has %q %d times, not once; update internal/dev/chaos/mutant.go", e.file, e.old, n)
 		}
 		sources[path] = strings.Replace(sources[path], e.old, e.new, 1)
+	}
+	// The store's hottest statements are also in a generated migration.
+	generated, _ := filepath.Glob(filepath.Join(root, "migrations/sql/*_routines.sql")) // the pattern is sound
+	for _, path := range generated {
+		source, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		sources[path] = string(source)
+		for _, e := range edits {
+			sources[path] = strings.ReplaceAll(sources[path], e.old, e.new)
+		}
 	}
 	return sources, nil
 }
