@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/repair"
@@ -21,7 +22,7 @@ func (p *Process[P]) Signal(ctx context.Context, businessKey string, message ste
 	if err := p.checkKey(businessKey); err != nil {
 		return err
 	}
-	signal, err := p.engine.signalOf(p.name, businessKey, message)
+	signal, err := p.engine.signalOf(p.name, businessKey, sealed.Open(message))
 	if err != nil {
 		return err
 	}
@@ -39,7 +40,7 @@ func (p *Process[P]) SignalWithStart(ctx context.Context, businessKey string, pa
 	if err != nil {
 		return Started{}, err
 	}
-	signal, err := p.engine.signalOf(p.name, businessKey, message)
+	signal, err := p.engine.signalOf(p.name, businessKey, sealed.Open(message))
 	if err != nil {
 		return Started{}, err
 	}
@@ -51,8 +52,7 @@ func (p *Process[P]) SignalWithStart(ctx context.Context, businessKey string, pa
 	return startedOf(started), err
 }
 
-func (e *Engine) signalOf(process, key string, message steps.Message) (store.Signal, error) {
-	m := sealed.Open(message)
+func (e *Engine) signalOf(process, key string, m handler.Message) (store.Signal, error) {
 	signal := store.Signal{Process: process, Key: key, Name: m.Signal, ID: cmp.Or(m.ID, store.NewID()), Body: m.Body}
 	if err := cmp.Or(text.CheckName("the signal's name", signal.Name), text.CheckName("the message id", signal.ID)); err != nil {
 		return signal, err

@@ -63,6 +63,12 @@ func (d Definition[P]) Meanwhile(cases ...Case[P]) Definition[P] {
 	return d.sealed()
 }
 
+// Promise is [ScopeStep.Promise] for the whole process. It counts from the instance's start.
+func (d Definition[P]) Promise(name string, within time.Duration, missed ...Step[P]) Definition[P] {
+	d.triggers = d.triggers.with(promise(name, within, missed))
+	return d.sealed()
+}
+
 // StuckAfter sets how long one automatic step may go on, retries included,
 // before the sweeper takes it for stuck. It replaces the sweeper's own setting.
 func (d Definition[P]) StuckAfter(after time.Duration) Definition[P] {

@@ -10,6 +10,7 @@
 //
 // Do work with [Call] and [Tx]. Wait with [Sleep] and [Wait]. Steer with [If],
 // [Loop], [Parallel], [Scope] and [End]. Start other processes with [Child],
-// [Each] and [HandOver]. A handler returns nil, an error to be retried, or one of
+// [Each] and [HandOver]. Take signals and
+// questions beside the work with [ScopeStep.Meanwhile]. A handler returns nil, an error to be retried, or one of
 // [Reject], [Park] and [NotYet].
 package steps

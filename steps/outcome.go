@@ -33,12 +33,18 @@ type Info struct {
 	InstanceID  string
 	Process     string
 	BusinessKey string
+	// RootKey is the business key of the instance at the top of the family: BusinessKey, unless this is a child.
+	RootKey string
+	// Slot is the time, in UTC, for which a schedule started the root, however late
+	// it runs. It is read from the root's key, and is zero unless that has the form "name@2030-01-01T09:00:00Z".
+	Slot time.Time
 	// Step is the step's name, followed by " (undo)" in an undo.
 	Step string
 	// Attempt is one more than the number of failed attempts of this run.
 	Attempt int
 	// IdempotencyKey is the same in every attempt of this run of the step,
-	// across crashes and migrations, and new on each pass of a loop.
+	// across crashes and migrations, and new on each pass of a loop. In a
+	// [Reply] it is the same whenever one request id is asked.
 	IdempotencyKey string
 	// ForwardKey, in an undo, is the IdempotencyKey of the run that it takes back.
 	// The other side must remember the undo, in case the forward call arrives after it.

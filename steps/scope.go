@@ -49,6 +49,14 @@ func (s ScopeStep[P]) Meanwhile(cases ...Case[P]) ScopeStep[P] {
 	return s
 }
 
+// Promise records whether the scope's steps end within d of its start, for reports
+// and alerts. If they do not, the steps in missed run once, beside the work. It
+// stops nothing: a rejection among those steps undoes only them.
+func (s ScopeStep[P]) Promise(name string, d time.Duration, missed ...Step[P]) ScopeStep[P] {
+	s.triggers = s.triggers.with(promise(name, d, missed))
+	return s
+}
+
 // Catch handles rejections with this code from inside the scope.
 func (s ScopeStep[P]) Catch(code string, then ...Step[P]) ScopeStep[P] {
 	s.triggers = s.triggers.with(catch(code, then))

@@ -3,6 +3,7 @@ package handler
 import (
 	"context"
 	"log/slog"
+	"time"
 )
 
 // Info describes the attempt that user code is running in. steps.Info is its
@@ -11,6 +12,8 @@ type Info struct {
 	InstanceID     string
 	Process        string
 	BusinessKey    string
+	RootKey        string
+	Slot           time.Time
 	Step           string
 	Attempt        int
 	IdempotencyKey string

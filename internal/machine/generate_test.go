@@ -24,9 +24,17 @@ type generator struct {
 	names int
 	// work adds tasks and external steps.
 	work bool
+	// beside adds handlers, questions and promises.
+	beside bool
 }
 
 func randomGraph(r *rand.Rand) *graph.Graph { return (&generator{Rand: r}).graph() }
+
+const questionName = "ask"
+
+func (g *generator) reply(then ...step) steps.Case[none] {
+	return steps.Reply(steps.NewQuestion[none, none](questionName), func(context.Context, *none, none) (none, error) { return none{}, nil }, then...)
+}
 
 // graph skips the definitions that the builder refuses, such as those with unreachable steps.
 func (g *generator) graph() *graph.Graph {
@@ -34,6 +42,9 @@ func (g *generator) graph() *graph.Graph {
 		definition := steps.Define("p", g.sequence(3)...)
 		if g.IntN(5) == 0 {
 			definition = definition.Deadline(g.duration())
+		}
+		if g.beside && g.IntN(2) == 0 {
+			definition = definition.Meanwhile(g.signal(g.sequence(1)...), g.reply()).Promise("whole", g.duration(), g.action())
 		}
 		if program, err := sealed.Open(definition).Compile(); err == nil {
 			return program.Graph
@@ -73,6 +84,13 @@ func (g *generator) step(depth int) step {
 	}
 	inner := func() []step { return g.sequence(depth - 1) }
 	yes := func(*none) bool { return true }
+	if g.beside && g.IntN(4) == 0 {
+		return []step{
+			steps.Scope(g.name(), inner()...).Meanwhile(g.signal(inner()...)).Catch("caught", g.action()),
+			steps.Scope(g.name(), inner()...).Meanwhile(g.reply(g.action())).Promise("part", g.duration(), inner()...).Deadline(g.duration(), g.action()),
+			steps.Wait(g.name(), g.reply()).Timeout(g.duration()),
+		}[g.IntN(3)]
+	}
 	switch g.IntN(12) {
 	case 0:
 		return steps.If(g.name(), yes, inner()...).Else(inner()...)

@@ -62,7 +62,12 @@ func (mg Migration) Translate(s State, now Time) (State, error) {
 			return s, err
 		}
 	}
-	for _, t := range next.Tokens { // an enclosing token comes before those inside it
+	if err := mg.unwrap(&next); err != nil {
+		return s, err
+	}
+	tokens := next.Tokens
+	mg.wrap(&next, now)
+	for _, t := range tokens { // an enclosing token comes before those inside it
 		if err := mg.token(&next, t, now); err != nil {
 			return s, err
 		}
@@ -71,6 +76,62 @@ func (mg Migration) Translate(s State, now Time) (State, error) {
 		return s, refuse("%v", err)
 	}
 	return next, nil
+}
+
+// addedScopeRun is the run of a process scope that a migration has added. It must
+// come before the runs inside it, whose numbers are in idempotency keys.
+const addedScopeRun = -1
+
+// wrap puts the tokens in a process scope, if the new version is the first to need one.
+func (mg Migration) wrap(s *State, now Time) {
+	n := mg.To.Node(graph.ProcessScope)
+	if n == nil || mg.From.Node(n.ID) != nil || s.Stop != nil || len(s.Tokens) == 0 || s.Tokens[0].Phase == Listing && mg.From.Node(s.Tokens[0].Node).Kind == graph.HandOver {
+		return
+	}
+	scope := &Token{Run: addedScopeRun, Node: n.ID, Phase: Enclosing, Since: now}
+	if first := s.Tokens[0]; first.Phase == Arriving && len(s.Tokens) == 1 {
+		scope.Since = max(now, first.Due) // it may have been started for later
+	}
+	for _, trigger := range n.Triggers {
+		if trigger.On == graph.OnTimer {
+			scope.Timers = append(scope.Timers, Timer{Name: trigger.Name, Due: scope.Since.Add(trigger.After)})
+		}
+	}
+	for _, t := range s.Tokens {
+		if is := mg.To.Node(mg.step(t.Node)); t.Parent == 0 && is != nil && is.Scope != "" {
+			t.Parent = scope.Run
+		}
+	}
+	for i := range s.Undo {
+		s.Undo[i].Owner = cmp.Or(s.Undo[i].Owner, scope.Run)
+	}
+	s.Tokens = append([]*Token{scope}, s.Tokens...)
+}
+
+// unwrap takes the tokens out of a process scope that the new version no longer needs.
+func (mg Migration) unwrap(s *State) error {
+	if len(s.Tokens) == 0 || mg.To.Node(graph.ProcessScope) != nil {
+		return nil
+	}
+	scope := s.Tokens[0]
+	if scope.Node != graph.ProcessScope || scope.Phase != Enclosing || scope.Stop != nil {
+		return nil
+	}
+	if len(scope.Promises) > 0 {
+		return refuse("it has made the promise %q, and the new version makes none for the whole process; let it finish on this version", scope.Promises[0].Name)
+	}
+	s.Tokens = s.Tokens[1:]
+	for _, t := range s.Tokens {
+		if t.Parent == scope.Run {
+			t.Parent = 0
+		}
+	}
+	for i := range s.Undo {
+		if s.Undo[i].Owner == scope.Run {
+			s.Undo[i].Owner = 0
+		}
+	}
+	return nil
 }
 
 func (mg Migration) done(done *Done) error {

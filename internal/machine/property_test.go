@@ -3,6 +3,7 @@ package machine_test
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -14,14 +15,16 @@ import (
 	"github.com/steptable/steptable/internal/machine"
 )
 
+var seeds = flag.Int("seeds", 1200, "how many random processes to run")
+
 // TestRandomProcesses gives random events, in random order, to random graphs,
 // and holds the machine to its rules as seen from outside.
 func TestRandomProcesses(t *testing.T) {
 	endings := map[machine.Status]int{}
-	for seed := range uint64(600) {
+	for seed := range uint64(*seeds) {
 		r := rand.New(rand.NewPCG(seed, 0))
-		w := &world{t: t, Rand: r, seed: seed, graph: randomGraph(r), now: epoch, seq: 1, acted: map[int]int{}, undone: map[int]bool{}, consumed: map[int64]bool{}}
-		w.state = machine.New(w.graph.Start, 0)
+		w := &world{t: t, Rand: r, seed: seed, graph: (&generator{Rand: r, beside: seed%2 == 1}).graph(), now: epoch, seq: 1, acted: map[int]int{}, undone: map[int]bool{}, consumed: map[int64]bool{}}
+		w.state, w.asked, w.promised = machine.New(w.graph.Start, 0), map[int64]bool{}, map[string]bool{}
 		for turn := 0; w.state.End == nil; turn++ {
 			if turn > 5000 {
 				w.fail("it never ends")
@@ -60,6 +63,9 @@ type world struct {
 	acted                 map[int]int
 	undone                map[int]bool
 	cancelled, terminated bool
+	// asked holds the questions that have no answer yet, and promised the promises that have not ended.
+	asked    map[int64]bool
+	promised map[string]bool
 }
 
 func (w *world) fail(format string, args ...any) {
@@ -111,6 +117,10 @@ func (w *world) disturb() {
 			w.mayHaveActed(open.Token)
 		}
 		w.apply(machine.LeaseLost{})
+	case roll >= 45 && w.graph.Answers(questionName):
+		w.signals++
+		w.asked[w.signals] = true
+		w.apply(machine.Signal{ID: w.signals, Name: questionName, At: w.now, Question: true})
 	case roll < 30:
 		w.signals++
 		w.apply(machine.Signal{ID: w.signals, Name: signalNames[w.IntN(len(signalNames))], At: w.now})
@@ -136,7 +146,7 @@ func (w *world) mayHaveActed(t *machine.Token) {
 func (w *world) report(open machine.Attempt, unruly bool) {
 	t, n := open.Token, w.graph.Node(open.Token.Node)
 	r := machine.Result{AttemptID: open.AttemptID, Delay: time.Second, Jitter: w.Float64(), Dates: map[string]machine.Time{"date": w.now.Add(time.Minute)}}
-	if unruly && t.Phase == machine.Acting && w.IntN(3) == 0 {
+	if unruly && (t.Phase == machine.Acting || t.Phase == machine.Applying && t.Trigger == questionName) && w.IntN(3) == 0 {
 		r.Outcome = []machine.Outcome{machine.Failed, machine.Failed, machine.Rejected, machine.Rejected, machine.Parked, machine.NotYet, machine.Interrupted, machine.Unrun}[w.IntN(8)]
 		r.Code, r.Error = []string{"caught", "other"}[w.IntN(2)], "error"
 	}
@@ -210,6 +220,24 @@ func (w *world) absorb(effects machine.Effects) {
 		}
 		w.consumed[id] = true
 	}
+	for _, answer := range effects.Answers {
+		if !w.asked[answer.Message] {
+			w.fail("question %d was answered twice", answer.Message)
+		}
+		delete(w.asked, answer.Message)
+	}
+	for _, id := range effects.Consumed {
+		if w.asked[id] {
+			w.fail("question %d was consumed with no answer", id)
+		}
+	}
+	for _, p := range effects.Promises {
+		key := fmt.Sprint(p.Run, p.Name)
+		if open, known := w.promised[key]; known != (p.Status != machine.PromiseOpen) || known && !open || p.Status == machine.PromiseKept && p.Ended > p.Due {
+			w.fail("promise %s cannot become %+v", key, p)
+		}
+		w.promised[key] = p.Ended == 0
+	}
 	if w.state.End == nil && int64(len(w.consumed)+len(w.state.Mail)) != w.signals {
 		w.fail("a signal was lost")
 	}
@@ -266,6 +294,11 @@ func (w *world) checkEnding() {
 	}
 	if open := w.openRows(); len(open) > 0 {
 		w.fail("the work of runs %v is still handed out", open)
+	}
+	for key, open := range w.promised {
+		if open {
+			w.fail("promise %s never ended", key)
+		}
 	}
 	for run := range w.acted {
 		if status != machine.StatusDone && !w.terminated && !w.undone[run] {

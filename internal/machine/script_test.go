@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/payload"
 )
 
 var rewrite = flag.Bool("rewrite", false, "write the scripts' output back to testdata")
@@ -79,6 +81,7 @@ func runScript(t *testing.T, text string) string {
 }
 
 // addNode reads settings of the form name, name=value, name=value>next and >next.
+// A trigger's value may be followed by +inside, +beside, +broadcast and +apply.
 func (s *script) addNode(id string, kind graph.Kind, settings []string) {
 	n := &graph.Node{ID: id, Kind: kind, Retry: graph.Retry{Attempts: 2}}
 	s.nodes = append(s.nodes, n)
@@ -87,10 +90,15 @@ func (s *script) addNode(id string, kind graph.Kind, settings []string) {
 	}
 	for _, setting := range settings {
 		setting, next, _ := strings.Cut(setting, ">")
+		setting, marks, _ := strings.Cut(setting, "+")
+		marked := func(mark string) bool { return slices.Contains(strings.Split(marks, "+"), mark) }
 		name, value, _ := strings.Cut(setting, "=")
 		number, _ := strconv.Atoi(value)
 		duration, _ := time.ParseDuration(value)
-		trigger := graph.Trigger{Name: setting, Next: next, Undo: true}
+		trigger := graph.Trigger{Name: setting, Next: next, Undo: true, Inside: marked("inside"), NonInterrupting: marked("beside"), Broadcast: marked("broadcast")}
+		if marked("apply") {
+			trigger.Apply = graph.Ref{Role: graph.RoleApply, Name: setting}
+		}
 		switch name {
 		case "":
 			n.Next = append(n.Next, graph.Edge{To: next})
@@ -124,6 +132,10 @@ func (s *script) addNode(id string, kind graph.Kind, settings []string) {
 			trigger.On, trigger.After, trigger.NonInterrupting, trigger.Repeat = graph.OnTimer, duration, true, -1
 		case "catch":
 			trigger.On, trigger.Code = graph.OnRejection, value
+		case "escalation":
+			trigger.On, trigger.Code = graph.OnEscalation, value
+		case "condition":
+			trigger.On, trigger.When, trigger.Watch = graph.OnCondition, graph.Ref{Role: graph.RoleCondition, Name: value}, []string{value}
 		default:
 			s.t.Fatalf("unknown setting %q", setting)
 		}
@@ -161,15 +173,18 @@ func (s *script) events(words []string) []machine.Event {
 	case "signal":
 		s.signals++
 		return []machine.Event{machine.Signal{ID: s.signals, Name: words[1], At: s.now}}
+	case "edit":
+		return []machine.Event{machine.Edit{Change: payload.Patch{{Path: "/" + words[1], Value: []byte("1")}}}}
 	case "child":
 		run, _ := strconv.Atoi(words[1])
 		return []machine.Event{map[string]machine.ChildUpdate{
-			"done":     {Run: run, End: &machine.End{Status: machine.StatusDone}, Undoable: true},
-			"rejected": {Run: run, End: &machine.End{Status: machine.StatusCompensated, Code: "no", Reason: "no"}},
-			"undone":   {Run: run, End: &machine.End{Status: machine.StatusCancelled}},
-			"parked":   {Run: run, Parked: 1},
-			"resumed":  {Run: run, Parked: -1},
-			"none":     {Run: run, None: true},
+			"done":      {Run: run, End: &machine.End{Status: machine.StatusDone}, Undoable: true},
+			"rejected":  {Run: run, End: &machine.End{Status: machine.StatusCompensated, Code: "no", Reason: "no"}},
+			"undone":    {Run: run, End: &machine.End{Status: machine.StatusCancelled}},
+			"parked":    {Run: run, Parked: 1},
+			"resumed":   {Run: run, Parked: -1},
+			"escalates": {Run: run, Escalation: &machine.Cause{Code: "late"}},
+			"none":      {Run: run, None: true},
 		}[words[2]]}
 	}
 	event := map[string]machine.Event{

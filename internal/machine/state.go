@@ -259,9 +259,9 @@ func (s *State) Check(g *graph.Graph) error {
 	if s.Runs < 1 {
 		return fmt.Errorf("the state has no runs")
 	}
-	last := 0
+	last := addedScopeRun - 1
 	for _, t := range s.Tokens {
-		if t == nil || t.Run <= last || t.Run > s.Runs {
+		if t == nil || t.Run == 0 || t.Run <= last || t.Run > s.Runs {
 			return fmt.Errorf("the state's tokens are out of order")
 		}
 		last = t.Run
@@ -271,7 +271,7 @@ func (s *State) Check(g *graph.Graph) error {
 		if n == nil {
 			return fmt.Errorf("the state is at step %q, which its version does not have", t.Node)
 		}
-		if t.Parent >= t.Run || t.Parent != 0 && s.Token(t.Parent) == nil || !t.fits(g, n) {
+		if t.Parent != 0 && (t.Parent >= t.Run || s.Token(t.Parent) == nil) || !t.fits(g, n) {
 			return fmt.Errorf("the state of step %q does not fit its version", t.Node)
 		}
 	}

@@ -119,7 +119,7 @@ func SendSignal(l *store.Locked, by machine.By, name, id string, body json.RawMe
 	if err := checkLive(l); err != nil {
 		return nil, err
 	}
-	if known := signalsOf(l.Graph); !slices.Contains(known, name) {
+	if known := l.Graph.Signals(false); !slices.Contains(known, name) {
 		return nil, fmt.Errorf("%w: its version never waits for signal %q; it knows %q", machine.ErrRefused, name, known)
 	}
 	if err := l.Signal(store.Signal{Process: l.Process, Key: l.Key, Name: name, ID: id, Actor: by.Actor, Body: body}); err != nil {
@@ -127,18 +127,6 @@ func SendSignal(l *store.Locked, by machine.By, name, id string, body json.RawMe
 	}
 	by.Reason = fmt.Sprintf("signal %q: %s", name, by.Reason)
 	return Command(l, machine.Note{By: by, Outcome: machine.LogSignalled})
-}
-
-func signalsOf(g *graph.Graph) []string {
-	var names []string
-	for _, n := range g.Nodes {
-		for _, trigger := range n.Triggers {
-			if trigger.On == graph.OnSignal && !slices.Contains(names, trigger.Signal) {
-				names = append(names, trigger.Signal)
-			}
-		}
-	}
-	return names
 }
 
 // RunAgain starts the next generation of a finished instance on the current

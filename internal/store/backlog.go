@@ -11,11 +11,11 @@ import (
 // unconsumed reads the signals that have been delivered and not yet used.
 func (l *Locked) unconsumed() (machine.Unconsumed, error) {
 	return pg.ScanAll(l.Tx, `
-		SELECT id, signal, coalesce(actor, ''), created_at FROM {s}.process_inbox
+		SELECT id, signal, coalesce(actor, ''), created_at, question IS TRUE FROM {s}.process_inbox
 		WHERE instance_id = ANY($1::uuid[]) AND kind = 'signal' AND consumed_at IS NULL AND delivered_at IS NOT NULL ORDER BY id + 0`,
 		[]any{pg.Strings(l.mailboxes())}, func(rows *sql.Rows, s *machine.Signal) error {
 			var at time.Time
-			err := rows.Scan(&s.ID, &s.Name, &s.Actor, &at)
+			err := rows.Scan(&s.ID, &s.Name, &s.Actor, &at, &s.Question)
 			s.At = machine.TimeOf(at)
 			return err
 		})

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
@@ -21,6 +22,10 @@ func (tx *Tx) tellParents(writes []*Write) error {
 		parent := w.Before.Parent
 		if parent.ID == "" {
 			continue
+		}
+		for _, escalation := range w.Escalations {
+			escalation.Run, escalation.Item = parent.Run, parent.Item
+			envelopes = append(envelopes, envelope{parent.ID, kindEscalation, escalation})
 		}
 		update, changed := machine.UpdateForParent(w.Before.Graph, &w.Before.State, w.Before.Status, w.Status, w.Ending, w.Now)
 		update.Run, update.Item = parent.Run, parent.Item
@@ -60,13 +65,32 @@ func (tx *Tx) carryOut(w *Write, order machine.FamilyOrder) error {
 // childKey begins with the root's key, so that a search by prefix finds the
 // family, and is unique by parent, run and item.
 func childKey(parent *Instance, run, item int) string {
-	root := parent.Key
-	// The root's own key may have a "~" too, but a suffix has only the one.
-	if at := strings.LastIndex(root, "~"); parent.Parent.ID != "" && at >= 0 {
-		root = root[:at]
-	}
+	root, _ := parent.RootKey()
 	sum := sha256.Sum256([]byte(parent.ID))
-	return fmt.Sprintf("%s~%x-%d-%d", text.Cut(root, 200), sum[:8], run, item)
+	return fmt.Sprintf("%s~%x-%d-%d", text.Cut(root, rootInChildKey), sum[:8], run, item)
+}
+
+// rootInChildKey is how many bytes of the root's key a child's key begins with.
+const rootInChildKey = 200
+
+// RootKey returns the key of the family's root as far as i's own key has it, and whether that is surely all of it.
+func (i *Instance) RootKey() (key string, whole bool) {
+	// The root's own key may have a "~" too, but a suffix has only the one.
+	if at := strings.LastIndex(i.Key, "~"); i.Parent.ID != "" && at >= 0 {
+		return i.Key[:at], at <= rootInChildKey-utf8.UTFMax
+	}
+	return i.Key, true
+}
+
+// RootKey reads the key of the instance's furthest ancestor.
+func (tx *Tx) RootKey(id string) (string, error) {
+	return pg.Value[string](tx, `
+		WITH RECURSIVE above AS (
+			SELECT 0 AS depth, parent_id, business_key FROM {s}.process_instance WHERE id = $1
+			UNION ALL
+			SELECT a.depth + 1, p.parent_id, p.business_key FROM above a JOIN {s}.process_instance p ON p.id = a.parent_id
+		)
+		SELECT business_key FROM above ORDER BY depth DESC LIMIT 1`, id)
 }
 
 // callee returns the version to start, or the current one if it has been pruned meanwhile.

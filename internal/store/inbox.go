@@ -24,6 +24,7 @@ const (
 	// These came with format 2. An older release leaves them to a newer one.
 	kindDismiss      = "dismiss"
 	kindIrreversible = "irreversible child"
+	kindEscalation   = "escalation"
 )
 
 type message struct {
@@ -32,6 +33,7 @@ type message struct {
 	actor        string
 	body         []byte
 	at           machine.Time
+	question     bool
 }
 
 // readMail gives each instance its undelivered messages, and reads the clock.
@@ -77,10 +79,10 @@ func (tx *Tx) readInbox(locked []*Locked) error {
 	}
 	sent := time.Now()
 	return tx.Query(`
-		SELECT {now}, l.n, m.id, m.kind, m.signal, m.actor, m.body, m.created_at
+		SELECT {now}, l.n, m.id, m.kind, m.signal, m.actor, m.body, m.created_at, m.question IS TRUE
 		FROM unnest($1::uuid[]) WITH ORDINALITY AS l(id, n)
 		LEFT JOIN LATERAL (
-			SELECT id, kind, signal, actor, CASE WHEN kind <> 'signal' THEN body END AS body, created_at
+			SELECT id, kind, signal, actor, CASE WHEN kind <> 'signal' THEN body END AS body, created_at, question
 			FROM {s}.process_inbox WHERE instance_id = l.id AND delivered_at IS NULL ORDER BY id LIMIT 5000
 		) m ON true
 		ORDER BY l.n, m.id`, []any{pg.Texts(locked, func(l *Locked) string { return l.ID })}, func(rows *sql.Rows) error {
@@ -92,15 +94,16 @@ func (tx *Tx) readInbox(locked []*Locked) error {
 				kind, signal, actor sql.NullString
 				body                []byte
 				at                  sql.NullTime
+				question            bool
 			)
-			if err := rows.Scan(&now, &n, &id, &kind, &signal, &actor, &body, &at); err != nil {
+			if err := rows.Scan(&now, &n, &id, &kind, &signal, &actor, &body, &at, &question); err != nil {
 				return err
 			}
 			if !observed {
 				tx.Store.Clock.Observe(now, sent)
 			}
 			if l := locked[n-1]; id.Valid {
-				l.mail = append(l.mail, message{id.Int64, kind.String, signal.String, actor.String, body, pg.TimeOf(at)})
+				l.mail = append(l.mail, message{id.Int64, kind.String, signal.String, actor.String, body, pg.TimeOf(at), question})
 			}
 		}
 		return nil
@@ -113,14 +116,14 @@ func eventsOf(mail []message) ([]machine.Event, error) {
 		var err error
 		switch m.kind {
 		case kindSignal:
-			events[i] = machine.Signal{ID: m.id, Name: m.signal, At: m.at, Actor: m.actor}
+			events[i] = machine.Signal{ID: m.id, Name: m.signal, At: m.at, Actor: m.actor, Question: m.question}
 		case kindCancel:
 			events[i], err = decodeEvent[machine.Cancel](m)
 		case kindTerminate:
 			events[i], err = decodeEvent[machine.Terminate](m)
 		case kindDismiss:
 			events[i], err = decodeEvent[machine.Dismiss](m)
-		case kindChild, kindIrreversible:
+		case kindChild, kindIrreversible, kindEscalation:
 			var update machine.ChildUpdate
 			update, err = decodeEvent[machine.ChildUpdate](m)
 			update.At = cmp.Or(update.At, m.at)

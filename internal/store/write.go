@@ -258,6 +258,12 @@ func (tx *Tx) storeEffects(writes []*Write) error {
 	if err := tx.markConsumed(writes); err != nil {
 		return err
 	}
+	if err := tx.storeAnswers(writes); err != nil {
+		return err
+	}
+	if err := tx.storePromises(writes); err != nil {
+		return err
+	}
 	if err := tx.storeTransitions(writes); err != nil {
 		return err
 	}

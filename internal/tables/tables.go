@@ -41,8 +41,9 @@ var All = []Table{
 	{Name: "process_step_log", Owner: Instance, Documents: []string{"change"}, Texts: []string{"detail"}},
 	{
 		Name: "process_inbox", Owner: Instance, Key: "business_key", Indexed: []string{"kind = 'signal'", "delivered_at IS NULL"},
-		Outlined: []string{"body"},
+		Outlined: []string{"body"}, Documents: []string{"answer"},
 	},
+	{Name: "process_promise", Owner: Instance},
 	{Name: "process_item", Owner: Instance, Documents: []string{"payload"}},
 	{Name: "process_event", Owner: Instance, Indexed: []string{"subscriber = ANY(ARRAY(SELECT name FROM {s}.process_subscriber))"}},
 	{Name: "process_task_listing", Owner: Instance},

@@ -23,6 +23,7 @@ var readable = map[string]string{
 	"process_step_log":      "step outcome actor transition",
 	"process_inbox":         "kind process business_key signal message_id actor",
 	"process_event":         "subscriber",
+	"process_promise":       "process step name status",
 	"process_task":          "process business_key step station status closed_by",
 	"process_task_listing":  "reader list hidden_from",
 	"process_external_task": "step topic status worker_id account undoing",

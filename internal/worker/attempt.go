@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/steptable/steptable/internal/graph"
@@ -37,6 +39,9 @@ type attempt struct {
 	// ctx covers the attempt's preparation. The code's own context comes from start.
 	ctx       context.Context
 	cancelCtx context.CancelCauseFunc
+
+	// read is the part of Info that had to be read from the database, if any.
+	read atomic.Pointer[readInfo]
 
 	mu          sync.Mutex
 	began       time.Time
@@ -69,6 +74,12 @@ func (a *attempt) info() handler.Info {
 		Logger: a.runtime.config.Logger.With("instance_id", i.ID, "process", i.Process, "business_key", i.Key, "step", a.node.ID),
 	}
 	info.IdempotencyKey, info.ForwardKey = machine.Keys(i.ID, a.Run, a.Token.Undoing)
+	if read := a.read.Load(); read != nil {
+		info.RootKey, info.IdempotencyKey = read.rootKey, cmp.Or(read.questionKey, info.IdempotencyKey)
+	} else {
+		info.RootKey, _ = i.RootKey()
+	}
+	info.Slot = slotOf(info.RootKey)
 	info.OutcomeUnknown = a.Token.Undoing != nil && a.Token.Undoing.Unknown
 	if len(i.Metadata) > 0 {
 		_ = json.Unmarshal(i.Metadata, &info.Metadata) // advisory: a damaged value must not stop the step

@@ -25,6 +25,9 @@ func (a *attempt) perform() (machine.Result, error) {
 	if a.code == nil {
 		return machine.Result{}, transientError{errors.New("this binary has no code for the instance's version")}
 	}
+	if err := a.prepareInfo(); err != nil {
+		return machine.Result{}, err
+	}
 	if a.Token.Undoing != nil {
 		return a.performUndo()
 	}
@@ -52,6 +55,8 @@ func (a *attempt) performOn(view json.RawMessage) (machine.Result, error) {
 		return a.askConditions(ctx, in)
 	case machine.Applying:
 		return a.applyBody(ctx, a.node.Trigger(a.Token.Trigger).Apply, in)
+	case machine.Watching:
+		return a.askTriggers(ctx, in)
 	case machine.Listing:
 		return a.listItems(ctx, in)
 	case machine.Checking:
@@ -106,14 +111,39 @@ func (a *attempt) askConditions(ctx context.Context, in handler.Input) (machine.
 	return r, nil
 }
 
-// applyBody writes the body of the token's message to the payload.
+// askTriggers asks the conditions of triggers.
+func (a *attempt) askTriggers(ctx context.Context, in handler.Input) (r machine.Result, _ error) {
+	for _, name := range a.Token.Conditions {
+		when := a.node.Trigger(name).When
+		out, err := a.code[when](ctx, in)
+		if err != nil {
+			return machine.Result{}, err
+		}
+		if out.Holds {
+			r.Holding = append(r.Holding, when)
+		}
+	}
+	return r, nil
+}
+
+// applyBody writes the body of the token's message, or what it has caught, to the payload.
 func (a *attempt) applyBody(ctx context.Context, apply graph.Ref, in handler.Input) (machine.Result, error) {
 	var err error
-	if in.Body, err = lookUp(a, func(tx *store.Tx) ([]byte, error) { return tx.Body(a.Token.Message) }); err != nil {
+	if a.Token.Caught != nil {
+		in.Body, err = json.Marshal(a.Token.Caught)
+	} else {
+		in.Body, err = lookUp(a, func(tx *store.Tx) ([]byte, error) { return tx.Body(a.Token.Message) })
+	}
+	if err != nil {
 		return machine.Result{}, err
 	}
 	out, err := a.code[apply](ctx, in)
-	return machine.Result{Patch: out.Patch}, err
+	if err == nil && out.Value != nil {
+		if tooLarge := payload.CheckSize("the answer", out.Value, a.runtime.store.MaxPayload); tooLarge != nil {
+			err = handler.Unstorable(tooLarge)
+		}
+	}
+	return machine.Result{Patch: out.Patch, Value: out.Value}, err
 }
 
 func (a *attempt) listItems(ctx context.Context, in handler.Input) (machine.Result, error) {

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
@@ -19,6 +18,8 @@ type watcher struct {
 	changed wakeup
 	// last is the write that woke it.
 	last atomic.Pointer[store.Write]
+	// question, if set, is the inbox row whose answer it waits for instead.
+	question atomic.Int64
 }
 
 type watchers struct {
@@ -50,8 +51,8 @@ func (ws *watchers) onCommit(event *store.CommitEvent) {
 		return
 	}
 	for _, write := range event.Writes {
-		if write.After.Lease == "" || write.Status == machine.StatusFailed {
-			for _, w := range ws.byKey[watchKey{write.After.Process, write.After.Key}] {
+		for _, w := range ws.byKey[watchKey{write.After.Process, write.After.Key}] {
+			if w.concerns(write) {
 				w.last.Store(write)
 				w.changed.notify()
 			}

@@ -1,10 +1,12 @@
 package orchestratortest
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
 
+	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -54,6 +56,16 @@ func (p *Process[P]) Signal(businessKey string, message steps.Message) orchestra
 func (p *Process[P]) Cancel(businessKey, reason string) orchestrator.Result[P] {
 	p.kit.t.Helper()
 	return p.after(businessKey, p.handle.Cancel(p.kit.t.Context(), businessKey, reason))
+}
+
+// TryCancel is [orchestrator.Process.TryCancel]. It reports false if that was too late.
+func (p *Process[P]) TryCancel(businessKey, reason string) (_ orchestrator.Result[P], cancelled bool) {
+	p.kit.t.Helper()
+	err := p.handle.TryCancel(p.kit.t.Context(), businessKey, reason)
+	if errors.Is(err, orchestrator.ErrTooLate) {
+		return p.after(businessKey, nil), false
+	}
+	return p.after(businessKey, err), true
 }
 
 // Retry retries a parked instance.
@@ -107,6 +119,10 @@ func (p *Process[P]) Get(businessKey string) orchestrator.Result[P] {
 //	"pickup: picked up"    a signal came
 //	"pickup: timeout"      a timer fired: timeout, timer, date, deadline or reminder
 //	"is large: yes"        a condition was answered
+//	"open: new address"    a question was answered; "open: REFUSED" if it was not
+//	"delivery: MISSED"     the scope's promise was missed
+//
+// What is handled for the whole process is under "(process)".
 func (p *Process[P]) Path(businessKey string) []string {
 	p.kit.t.Helper()
 	var path []string
@@ -115,10 +131,11 @@ func (p *Process[P]) Path(businessKey string) []string {
 		switch entry.Outcome {
 		case machine.LogOK:
 			path = append(path, entry.Step)
-		case machine.LogSignal, machine.LogTimer, machine.LogBranch:
+		case machine.LogSignal, machine.LogTimer, machine.LogBranch, machine.LogAnswered:
 			path = append(path, entry.Step+": "+entry.Detail)
-		case machine.LogRetry, machine.LogFailed, machine.LogRejected, machine.LogCompensated, machine.LogLost, machine.LogStopped, machine.LogSetAside:
-			path = append(path, entry.Step+": "+string(entry.Outcome))
+		case machine.LogRetry, machine.LogFailed, machine.LogRejected, machine.LogCompensated, machine.LogLost, machine.LogStopped, machine.LogSetAside,
+			machine.LogRefused, orchestrator.Outcome(machine.PromiseMissed):
+			path = append(path, cmp.Or(entry.Step, graph.ProcessScope)+": "+string(entry.Outcome))
 		}
 	}
 	return path
