@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
@@ -83,6 +84,8 @@ func (s *steptable) steps() (all []steps.Step[payload]) {
 		switch {
 		case s.trial.name == limitDrain.name:
 			all = append(all, steps.Call(name, s.callStep).Limit(steps.Limit{Name: "bench", AtOnce: 5}))
+		case s.trial.name == batchDrain.name:
+			all = append(all, steps.TxBatch(name, 500, s.batchStep))
 		case s.trial.transactional:
 			all = append(all, steps.Tx(name, s.txStep))
 		default:
@@ -100,6 +103,16 @@ func (s *steptable) callStep(_ context.Context, p *payload) error {
 func (s *steptable) txStep(ctx context.Context, tx *sqlx.Tx, p *payload) error {
 	s.trial.step(p)
 	_, err := tx.StmtContext(ctx, s.insertBusiness).ExecContext(ctx, p.ID, p.Steps) //nolint:sqlclosecheck // closed with tx
+	return err
+}
+
+func (s *steptable) batchStep(ctx context.Context, tx *sqlx.Tx, items []*payload) error {
+	ids, numbers := make(pq.Int64Array, len(items)), make(pq.Int64Array, len(items))
+	for i, p := range items {
+		s.trial.step(p)
+		ids[i], numbers[i] = int64(p.ID), int64(p.Steps)
+	}
+	_, err := tx.ExecContext(ctx, s.trial.sql("INSERT INTO {schema}.business (instance, step) SELECT unnest($1::int[]), unnest($2::int[])"), ids, numbers)
 	return err
 }
 

@@ -64,6 +64,13 @@ func Tx[P any](name string, do func(ctx context.Context, tx pgx.Tx, p *P) error)
 	return Action[P]{step}
 }
 
+// TxBatch is [steps.TxBatch] with a pgx.Tx, on the terms of [Tx].
+func TxBatch[P any](name string, size int, do func(ctx context.Context, tx pgx.Tx, items []*P) error) Action[P] {
+	step := steps.TxBatch(name, size, adapt(do))
+	native.MarkStep(step)
+	return Action[P]{step}
+}
+
 // UndoTx is [steps.Action.UndoTx] with a pgx.Tx. Call it before the step's other methods.
 func (a Action[P]) UndoTx(undo func(ctx context.Context, tx pgx.Tx, p *P) error) steps.Action[P] {
 	return UndoTx(a.Action, undo)

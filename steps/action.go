@@ -10,7 +10,7 @@ import (
 	"github.com/steptable/steptable/internal/handler"
 )
 
-// Action is a step that runs a handler. [Call] and [Tx] make one.
+// Action is a step that runs a handler. [Call], [Tx] and [TxBatch] make one.
 type Action[P any] struct {
 	node      graph.Node
 	do, undo  *work
@@ -25,6 +25,7 @@ type work struct {
 	present  bool
 	run      handler.Func
 	needsPgx bool
+	batch    *handler.Batch
 }
 
 func callWork[P any](f func(context.Context, *P) error) *work {
@@ -123,6 +124,7 @@ func (a Action[P]) compile(c *compiler[P], in ways) ways {
 	n.Kind = a.do.kind
 	role := map[graph.Kind]graph.Role{graph.Call: graph.RoleCall, graph.Tx: graph.RoleTx}[n.Kind]
 	n.Handler = c.bindWork(n.ID, role, a.do)
+	c.bindBatch(n, a.do.batch)
 	c.limit(n, a.limits)
 	c.addUndo(n, a.undo, a.undoRetry)
 	return append(onward(n), c.listen(n, a.triggers)...)

@@ -19,6 +19,7 @@ type compiler[P any] struct {
 	scope   string
 	nodes   []*graph.Node
 	funcs   map[graph.Ref]handler.Func
+	batches map[graph.Ref]*handler.Batch
 	callees []handler.Source
 	faults  []graph.Fault
 	types   handler.Types
@@ -31,7 +32,9 @@ var _ = [...]func(*compiler[int], ways) ways{
 	ParallelStep[int]{}.compile, ScopeStep[int]{}.compile, TaskStep[int]{}.compile, WaitStep[int]{}.compile, stepFunc[int](nil).compile,
 }
 
-func newCompiler[P any]() *compiler[P] { return &compiler[P]{funcs: map[graph.Ref]handler.Func{}} }
+func newCompiler[P any]() *compiler[P] {
+	return &compiler[P]{funcs: map[graph.Ref]handler.Func{}, batches: map[graph.Ref]*handler.Batch{}}
+}
 
 func (c *compiler[P]) fault(node, format string, args ...any) {
 	c.faults = append(c.faults, graph.Fault{Node: node, Problem: fmt.Sprintf(format, args...)})

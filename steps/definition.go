@@ -105,5 +105,5 @@ func (d Definition[P]) build() (*handler.Program, error) {
 	if err := g.Seal(c.faults...); err != nil {
 		return nil, err
 	}
-	return &handler.Program{Graph: g, Funcs: c.funcs, Callees: c.callees, NeedPgx: slices.Concat(c.needPgx, retired.needPgx), Types: c.types, Unstored: payload.Unstored[P](), Distinguishes: payload.Distinguishes[P]}, nil
+	return &handler.Program{Graph: g, Funcs: c.funcs, Batches: c.batches, Callees: c.callees, NeedPgx: slices.Concat(c.needPgx, retired.needPgx), Types: c.types, Unstored: payload.Unstored[P](), Distinguishes: payload.Distinguishes[P]}, nil
 }

@@ -75,6 +75,8 @@ type Program struct {
 	Graph *graph.Graph
 	// Funcs also holds the code of retired steps, which Graph no longer has.
 	Funcs map[graph.Ref]Func
+	// Batches has the handlers that also take many instances at once.
+	Batches map[graph.Ref]*Batch
 	// Callees are the child definitions that were given in full.
 	Callees []Source
 	// Types are the Go types that input must fit. A definition file has none.
@@ -113,23 +115,39 @@ func Decode[T any](what string, data json.RawMessage) (*T, error) {
 
 // Mutate runs change on the decoded payload and returns what it changed.
 func Mutate[P any](in Input, change func(*P) error) (Output, error) {
-	value, err := Decode[P]("payload", in.Payload)
+	e, err := beginEdit[P](in)
+	if err == nil {
+		err = change(e.value)
+	}
 	if err != nil {
 		return Output{}, err
 	}
-	tracker, err := payload.Track(in.Payload, value)
-	if err != nil {
-		return Output{}, &Unfit{What: "payload", Type: typeName(value), Err: err}
+	return e.finish(in)
+}
+
+// edit is a decoded payload whose changes are tracked.
+type edit[P any] struct {
+	value   *P
+	tracker payload.Tracker[P]
+}
+
+func beginEdit[P any](in Input) (e edit[P], err error) {
+	if e.value, err = Decode[P]("payload", in.Payload); err != nil {
+		return e, err
 	}
-	if err := change(value); err != nil {
-		return Output{}, err
+	if e.tracker, err = payload.Track(in.Payload, e.value); err != nil {
+		return e, &Unfit{What: "payload", Type: typeName(e.value), Err: err}
 	}
+	return e, nil
+}
+
+func (e edit[P]) finish(in Input) (Output, error) {
 	if in.Dropped != nil {
-		if field := payload.Dropped(value); field != "" {
+		if field := payload.Dropped(e.value); field != "" {
 			in.Dropped(field)
 		}
 	}
-	patch, err := tracker.Changes()
+	patch, err := e.tracker.Changes()
 	if err != nil {
 		return Output{}, Unstorable(err)
 	}

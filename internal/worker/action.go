@@ -17,6 +17,9 @@ func (a *attempt) act(in handler.Input) (machine.Result, error) {
 	if err := a.admit(in); err != nil {
 		return machine.Result{}, err
 	}
+	if a.batch != nil {
+		return a.actInBatch(in)
+	}
 	var tx *pg.StepTx
 	if a.node.Kind == graph.Tx {
 		var err error
@@ -28,19 +31,26 @@ func (a *attempt) act(in handler.Input) (machine.Result, error) {
 	ctx, cancel := a.start()
 	defer cancel()
 
-	out, err := a.callHandler(ctx, in)
+	out, err := a.callHandler(ctx, in, a.code[a.node.Handler])
 	if tx != nil {
-		if broken := tx.TakeBack(); errors.Is(broken, pg.ErrTxEnded) {
-			err = &handler.Parked{Err: broken}
-		} else if err == nil {
-			err = broken
-		}
+		err = takeBack(tx, err)
 	}
 	return machine.Result{Patch: out.Patch}, err
 }
 
-func (a *attempt) callHandler(ctx context.Context, in handler.Input) (handler.Output, error) {
-	code := a.code[a.node.Handler]
+// takeBack ends a handler's use of its transaction, and returns the attempt's error.
+func takeBack(tx *pg.StepTx, err error) error {
+	broken := tx.TakeBack()
+	if errors.Is(broken, pg.ErrTxEnded) {
+		return &handler.Parked{Err: broken}
+	}
+	if err != nil {
+		return err
+	}
+	return broken
+}
+
+func (a *attempt) callHandler(ctx context.Context, in handler.Input, code handler.Func) (handler.Output, error) {
 	if len(a.runtime.config.Middleware) == 0 {
 		return code(ctx, in)
 	}

@@ -26,6 +26,8 @@ type report struct {
 	machine.Result
 	err error
 	tx  *pg.StepTx
+	// stored is set for an item of a batch, which has been committed already.
+	stored *store.Write
 }
 
 // attempt is one run of user code, in a goroutine of its own so that it can be abandoned.
@@ -36,6 +38,9 @@ type attempt struct {
 	instance *store.Instance
 	node     *graph.Node
 	code     code
+	// batch is set if the attempt runs together with others, and intent is then that of its write.
+	batch  *handler.Batch
+	intent intent
 	// ctx covers the attempt's preparation. The code's own context comes from start.
 	ctx       context.Context
 	cancelCtx context.CancelCauseFunc
@@ -49,8 +54,9 @@ type attempt struct {
 	cancelCode  context.CancelFunc
 	interrupted bool
 	// ended is set by whichever comes first: the code's return or the watchdog.
-	ended bool
-	tx    *pg.StepTx
+	ended  bool
+	tx     *pg.StepTx
+	stored *store.Write
 	// leave gives back the attempt's place under the step's limits.
 	leave func()
 }
@@ -63,6 +69,9 @@ func (e transientError) Unwrap() error { return e.error }
 func newAttempt(rn *runner, open machine.Attempt) *attempt {
 	a := &attempt{Attempt: open, runner: rn, runtime: rn.runtime, instance: rn.instance, node: rn.instance.Graph.Node(open.Token.Node), code: rn.code()}
 	a.tx, rn.nextTx = rn.nextTx, nil
+	if a.batch = rn.runtime.catalog.batchOf(a.instance, a.node); a.batch != nil {
+		a.intent = rn.intentAfterResult()
+	}
 	a.ctx, a.cancelCtx = context.WithCancelCause(rn.ctx)
 	return a
 }
@@ -165,7 +174,7 @@ func (a *attempt) abandon() {
 func (a *attempt) end(r report) bool {
 	a.mu.Lock()
 	ended, tx, leave := a.ended, a.tx, a.leave
-	a.ended, a.tx, a.leave = true, nil, nil
+	a.ended, a.tx, a.leave, r.stored = true, nil, nil, a.stored
 	if a.watchdog != nil {
 		a.watchdog.Stop()
 	}

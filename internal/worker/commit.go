@@ -58,6 +58,16 @@ func (in intent) underLock(lease string, events []machine.Event) store.Decide {
 	}
 }
 
+// whileOpen is underLock for a result whose effects must be rolled back unless its attempt is still open.
+func (in intent) whileOpen(lease string, r machine.Result) store.Decide {
+	return func(l *store.Locked) (*store.Write, error) {
+		if t := l.State.Token(r.Run); t == nil || !t.Open || t.Try != r.Try {
+			return nil, errSuperseded
+		}
+		return in.underLock(lease, []machine.Event{r})(l)
+	}
+}
+
 // record stores an attempt's result, and with it the opening of the next. Results
 // of other branches that are waiting go in the same write, up to a Tx step's.
 func (rn *runner) record(r report) {
@@ -76,7 +86,11 @@ func (rn *runner) record(r report) {
 			break
 		}
 		delete(rn.running, r.AttemptID)
-		results = append(results, r.Result)
+		if r.stored == nil {
+			results = append(results, r.Result)
+		} else if r.stored.After.Revision > rn.instance.Revision {
+			rn.adopt(r.stored)
+		}
 		select {
 		case r = <-rn.reports:
 		default:

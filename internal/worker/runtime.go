@@ -39,6 +39,7 @@ type runtime struct {
 
 	mu      sync.Mutex
 	runners map[string]*runner
+	batches map[batchKey]*batchQueue
 	mode    mode
 	// vacant is notified when the last runner has gone.
 	vacant wakeup
@@ -63,7 +64,7 @@ func newRuntime(w *Worker, connections int, lasting bool) *runtime {
 		worker: w, store: w.Store, config: &w.Config, catalog: &w.catalog,
 		reserves: reserves, work: w.Store.On(reserves[0]), renewals: w.Store.On(reserves[len(reserves)-1]),
 		writes: make(chan *queuedWrite, maxBatchRows), txSlots: newTxSlots(cmp.Or(w.Config.TxConcurrency, slots)),
-		users: 1, stop: stop, runners: map[string]*runner{}, vacant: newWakeup(), permitRequests: make(chan *permitRequest),
+		users: 1, stop: stop, runners: map[string]*runner{}, batches: map[batchKey]*batchQueue{}, vacant: newWakeup(), permitRequests: make(chan *permitRequest),
 		goroutines: goroutinePool{next: make(chan *attempt), stop: ctx.Done()},
 	}
 	for _, reserve := range reserves {

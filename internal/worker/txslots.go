@@ -81,6 +81,12 @@ func (s *txSlots) acquire(ctx context.Context, process string, priority int, dis
 	return ctx.Err()
 }
 
+func (s *txSlots) exhausted() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.free == 0
+}
+
 func (s *txSlots) grant(share *txShare) {
 	s.free--
 	s.grants++
@@ -105,7 +111,7 @@ func (s *txSlots) passOn(from *txShare) {
 	}
 }
 
-// releaseUnused gives back a slot for which no transaction began.
+// releaseUnused gives back a slot that was not assigned to a transaction.
 func (s *txSlots) releaseUnused(process string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -55,12 +55,7 @@ func (rn *runner) commitStep(in intent, r report) error {
 				return w, err
 			}
 		}
-		return tx.Change(base.ID, func(l *store.Locked) (*store.Write, error) {
-			if t := l.State.Token(r.Run); t == nil || !t.Open || t.Try != r.Try {
-				return nil, errSuperseded
-			}
-			return in.underLock(lease, events)(l)
-		})
+		return tx.Change(base.ID, in.whileOpen(lease, r.Result))
 	}
 	handOn := len(rn.running) == 0 && r.tx.Age() < handOnFor
 	var written *store.Write // read only after a commit, when write has returned
@@ -68,7 +63,7 @@ func (rn *runner) commitStep(in intent, r report) error {
 		if written, err = write(tx); err != nil || !handOn {
 			return 0, err
 		}
-		if next := soleTxStep(written.After); next != nil {
+		if next := soleTxStep(written.After); next != nil && rn.runtime.catalog.batchOf(written.After, next) == nil {
 			return next.AttemptTimeout(), nil
 		}
 		return 0, nil
