@@ -42,7 +42,7 @@ var (
 
 func TestManualLinksLeadSomewhere(t *testing.T) {
 	pages, _ := filepath.Glob("../docs/*.md")
-	for _, page := range append(pages, "../README.md") {
+	for _, page := range append(pages, "../README.md", "../CONTRIBUTING.md") {
 		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(read(t, page), "code"), -1) {
 			target := page
 			if match[1] != "" {

@@ -109,7 +109,7 @@ func TestFeaturesThatNeedASession(t *testing.T) {
 				t.Fatalf("%s counted to %d", request.BusinessKey, result.Payload.N)
 			}
 		}
-		if prepared == 0 {
+		if prepared == 0 && !pgtest.OnPgxPool() { // there, preparing is left to pgx
 			t.Error("no step's connection had the write prepared")
 		}
 	})

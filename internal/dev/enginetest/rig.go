@@ -54,7 +54,9 @@ func NewPrivateRig(t testing.TB, settings map[string]string, config orchestrator
 	server, err := devpg.StartPrivate(t.Context(), settings)
 	Check(t, err)
 	t.Cleanup(func() { Check(t, server.Stop()) })
-	r := OnSchema(t, pgtest.OpenURL(t, server.URL), "steptable")
+	db := Must(sql.Open(pgtest.Driver(), server.URL)) // never on a pgxpool, which keeps idle connections
+	t.Cleanup(func() { _ = db.Close() })
+	r := OnSchema(t, db, "steptable")
 	Check(t, migrations.Up(t.Context(), r.DB, migrations.Config{}))
 	r.DB.SetMaxIdleConns(0) // so that the test's own SQL outlives a restart
 	return r.ReplicaOn(pgtest.OpenURL(t, server.URL), config), server
