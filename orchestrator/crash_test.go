@@ -2,7 +2,6 @@ package orchestrator_test
 
 import (
 	"context"
-	"database/sql"
 	"io"
 	"log/slog"
 	"os"
@@ -36,7 +35,7 @@ func crashWorkerMain(setting string) {
 		config.Lease = time.Minute
 		midway = crashOnPoison
 	}
-	db := must(sql.Open(pgtest.Driver(), os.Getenv("DATABASE_URL")))
+	db := must(pgtest.Dial(os.Getenv("DATABASE_URL")))
 	db.SetMaxOpenConns(10)
 	db.SetMaxIdleConns(10)
 	engine := must(orchestrator.New(db, config))

@@ -125,8 +125,7 @@ func TestReadOnlyDefaultStopsEveryWrite(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			admin, server := faultPrivateRig(t, nil, orchestrator.Config{})
-			pool := pgtest.OpenURL(t, server.URL)
-			pool.SetMaxIdleConns(0)
+			pool := pgtest.OpenUnpooled(t, server.URL)
 			r := admin.replicaOn(pool, orchestrator.Config{Pooler: pooler, DisableSweeper: true})
 			var ran faultNotes[string]
 			gate := newFaultGate(t)

@@ -2,7 +2,6 @@ package orchestrator_test
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"net/url"
 	"sync/atomic"
@@ -114,7 +113,7 @@ func TestCutConnectionsCostALongStepNothing(t *testing.T) {
 func TestARequestEndsWithItsContextWhileANewConnectionGetsNoGreeting(t *testing.T) {
 	t.Parallel()
 	proxy := pgproxy.Start(t, pgtest.URL(t))
-	pool := must(sql.Open(pgtest.Driver(), proxy.URL)) // with no connection yet
+	pool := must(pgtest.Dial(proxy.URL)) // with no connection yet
 	defer pool.Close()
 	client := newRig(t, orchestrator.Config{}).replicaOn(pool, orchestrator.Config{})
 	proxy.Silence()

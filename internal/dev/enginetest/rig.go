@@ -54,11 +54,8 @@ func NewPrivateRig(t testing.TB, settings map[string]string, config orchestrator
 	server, err := devpg.StartPrivate(t.Context(), settings)
 	Check(t, err)
 	t.Cleanup(func() { Check(t, server.Stop()) })
-	db := Must(sql.Open(pgtest.Driver(), server.URL)) // never on a pgxpool, which keeps idle connections
-	t.Cleanup(func() { _ = db.Close() })
-	r := OnSchema(t, db, "steptable")
+	r := OnSchema(t, pgtest.OpenUnpooled(t, server.URL), "steptable") // so that the test's own SQL outlives a restart
 	Check(t, migrations.Up(t.Context(), r.DB, migrations.Config{}))
-	r.DB.SetMaxIdleConns(0) // so that the test's own SQL outlives a restart
 	return r.ReplicaOn(pgtest.OpenURL(t, server.URL), config), server
 }
 

@@ -84,7 +84,7 @@ func OpenURL(t testing.TB, url string) *sql.DB {
 		db = stdlib.OpenDBFromPool(PgxPool(t, url))
 	} else {
 		var err error
-		if db, err = sql.Open(Driver(), url); err != nil {
+		if db, err = Dial(url); err != nil {
 			t.Fatalf("pgtest: %v", err)
 		}
 		db.SetMaxOpenConns(poolSize)
@@ -94,6 +94,27 @@ func OpenURL(t testing.TB, url string) *sql.DB {
 	if err := db.PingContext(t.Context()); err != nil {
 		t.Fatalf("pgtest: cannot connect (is DATABASE_URL right?): %v", err)
 	}
+	return db
+}
+
+// Dial is sql.Open with the driver under test, and no pgxpool behind it.
+func Dial(url string) (*sql.DB, error) {
+	if Driver() == "pgx" {
+		url = withPgxMode(url)
+	}
+	return sql.Open(Driver(), url)
+}
+
+// OpenUnpooled is OpenURL with a new connection for each use.
+func OpenUnpooled(t testing.TB, url string) *sql.DB {
+	t.Helper()
+	db, err := Dial(url)
+	if err != nil {
+		t.Fatalf("pgtest: %v", err)
+	}
+	db.SetMaxOpenConns(poolSize)
+	db.SetMaxIdleConns(0)
+	t.Cleanup(func() { _ = db.Close() })
 	return db
 }
 
