@@ -72,12 +72,16 @@ func (s situation) listEvents(r *Report) {
 			r.Timers = append(r.Timers, Timer{Run: t.Run, Step: n.ID, Title: n.Title(), Name: "start", Due: t.Due.Std()})
 		}
 		for _, timer := range t.Timers {
-			if trigger := n.Trigger(timer.Name); s.State.Listens(t, trigger) {
+			if trigger := n.Trigger(timer.Name); s.State.Listens(t, trigger) && !trigger.Promise {
 				r.Timers = append(r.Timers, Timer{Run: t.Run, Step: n.ID, Title: n.Title(), Name: timer.Name, Due: timer.Due.Std(), Beside: trigger.NonInterrupting})
 			}
 		}
 		for i, trigger := range n.Triggers {
-			if trigger.On == graph.OnSignal && s.State.Listens(t, &n.Triggers[i]) && !slices.Contains(r.AwaitedSignals, trigger.Signal) {
+			switch {
+			case trigger.On != graph.OnSignal || !s.State.Listens(t, &n.Triggers[i]):
+			case trigger.Question && t.Closed == 0 && !slices.Contains(r.Questions, trigger.Signal):
+				r.Questions = append(r.Questions, trigger.Signal)
+			case !trigger.Question && !trigger.Queued && !slices.Contains(r.AwaitedSignals, trigger.Signal):
 				r.AwaitedSignals = append(r.AwaitedSignals, trigger.Signal)
 			}
 		}

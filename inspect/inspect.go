@@ -99,6 +99,9 @@ func graphOf(tx *store.Tx, id store.VersionID) (*graph.Graph, error) {
 
 // titleOf names a step for people, also one that g does not have.
 func titleOf(g *graph.Graph, step string) string {
+	if step == graph.ProcessScope {
+		return "The process"
+	}
 	if g != nil && g.Node(step) != nil {
 		return g.Node(step).Title()
 	}

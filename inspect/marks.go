@@ -37,8 +37,12 @@ func marksOf(i *store.Instance, passages []search.Passage) (map[string]orchestra
 
 func (all marks) pass(g *graph.Graph, p search.Passage) {
 	mark := all[p.Step]
+	if n := g.Node(p.Step); n != nil && slices.ContainsFunc(n.Triggers, func(t graph.Trigger) bool { return t.Inside }) &&
+		(p.Outcome == machine.LogSignal || p.Outcome == machine.LogAnswered || p.Outcome == machine.LogTimer) {
+		return // a handler does not end its scope
+	}
 	switch p.Outcome {
-	case machine.LogOK, machine.LogPassed, machine.LogBranch, machine.LogSignal:
+	case machine.LogOK, machine.LogPassed, machine.LogBranch, machine.LogSignal, machine.LogAnswered:
 		mark = orchestrator.Mark{Taken: true, Count: mark.Count + p.Times}
 	case machine.LogTimer, machine.LogCaught:
 		mark.Taken, mark.Failed = true, false

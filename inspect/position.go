@@ -60,6 +60,8 @@ func (s situation) standOf(t *machine.Token) stand {
 	case t.Phase == machine.UndoingChildren:
 		text, st.urgency = fmt.Sprintf("Undoing the children of %s, one at a time", name), working
 		text += s.parkedChild(&st)
+	case t.Phase == machine.Ending:
+		text, st.urgency = fmt.Sprintf("Waiting at %s until the signals that came before are handled", name), idle
 	case t.Phase == machine.Joining:
 		text, st.urgency = fmt.Sprintf("Waiting at %s for the other branches for %s", name, age), idle
 	default:
@@ -97,6 +99,7 @@ var chores = map[machine.Phase]string{
 	machine.ResolvingDates: "Working out the date for %s",
 	machine.Choosing:       "The decision %s",
 	machine.Applying:       "Applying the signal at %s",
+	machine.Watching:       "Checking the conditions at %s",
 	machine.Listing:        "Listing the items of %s",
 	machine.Checking:       "Checking whether %s is complete",
 	machine.Collecting:     "Collecting the results of %s",
@@ -106,7 +109,11 @@ var chores = map[machine.Phase]string{
 
 func (s situation) job(t *machine.Token, st *stand) string {
 	subject := quoted(st.Title)
-	if chore, ok := chores[t.Phase]; ok {
+	if trigger := s.Graph.Node(t.Node).Trigger(t.Trigger); t.Phase == machine.Applying && trigger.Question {
+		subject = "The reply to " + quoted(trigger.Signal)
+	} else if t.Phase == machine.Applying && trigger.Queued {
+		subject = "Applying the signal " + quoted(trigger.Signal)
+	} else if chore, ok := chores[t.Phase]; ok {
 		subject = fmt.Sprintf(chore, subject)
 	} else if t.Undoing != nil {
 		subject = "The undo of " + quoted(titleOf(s.Graph, t.Undoing.Node))
@@ -160,9 +167,11 @@ func limits(n *graph.Node) string {
 }
 
 func (s situation) wait(t *machine.Token, n *graph.Node) (text, advice string) {
-	var signals []string
+	var signals, questions []string
 	for _, trigger := range n.Triggers {
-		if trigger.On == graph.OnSignal && !trigger.NonInterrupting {
+		if trigger.Question {
+			questions = append(questions, trigger.Signal)
+		} else if trigger.On == graph.OnSignal && !trigger.NonInterrupting {
 			signals = append(signals, trigger.Signal)
 		}
 	}
@@ -170,6 +179,9 @@ func (s situation) wait(t *machine.Token, n *graph.Node) (text, advice string) {
 	if len(signals) > 0 {
 		return fmt.Sprintf("Waiting for signal %s for %s%s", anyOf(signals), age, s.timeout(t, n)),
 			"If this has happened and the message was lost, send the signal."
+	}
+	if len(questions) > 0 {
+		return fmt.Sprintf("Waiting to be asked %s for %s%s", anyOf(questions), age, s.timeout(t, n)), ""
 	}
 	text = fmt.Sprintf("Waiting at %s for %s", quoted(n.Title()), age)
 	if due := endOf(t, n); due != 0 {

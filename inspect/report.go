@@ -39,7 +39,11 @@ type Report struct {
 	Positions []Position `json:"positions"`
 	// Timers are the pending ones, the earliest first.
 	Timers []Timer `json:"timers"`
-	// AwaitedSignals are the names of the signals that it listens for now.
+	// Promises are the latest ones that it has made, in order.
+	Promises []Promise `json:"promises,omitempty"`
+	// Questions are the names of those that it answers now.
+	Questions []string `json:"questions,omitempty"`
+	// AwaitedSignals are the names of the signals that it listens for now, but for those of Meanwhile.
 	AwaitedSignals    []string `json:"awaited_signals"`
 	UnconsumedSignals []Signal `json:"unconsumed_signals"`
 	// Undoable are the titles of the steps that a cancel would take back, and a terminate would not, the
@@ -84,12 +88,25 @@ type Timer struct {
 	Beside bool `json:"beside,omitempty"`
 }
 
+// Promise is a time by which a scope, or the whole process, should have ended.
+type Promise struct {
+	Step string `json:"step"`
+	Name string `json:"name"`
+	// Status is "OPEN", "KEPT", "MISSED" or "DROPPED".
+	Status string    `json:"status"`
+	Due    time.Time `json:"due"`
+	// Ended is zero while the work goes on.
+	Ended time.Time `json:"ended,omitzero"`
+}
+
 // Signal is a stored message that no wait has consumed.
 type Signal struct {
 	Name      string    `json:"name"`
 	MessageID string    `json:"message_id"`
 	Actor     string    `json:"actor,omitempty"`
 	SentAt    time.Time `json:"sent_at"`
+	// Question says that its sender has asked for an answer.
+	Question bool `json:"question,omitempty"`
 	// Body is left out if it is larger than about a kilobyte.
 	Body json.RawMessage `json:"body,omitempty"`
 }
@@ -154,8 +171,15 @@ func reportOn(tx *store.Tx, instance orchestrator.Instance) (*Report, error) {
 		return nil, err
 	}
 	r.UnconsumedSignals = each(signals, func(s search.HeldSignal) Signal {
-		return Signal{Name: s.Name, MessageID: s.MessageID, Actor: s.Actor, SentAt: s.SentAt.UTC(), Body: s.Body}
+		return Signal{Name: s.Name, MessageID: s.MessageID, Actor: s.Actor, SentAt: s.SentAt.UTC(), Body: s.Body, Question: s.Question}
 	})
+	promises, err := search.PromisesOf(tx, loaded.ID, maxListed)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range promises {
+		r.Promises = append(r.Promises, Promise{Step: p.Step, Name: p.Name, Status: string(p.Status), Due: p.Due.UTC(), Ended: p.Ended.Time.UTC()})
+	}
 	passages, err := search.Passages(tx, loaded.ID, window)
 	if err != nil {
 		return nil, err

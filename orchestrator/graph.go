@@ -27,7 +27,7 @@ type GraphStep struct {
 	Title string `json:"title"`
 	// Kind is "call", "tx", "task", "external", "wait" or "spawn" for a step that
 	// works or waits, and "scope" for one that holds others. The rest only steer:
-	// "pass", "choice", "split", "join", "merge", "compensate", "throw", "exit",
+	// "pass", "choice", "split", "join", "merge", "compensate", "escalate", "throw", "exit",
 	// "finish" and "handover".
 	Kind string `json:"kind"`
 	// Scope is the ID of the scope that holds the step, "" at the top.
@@ -46,7 +46,7 @@ type GraphStep struct {
 type GraphTrigger struct {
 	// Name is unique in the step.
 	Name string `json:"name"`
-	// On is "signal", "timer", "date" or "rejection".
+	// On is "signal", "timer", "date", "rejection", "escalation" or "condition".
 	On     string `json:"on"`
 	Signal string `json:"signal,omitempty"`
 	// After is a timer's duration, in nanoseconds in JSON.
@@ -54,8 +54,13 @@ type GraphTrigger struct {
 	// Code is the rejection that is caught; "" catches all.
 	Code string `json:"code,omitempty"`
 	// Beside marks a trigger that leaves its step running.
-	Beside bool   `json:"beside,omitempty"`
-	Next   string `json:"next"`
+	Beside bool `json:"beside,omitempty"`
+	// Inside marks a trigger of a scope whose Next lies inside that scope.
+	Inside bool `json:"inside,omitempty"`
+	// Question marks a signal that is answered, and Promise a timer that is one.
+	Question bool   `json:"question,omitempty"`
+	Promise  bool   `json:"promise,omitempty"`
+	Next     string `json:"next"`
 }
 
 func viewGraph(g *graph.Graph) *Graph {
@@ -66,8 +71,10 @@ func viewGraph(g *graph.Graph) *Graph {
 			step.Next = append(step.Next, edge.To)
 		}
 		for _, t := range n.Triggers {
-			step.Triggers = append(step.Triggers,
-				GraphTrigger{Name: t.Name, On: string(t.On), Signal: t.Signal, After: t.After, Code: t.Code, Beside: t.NonInterrupting, Next: t.Next})
+			step.Triggers = append(step.Triggers, GraphTrigger{
+				Name: t.Name, On: string(t.On), Signal: t.Signal, After: t.After, Code: t.Code,
+				Beside: t.NonInterrupting, Inside: t.Inside, Question: t.Question, Promise: t.Promise, Next: t.Next,
+			})
 		}
 		view.Steps = append(view.Steps, step)
 	}

@@ -104,6 +104,12 @@ func facts(r *inspect.Report) (rows [][]string) {
 	for _, name := range r.AwaitedSignals {
 		add("Awaits signal", "%q", name)
 	}
+	for _, name := range r.Questions {
+		add("Answers", "%q", name)
+	}
+	for _, p := range r.Promises {
+		add("Promise", "%q, due %s: %s", p.Name, clock(p.Due), p.Status)
+	}
 	for _, s := range r.UnconsumedSignals {
 		add("Unused signal", "%q, sent %s", s.Name, clock(s.SentAt))
 	}

@@ -22,6 +22,9 @@ func triggerLabel(t *graph.Trigger) string {
 	case graph.OnSignal:
 		return t.Signal
 	case graph.OnTimer:
+		if t.Promise {
+			return fmt.Sprintf("not %s in %s", t.Name, spell(t.After))
+		}
 		if t.Repeat != 0 {
 			return "every " + spell(t.After)
 		}

@@ -231,7 +231,8 @@ func (c FireTimer) apply(m *machine) error {
 			consider(t, StartTimer, &t.Due)
 		}
 		for i, timer := range t.Timers {
-			if m.Listens(t, m.node(t).Trigger(timer.Name)) {
+			// A promise measures the work, so nobody brings it forward.
+			if trigger := m.node(t).Trigger(timer.Name); m.Listens(t, trigger) && !trigger.Promise {
 				consider(t, timer.Name, &t.Timers[i].Due)
 			}
 		}

@@ -260,7 +260,7 @@ func ChoicesOf(g *orchestrator.Graph, awaited []string) (targets []orchestrator.
 			targets = append(targets, step)
 		}
 		for _, trigger := range step.Triggers {
-			if trigger.Signal != "" && !slices.Contains(signals, trigger.Signal) {
+			if trigger.Signal != "" && !trigger.Question && !slices.Contains(signals, trigger.Signal) {
 				signals = append(signals, trigger.Signal)
 			}
 		}

@@ -60,8 +60,10 @@ var outcomeLabels = map[orchestrator.Outcome]Label{
 	"STARTED": {"started", "plain"}, "FINISHED": {"finished", "plain"},
 	"OK": {"done", "good"}, "PASSED": {"passed", "good"}, "BRANCH": {"chose", "good"}, "SIGNAL": {"got signal", "good"},
 	"RETRY": {"attempt failed", "warn"}, "LOST": {"worker lost", "warn"}, "REJECTED": {"rejected", "warn"}, "COMPENSATED": {"undone", "warn"},
-	"FAILED": {"parked", "bad"}, "WAITING": {"waiting", "calm"}, "OFFERED": {"offered", "calm"}, "NOT_YET": {"not yet", "calm"}, "SET_ASIDE": {"parked", "bad"}, "TIMER": {"timer fired", "calm"},
+	"FAILED": {"parked", "bad"}, "WAITING": {"waiting", "calm"}, "OFFERED": {"offered", "calm"}, "NOT_YET": {"not yet", "calm"}, "SET_ASIDE": {"ignored a signal", "bad"}, "TIMER": {"timer fired", "calm"},
 	"CANCEL": {"cancelled", "human"}, "TERMINATE": {"terminated", "human"}, "EDITED": {"payload edited", "human"},
+	"ANSWERED": {"answered a question", "good"}, "REFUSED": {"refused a question", "warn"}, "TOO_LATE": {"too late to cancel", "warn"},
+	"KEPT": {"kept its promise", "good"}, "MISSED": {"missed its promise", "bad"},
 	"FIRED": {"timer brought forward", "human"}, "SIGNALLED": {"signal sent", "human"},
 }
 

@@ -71,12 +71,13 @@ type HeldSignal struct {
 	Actor     string
 	SentAt    time.Time `db:"sent_at"`
 	Body      []byte
+	Question  bool
 }
 
 // HeldSignals returns an instance's oldest unconsumed signals.
 func HeldSignals(tx *store.Tx, id string, limit int) ([]HeldSignal, error) {
 	return pg.Select[HeldSignal](tx, `
-		SELECT signal AS name, coalesce(message_id, '') AS message_id, coalesce(actor, '') AS actor, created_at AS sent_at,
+		SELECT signal AS name, coalesce(message_id, '') AS message_id, coalesce(actor, '') AS actor, created_at AS sent_at, question IS TRUE AS question,
 		       CASE WHEN pg_column_size(body) < 1500 AND pg_column_compression(body) IS NULL THEN body END AS body
 		FROM (
 SELECT * FROM {s}.process_inbox
