@@ -34,7 +34,7 @@ const (
 	RoleViewer
 	// RoleOperator repairs single instances, but for terminating them, and retries in bulk.
 	RoleOperator
-	// RoleAdmin also terminates, repairs in bulk, migrates and deploys.
+	// RoleAdmin also terminates, repairs in bulk, migrates, deploys and erases.
 	RoleAdmin
 )
 
@@ -48,6 +48,9 @@ type Actor struct {
 	Role Role
 	// Groups decide which tasks the actor is offered.
 	Groups []string
+	// Scope confines the actor to some tenants or processes, on every page and route.
+	// One who is confined to tenants cannot change what tenants share, such as definitions.
+	Scope orchestrator.Scope
 }
 
 // Field is a part of a payload, a signal's body or a task's result that is about to be shown.
@@ -124,7 +127,7 @@ func New(engine *orchestrator.Engine, config Config) (http.Handler, error) {
 // authorize returns the host's actor as the pages know it.
 func (c Config) authorize(r *http.Request) (web.Actor, error) {
 	actor, err := c.Authorize(r)
-	known := web.Actor{Name: actor.Name, Role: web.Role(actor.Role), Groups: actor.Groups}
+	known := web.Actor{Name: actor.Name, Role: web.Role(actor.Role), Groups: actor.Groups, Scope: actor.Scope}
 	if c.Redact != nil {
 		known.Hides = func(f web.Field) bool {
 			return c.Redact(Field{Actor: actor, Process: f.Process, Path: f.Path, Name: f.Name, Signal: f.Signal, Task: f.Task})

@@ -134,5 +134,7 @@ func TestResponsesFitTheOpenAPIDocument(t *testing.T) {
 	d.send("POST", "/api/deployments/check", strings.NewReader(faultyFile)).is(200, "nowhere")
 	d.send("POST", "/api/deployments", strings.NewReader(faultyFile)).is(422, "nowhere")
 	d.send("POST", "/api/deployments", strings.NewReader(goodFile)).is(200, `"process":"greet","version":1`)
+	d.post(repairs, vars{"action": "terminate", "reason": "r", "revision": -1}).is(200)
+	d.post("/api/erasures", vars{"business_key": waiting.BusinessKey, "reason": "r"}).is(200, `"instances":1`)
 	d.usedAll(admin.RoleViewer)
 }

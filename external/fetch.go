@@ -17,6 +17,7 @@ import (
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task"
 	"github.com/steptable/steptable/internal/task/camunda"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -95,13 +96,16 @@ func newFetch(request camunda.Fetch, account Account) (*fetch, error) {
 		if err := cmp.Or(text.CheckName("topicName", topic.TopicName), err, account.checkTopic(topic.TopicName)); err != nil {
 			return nil, err
 		}
-		// Ignoring these would hand out work that the worker did not ask for, and obeying them would leave it idle.
-		if len(topic.TenantIDIn) > 0 || topic.ProcessDefinitionVersionTag != "" {
-			return nil, text.Invalid("processes here have no tenants or version tags; remove tenantIdIn and processDefinitionVersionTag")
+		// Ignoring this would hand out work that the worker did not ask for, and obeying it would leave it idle.
+		if topic.ProcessDefinitionVersionTag != "" {
+			return nil, text.Invalid("processes here have no version tags; remove processDefinitionVersionTag")
 		}
 		want := task.Want{
-			Topic: topic.TopicName, Key: topic.BusinessKey,
+			Topic: topic.TopicName, Key: topic.BusinessKey, Tenants: both("", topic.TenantIDIn),
 			Processes: both(topic.ProcessDefinitionKey, topic.ProcessDefinitionKeyIn), Versions: both(topic.ProcessDefinitionID, topic.ProcessDefinitionIDIn),
+		}
+		if topic.WithoutTenantID {
+			want.Tenants = append(want.Tenants, "")
 		}
 		if len(topic.ProcessVariables) > 0 {
 			want.Fields, _ = json.Marshal(topic.ProcessVariables) // it was read as JSON
@@ -186,7 +190,7 @@ func describe(x *task.Ready, topic camunda.Topic, types camunda.Types) (camunda.
 	return camunda.Task{
 		ID: id, TopicName: x.Topic, WorkerID: x.WorkerID, ActivityID: x.Step, ActivityInstanceID: id, ExecutionID: id,
 		ProcessInstanceID: x.InstanceID, ProcessDefinitionID: fmt.Sprintf("%s:%d", x.Process, x.Version), ProcessDefinitionKey: x.Process,
-		BusinessKey: x.Key, Priority: x.Priority, Retries: x.Retries, ErrorMessage: orNull(x.ErrorMessage), ErrorDetails: orNull(x.ErrorDetails),
+		BusinessKey: tenant.Plain(x.Key), TenantID: orNull(tenant.Of(x.Key)), Priority: x.Priority, Retries: x.Retries, ErrorMessage: orNull(x.ErrorMessage), ErrorDetails: orNull(x.ErrorDetails),
 		CreateTime: x.Opened.UTC().Format(camunda.DateLayout), LockExpirationTime: x.LockedUntil.Std().Format(camunda.DateLayout),
 		Variables: camunda.Typed(fields, types, topic.DeserializeValues), ExtensionProperties: properties,
 	}, nil

@@ -25,6 +25,7 @@ import (
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task/camunda"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/internal/worker"
 	"github.com/steptable/steptable/orchestrator"
@@ -42,6 +43,8 @@ type Account struct {
 	// reaches only the variables of an instance whose work it has in hand.
 	Processes    []string
 	AllProcesses bool
+	// Scope confines all that it does, its work included, to some tenants or processes.
+	Scope orchestrator.Scope
 }
 
 func (a Account) mayUse(process string) bool {
@@ -98,6 +101,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case ok:
 	case errors.Is(err, pg.ErrNotFound), errors.Is(err, store.ErrFinished):
 		failure = refusal(http.StatusNotFound, "InvalidRequestException", "%v", err)
+	case errors.Is(err, tenant.ErrNotAllowed):
+		failure = refusal(http.StatusForbidden, "AuthorizationException", "%v", err)
 	case errors.Is(err, payload.ErrTooLarge):
 		failure = refusal(http.StatusRequestEntityTooLarge, "InvalidRequestException", "%v", err)
 	case errors.Is(err, text.ErrInvalid), errors.Is(err, machine.ErrRefused), pg.Unstorable(err):
@@ -119,6 +124,7 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 	if err := h.origins.Check(r); err != nil {
 		return refusal(http.StatusForbidden, "AuthorizationException", "%v", err)
 	}
+	r = r.WithContext(orchestrator.Confine(r.Context(), account.Scope))
 	var allowed []string
 	for _, route := range routes {
 		found := route.path.FindStringSubmatch(r.URL.EscapedPath())
@@ -153,6 +159,7 @@ var routes = []struct {
 	{http.MethodPost, ending(`/external-task/fetchAndLock`), (*Handler).fetch},
 	{http.MethodPost, ending(`/external-task/{id}/(?P<verb>complete|failure|bpmnError|extendLock|lock|unlock)`), (*Handler).report},
 	{http.MethodPost, ending(`/process-definition/key/{process}/start`), (*Handler).start},
+	{http.MethodPost, ending(`/process-definition/key/{process}/tenant-id/{tenant}/start`), (*Handler).start},
 	{http.MethodPost, ending(`/process-definition/{definition}/start`), (*Handler).start},
 	{http.MethodGet, ending(`/process-instance/{id}`), (*Handler).getInstance},
 	{http.MethodGet, ending(`/process-instance/{id}/variables`), (*Handler).getVariables},

@@ -16,6 +16,7 @@ import (
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task"
 	"github.com/steptable/steptable/internal/task/camunda"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -37,8 +38,8 @@ func (h *Handler) correlate(w http.ResponseWriter, r *http.Request, account Acco
 	switch {
 	case !account.AllProcesses && len(account.Processes) == 0:
 		return refusal(http.StatusForbidden, "AuthorizationException", "the account %q may not use any process", account.Name)
-	case m.TenantID != "" || len(m.LocalCorrelationKeys) > 0:
-		return text.Invalid("tenantId and localCorrelationKeys are not supported; use businessKey, processInstanceId or correlationKeys")
+	case len(m.LocalCorrelationKeys) > 0:
+		return text.Invalid("localCorrelationKeys are not supported; use businessKey, processInstanceId or correlationKeys")
 	case m.ProcessInstanceID != "" && (len(m.ProcessInstanceID) != 36 || uuid.Validate(m.ProcessInstanceID) != nil):
 		return text.Invalid("processInstanceId %q is not an instance's id", text.Cut(m.ProcessInstanceID, 64))
 	}
@@ -51,11 +52,18 @@ func (h *Handler) correlate(w http.ResponseWriter, r *http.Request, account Acco
 	if c.keys, err = m.CorrelationKeys.Plain(); err != nil {
 		return text.Invalid("correlationKeys: %w", err)
 	}
-	c.start, err = h.newStart(m.BusinessKey, variables)
+	c.start, err = h.newStart(tenant.Default(r.Context(), m.TenantID), m.BusinessKey, variables)
 	if err := cmp.Or(text.CheckName("messageName", m.MessageName), err); err != nil {
 		return err
 	}
-	results, err := store.InTx(r.Context(), h.worker.Store, pg.Write, c.deliver)
+	ctx := r.Context()
+	if m.TenantID != "" {
+		ctx = tenant.Confine(ctx, tenant.Scope{Tenants: []string{m.TenantID}})
+	}
+	if m.BusinessKey != "" {
+		c.BusinessKey = c.start.Key
+	}
+	results, err := store.InTx(ctx, h.worker.Store, pg.Write, c.deliver)
 	switch {
 	case err != nil:
 	case m.ResultEnabled:
@@ -93,7 +101,7 @@ func (c *correlation) deliver(tx *store.Tx) ([]camunda.Correlation, error) {
 		if err := task.RememberTypes(tx, to.ID, c.ProcessVariables); err != nil {
 			return nil, err
 		}
-		results = append(results, camunda.Correlation{ResultType: "Execution", Execution: &camunda.Execution{ID: to.ID, ProcessInstanceID: to.ID}})
+		results = append(results, camunda.Correlation{ResultType: "Execution", Execution: &camunda.Execution{ID: to.ID, ProcessInstanceID: to.ID, TenantID: orNull(tenant.Of(to.Key))}})
 	}
 	for _, version := range starters {
 		if c.BusinessKey != "" && slices.ContainsFunc(recipients, func(to store.Recipient) bool { return to.Process == version.Process }) {

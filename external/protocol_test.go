@@ -226,7 +226,7 @@ func TestBadRequests(t *testing.T) {
 	r := newRig(t, charge())
 	for _, body := range []string{
 		`{`, `{"maxTasks":1}`, `{"workerId":"w","maxTasks":-1}`, `{"workerId":"w","asyncResponseTimeout":1800001}`,
-		`{"workerId":"w","topics":[{"topicName":"charge"}]}`, `{"workerId":"w","topics":[{"topicName":"charge","lockDuration":1,"tenantIdIn":["t"]}]}`,
+		`{"workerId":"w","topics":[{"topicName":"charge"}]}`, `{"workerId":"w","topics":[{"topicName":"charge","lockDuration":1,"processDefinitionVersionTag":"t"}]}`,
 	} {
 		r.post("shop", "fetchAndLock", body, 400)
 	}

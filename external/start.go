@@ -15,6 +15,7 @@ import (
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task"
 	"github.com/steptable/steptable/internal/task/camunda"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -38,7 +39,7 @@ func (h *Handler) start(w http.ResponseWriter, r *http.Request, account Account)
 	if len(request.StartInstructions) > 0 {
 		return text.Invalid("startInstructions are not supported; start it, and move it with a repair")
 	}
-	start, err := h.newStart(request.BusinessKey, request.Variables)
+	start, err := h.newStart(tenant.Default(r.Context(), r.PathValue("tenant")), request.BusinessKey, request.Variables)
 	if err == nil {
 		err = h.worker.CheckPayload(id.Process, start.Payload)
 	}
@@ -73,11 +74,12 @@ func (h *Handler) start(w http.ResponseWriter, r *http.Request, account Account)
 }
 
 // newStart makes up a business key for a caller that gives none.
-func (h *Handler) newStart(key string, variables camunda.Variables) (start store.Start, err error) {
+func (h *Handler) newStart(owner, key string, variables camunda.Variables) (start store.Start, err error) {
 	start.ID = store.NewID()
-	start.Key = cmp.Or(key, start.ID)
+	key = cmp.Or(key, start.ID)
+	start.Key = tenant.Key(owner, key)
 	start.Payload, err = encode(variables, h.worker.Store.MaxPayload)
-	return start, cmp.Or(text.CheckName("businessKey", start.Key), err)
+	return start, cmp.Or(text.CheckName("businessKey", key), tenant.Check(owner), err)
 }
 
 // settleStart refuses a taken key unless the request is a repeat. Camunda would
@@ -95,7 +97,7 @@ func settleStart(tx *store.Tx, started store.Started, start store.Start, variabl
 	}
 	if err != nil || !sameJSON(first, start.Payload) {
 		return snapshot{}, refusal(http.StatusConflict, "RestException",
-			"the business key %q already has instance %s, which began with other variables; a process has one instance for each key", start.Key, started.ID)
+			"the business key %q already has instance %s, which began with other variables; a process has one instance for each key", tenant.Plain(start.Key), started.ID)
 	}
 	return readSnapshot(tx, started.ID)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task"
 	"github.com/steptable/steptable/internal/task/camunda"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -59,7 +60,7 @@ func readSnapshot(tx *store.Tx, id string) (s snapshot, err error) {
 
 func (s snapshot) instance() *camunda.Instance {
 	return &camunda.Instance{
-		ID: s.ID, DefinitionID: fmt.Sprintf("%s:%d", s.Process, s.Version), DefinitionKey: s.Process, BusinessKey: s.Key,
+		ID: s.ID, DefinitionID: fmt.Sprintf("%s:%d", s.Process, s.Version), DefinitionKey: s.Process, BusinessKey: tenant.Plain(s.Key), TenantID: orNull(tenant.Of(s.Key)),
 		Ended: s.Status.Final(), Suspended: s.Status == machine.StatusPaused, Links: []struct{}{},
 	}
 }

@@ -53,6 +53,9 @@ func ending(r *Report) string {
 		left = ", with " + strings.Join(each(r.NotUndone, quoted), ", ") + " not undone"
 	}
 	switch {
+	case r.Erased:
+		e := r.History.Entries[0]
+		return because(fmt.Sprintf("Ended %s. Its data was erased by %s %s ago", ago, e.Actor, lasting(r.Now.Sub(e.OccurredAt))), e.Detail)
 	case i.Status == orchestrator.StatusCompensated:
 		return because("Rejected "+ago+left, reason)
 	case r.Terminated:
@@ -123,6 +126,9 @@ func (s situation) explainLive(r *Report) {
 	} else if s.Status == machine.StatusFailed && s.State.Summarize(s.Graph, s.now).Status != machine.StatusFailed {
 		say(because("A worker parked it", r.Instance.LastError))
 		r.Advice = "Its state can be read now, so retry it."
+	} else if cause, held := strings.CutPrefix(r.Instance.LastError, store.HeldForKey); held {
+		say(because("A worker could not decrypt it", cause))
+		r.Advice = "Ask the service's engineers to give every replica the key. It then goes on by itself."
 	} else if unserved := s.service.explain(s.VersionID); unserved != "" {
 		say(unserved)
 		r.Advice = "Ask the service's engineers to start a worker that has this version's steps, or to migrate it to a version that is served."

@@ -13,6 +13,7 @@ import (
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/store/search"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/orchestrator"
 )
@@ -110,6 +111,7 @@ type AuditEntry struct {
 	InstanceID  string `json:"instance_id"`
 	Process     string `json:"process"`
 	BusinessKey string `json:"business_key"`
+	Tenant      string `json:"tenant,omitempty"`
 }
 
 // Audit is a page of up to 50 entries of the audit trail, the newest first.
@@ -142,7 +144,7 @@ func (in *Inspector) Audit(ctx context.Context, actor string, before int64) (Aud
 			if err != nil {
 				return audit, err
 			}
-			audit.Entries = append(audit.Entries, AuditEntry{Entry: entryOf(g, row.LogRow), InstanceID: row.InstanceID, Process: row.Process, BusinessKey: row.Key})
+			audit.Entries = append(audit.Entries, AuditEntry{Entry: entryOf(g, row.LogRow), InstanceID: row.InstanceID, Process: row.Process, BusinessKey: tenant.Plain(row.Key), Tenant: tenant.Of(row.Key)})
 		}
 		if len(rows) > maxListed {
 			audit.Earlier = rows[maxListed-1].ID

@@ -14,6 +14,7 @@ import (
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/worker"
 	"github.com/steptable/steptable/orchestrator"
 )
@@ -54,6 +55,7 @@ type Brief struct {
 	ID          string              `json:"id"`
 	Process     string              `json:"process"`
 	BusinessKey string              `json:"business_key"`
+	Tenant      string              `json:"tenant,omitempty"`
 	Generation  int                 `json:"generation"`
 	Status      orchestrator.Status `json:"status"`
 	CurrentStep string              `json:"current_step,omitempty"`
@@ -70,7 +72,7 @@ func briefsOf(tx *store.Tx, records ...store.Record) ([]Brief, error) {
 			return nil, err
 		}
 		briefs[i] = Brief{
-			ID: r.ID, Process: r.Process, BusinessKey: r.Key, Generation: r.Generation, Status: orchestrator.Status(r.Status),
+			ID: r.ID, Process: r.Process, BusinessKey: tenant.Plain(r.Key), Tenant: tenant.Of(r.Key), Generation: r.Generation, Status: orchestrator.Status(r.Status),
 			CurrentStep: r.Step, Title: titleOf(g, r.Step), LastError: r.LastError,
 		}
 	}

@@ -34,6 +34,8 @@ type Report struct {
 	Unreadable bool `json:"unreadable,omitempty"`
 	// Terminated says that it is CANCELLED and its work was not undone.
 	Terminated bool `json:"terminated,omitempty"`
+	// Erased says that this is all that an erasure has left of its key.
+	Erased bool `json:"erased,omitempty"`
 
 	// Positions has one item for each branch, the most pressing first.
 	Positions []Position `json:"positions"`
@@ -166,6 +168,7 @@ func reportOn(tx *store.Tx, instance orchestrator.Instance) (*Report, error) {
 	if r.History, err = historyOf(tx, loaded.Graph, loaded.ID, 0); err != nil {
 		return nil, err
 	}
+	r.Erased = len(r.History.Entries) > 0 && r.History.Entries[0].Outcome == orchestrator.OutcomeErased
 	signals, err := search.HeldSignals(tx, loaded.ID, maxListed)
 	if err != nil {
 		return nil, err

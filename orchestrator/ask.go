@@ -46,7 +46,8 @@ func Ask[P, A any](ctx context.Context, p *Process[P], businessKey string, reque
 	if err != nil {
 		return answer, err
 	}
-	stored, err := p.engine.worker.AwaitAnswer(ctx, p.name, businessKey, message)
+	key, _ := p.storedKey(ctx, businessKey) // it has been checked
+	stored, err := p.engine.worker.AwaitAnswer(ctx, p.name, key, message)
 	return answerOf[A](stored, err, sealed.Open(request).Signal, businessKey)
 }
 
@@ -56,8 +57,9 @@ func Submit[P, A any](ctx context.Context, p *Process[P], businessKey string, re
 	return err
 }
 
-func submitQuestion[P, A any](ctx context.Context, p *Process[P], key string, request steps.Request[A]) (int64, error) {
-	if err := p.checkKey(key); err != nil {
+func submitQuestion[P, A any](ctx context.Context, p *Process[P], businessKey string, request steps.Request[A]) (int64, error) {
+	key, err := p.storedKey(ctx, businessKey)
+	if err != nil {
 		return 0, err
 	}
 	question, err := p.engine.signalOf(p.name, key, sealed.Open(request))
@@ -104,11 +106,12 @@ func answerOf[A any](stored *machine.Answer, err error, question, key string) (a
 // It locks the instance and its live children. In your transaction, their steps
 // cannot be recorded until you commit, so do that promptly.
 func (p *Process[P]) TryCancel(ctx context.Context, businessKey, reason string) error {
-	if err := p.checkKey(businessKey); err != nil {
+	key, err := p.storedKey(ctx, businessKey)
+	if err != nil {
 		return err
 	}
 	by := machine.By{Reason: text.Clean(reason)}
-	past, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (*machine.PastNoReturn, error) { return tx.TryCancel(p.name, businessKey, by) })
+	past, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (*machine.PastNoReturn, error) { return tx.TryCancel(p.name, key, by) })
 	if err == nil && past != nil {
 		return fmt.Errorf("%w to cancel %q: %s", ErrTooLate, businessKey, past.Error())
 	}

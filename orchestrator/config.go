@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/steptable/steptable/encryption"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/internal/worker"
@@ -39,6 +40,9 @@ type Config struct {
 	ShutdownTimeout time.Duration
 	// MaxPayloadBytes limits each payload and signal body, as JSON. The default is 1 MiB.
 	MaxPayloadBytes int
+	// Keys, if set, has all users' data encrypted before it is stored. Give every
+	// engine on the schema the same. docs/security.md says what stays readable.
+	Keys encryption.Keys
 
 	// Sweeper configures the patrol that Run keeps, and the retention of finished
 	// instances. Give every replica the same.
@@ -59,7 +63,7 @@ type Config struct {
 	Middleware []Middleware
 	// Metadata, if set, is called with the context of each start. What it returns,
 	// at most 4 KiB, is stored with the instance and its children, and handlers and
-	// middleware find it in steps.Info. It is how a trace or a tenant is carried along.
+	// middleware find it in steps.Info. It is how a trace is carried along.
 	Metadata func(ctx context.Context) map[string]string
 }
 

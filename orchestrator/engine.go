@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"fmt"
 	"sync"
 
+	"github.com/steptable/steptable/internal/crypt"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/internal/worker"
 	"github.com/steptable/steptable/sweeper"
@@ -36,7 +39,9 @@ func New(db *sql.DB, config Config) (*Engine, error) {
 	}
 	settings := config.forWorker()
 	s, err := store.New(db, store.Options{
-		Options:    pg.Options{Schema: config.Schema, IdleTxTimeout: settings.Lease, Pooler: pg.Pooler(config.Pooler), Logger: settings.Logger},
+		Options: pg.Options{
+			Schema: config.Schema, IdleTxTimeout: settings.Lease, Pooler: pg.Pooler(config.Pooler), Logger: settings.Logger, Cipher: crypt.New(config.Keys),
+		},
 		MaxPayload: config.MaxPayloadBytes,
 	})
 	if err != nil {
@@ -78,6 +83,9 @@ func (e *Engine) Sweeper() *sweeper.Sweeper { return e.sweeper }
 // allows three. Engines that share a pool keep at most half of it between them.
 // Kept connections are replaced when the pool's lifetime for them ends.
 func (e *Engine) Run(ctx context.Context) error {
+	if tenant.ScopeOf(ctx) != nil {
+		return fmt.Errorf("%w: a running engine serves all tenants; give Run a context that is not confined", ErrNotAllowed)
+	}
 	background, stop := context.WithCancel(ctx)
 	var duties sync.WaitGroup
 	defer duties.Wait()

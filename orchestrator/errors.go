@@ -8,6 +8,7 @@ import (
 	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -28,6 +29,8 @@ var (
 	// ErrBusy is a conflict with another transaction. Try again; if the call was
 	// in your own transaction, run that whole transaction again.
 	ErrBusy = pg.ErrBusy
+	// ErrNotAllowed is a change outside the [Scope] that the context is confined to.
+	ErrNotAllowed = tenant.ErrNotAllowed
 	// ErrSchema says that the tables are missing or old. The message says what to run.
 	ErrSchema = pg.ErrSchema
 )

@@ -6,6 +6,7 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // Status sums up an instance. With several branches, the first of these that applies to any wins.
@@ -40,6 +41,7 @@ type Instance struct {
 	Process        string `json:"process"`
 	ProcessVersion int    `json:"process_version"`
 	BusinessKey    string `json:"business_key"`
+	Tenant         string `json:"tenant,omitempty"`
 	// Generation is 1, and one more each time the key runs again or hands over to itself.
 	Generation int `json:"generation"`
 	Priority   int `json:"priority"`
@@ -72,7 +74,7 @@ type Result[P any] struct {
 
 func instanceOf(r store.Record) Instance {
 	i := Instance{
-		ID: r.ID, Process: r.Process, ProcessVersion: r.Version, BusinessKey: r.Key, Generation: r.Generation, Priority: r.Priority,
+		ID: r.ID, Process: r.Process, ProcessVersion: r.Version, BusinessKey: tenant.Plain(r.Key), Tenant: tenant.Of(r.Key), Generation: r.Generation, Priority: r.Priority,
 		Revision: r.Revision, Status: Status(r.Status), CurrentStep: r.Step, Attempts: r.Attempts, LastError: r.LastError, Reason: r.Reason,
 		ParentID: r.ParentID, SuccessorID: r.SuccessorID,
 		CreatedAt: r.CreatedAt.UTC(), UpdatedAt: r.UpdatedAt.UTC(), FinishedAt: r.FinishedAt.Time.UTC(), Payload: r.Payload,

@@ -29,6 +29,7 @@ type Filter struct {
 	// and spaces around them are ignored.
 	Key       string `json:"key,omitempty"`
 	KeyPrefix string `json:"key_prefix,omitempty"`
+	Tenant    string `json:"tenant,omitempty"`
 	Process   string `json:"process,omitempty"`
 	Version   int    `json:"version,omitempty"`
 	// Statuses matches any one of these.
@@ -78,7 +79,7 @@ func (e *Engine) List(ctx context.Context, filter Filter, after string, limit in
 	if err != nil {
 		return Page{}, err
 	}
-	page, err := store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) (Page, error) {
+	page, err := store.InTx(filter.confine(ctx), e.store, pg.Read, func(tx *store.Tx) (Page, error) {
 		found, err := search.Instances(tx, f, cursor, cmp.Or(limit, defaultPage))
 		if err != nil {
 			return Page{}, err
@@ -130,7 +131,7 @@ func (e *Engine) Count(ctx context.Context, filter Filter) (Count, error) {
 	if err != nil {
 		return Count{}, err
 	}
-	count, err := store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) (count Count, err error) {
+	count, err := store.InTx(filter.confine(ctx), e.store, pg.Read, func(tx *store.Tx) (count Count, err error) {
 		count.N, count.AtLeast, err = search.Count(tx, f, maxCount)
 		return count, err
 	})
@@ -142,6 +143,14 @@ func (e *Engine) Count(ctx context.Context, filter Filter) (Count, error) {
 
 var allStatuses = []Status{StatusPaused, StatusFailed, StatusCompensating, StatusRunning, StatusWaiting, StatusDone, StatusCompensated, StatusCancelled}
 
+// confine applies the filter's tenant.
+func (f Filter) confine(ctx context.Context) context.Context {
+	if f.Tenant == "" {
+		return ctx
+	}
+	return Confine(ctx, Scope{Tenants: []string{f.Tenant}})
+}
+
 func (f Filter) checked() (search.Filter, error) {
 	checked := search.Filter{
 		KeyPrefix: trimPasted(f.KeyPrefix), Process: f.Process, Version: f.Version, Step: f.Step, LastError: f.LastError,
@@ -150,7 +159,7 @@ func (f Filter) checked() (search.Filter, error) {
 	key := trimPasted(f.Key)
 	for _, field := range []struct{ what, given, used string }{
 		{"the business key", f.Key, key}, {"the key prefix", f.KeyPrefix, checked.KeyPrefix},
-		{"the process name", f.Process, f.Process}, {"the step", f.Step, f.Step}, {"the payload field", f.PayloadField, f.PayloadField},
+		{"the process name", f.Process, f.Process}, {"the tenant's name", f.Tenant, f.Tenant}, {"the step", f.Step, f.Step}, {"the payload field", f.PayloadField, f.PayloadField},
 	} {
 		if field.given != "" && text.NameFault(field.used) != "" {
 			return checked, text.CheckName(field.what, field.used)

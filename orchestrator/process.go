@@ -19,6 +19,7 @@ import (
 type Process[P any] struct {
 	engine *Engine
 	name   string
+	tenant string
 	// own is nil for a handle from Open.
 	own *ownVersion
 	tx  Tx
@@ -82,13 +83,6 @@ func explainUnstorable[T any](value T, err error) (T, error) {
 		err = text.Invalid("PostgreSQL cannot store this data: %w", err)
 	}
 	return value, err
-}
-
-func (p *Process[P]) checkKey(key string) error {
-	if err := text.CheckName("the process name", p.name); err != nil {
-		return err
-	}
-	return text.CheckName("the business key", key)
 }
 
 // ownVersion is the graph that a handle was registered with.

@@ -1,6 +1,7 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -22,10 +23,11 @@ func (p *Process[P]) Get(ctx context.Context, businessKey string) (Result[P], er
 // is nil only if it is DONE, and otherwise [ErrRejected], [ErrCancelled] or
 // [ErrParked], with the reason. The end of ctx does not affect the instance.
 func (p *Process[P]) Await(ctx context.Context, businessKey string) (Result[P], error) {
-	if err := p.checkOutsideTx("Await", businessKey); err != nil {
+	key, err := p.storedKey(ctx, businessKey)
+	if err = cmp.Or(p.checkOutsideTx("Await"), err); err != nil {
 		return Result[P]{}, err
 	}
-	result, err := resultOf[P](p.engine.worker.Await(ctx, p.name, businessKey))
+	result, err := resultOf[P](p.engine.worker.Await(ctx, p.name, key))
 	switch result.Status {
 	case StatusCompensated:
 		return result, fmt.Errorf("%w: %s", ErrRejected, result.Reason)
@@ -47,15 +49,16 @@ func (p *Process[P]) Drive(ctx context.Context, businessKey string) (Result[P], 
 	record, err := p.outsideTx(ctx, "Drive", businessKey)
 	for driven := ""; err == nil && record.ID != driven; { // again after a hand-over to itself
 		driven = record.ID
-		if err = p.engine.worker.Drive(ctx, p.name, businessKey, driven); err == nil {
+		if err = p.engine.worker.Drive(ctx, p.name, record.Key, driven); err == nil {
 			record, err = p.latest(ctx, businessKey)
 		}
 	}
 	return resultOf[P](record, err)
 }
 
-func (p *Process[P]) latest(ctx context.Context, key string) (store.Record, error) {
-	if err := p.checkKey(key); err != nil {
+func (p *Process[P]) latest(ctx context.Context, businessKey string) (store.Record, error) {
+	key, err := p.storedKey(ctx, businessKey)
+	if err != nil {
 		return store.Record{}, err
 	}
 	read := func(tx *store.Tx) (store.Record, error) { return tx.Latest(p.name, key) }
@@ -67,17 +70,17 @@ func (p *Process[P]) latest(ctx context.Context, key string) (store.Record, erro
 
 // outsideTx reads the instance for a call that cannot be part of the host's transaction.
 func (p *Process[P]) outsideTx(ctx context.Context, call, key string) (store.Record, error) {
-	if err := p.checkOutsideTx(call, key); err != nil {
+	if err := p.checkOutsideTx(call); err != nil {
 		return store.Record{}, err
 	}
 	return p.latest(ctx, key)
 }
 
-func (p *Process[P]) checkOutsideTx(call, key string) error {
+func (p *Process[P]) checkOutsideTx(call string) error {
 	if p.tx != nil {
 		return text.Invalid("%s cannot be part of a transaction; commit it, and use the handle from before WithTx", call)
 	}
-	return p.checkKey(key)
+	return nil
 }
 
 func resultOf[P any](record store.Record, err error) (Result[P], error) {
@@ -86,12 +89,12 @@ func resultOf[P any](record store.Record, err error) (Result[P], error) {
 	}
 	result := Result[P]{Instance: instanceOf(record)}
 	if err := json.Unmarshal(record.Payload, &result.Payload); err != nil {
-		return result, text.Invalid("the stored payload of %q does not fit %T: %w", record.Key, result.Payload, err)
+		return result, text.Invalid("the stored payload of %q does not fit %T: %w", result.BusinessKey, result.Payload, err)
 	}
 	return result, nil
 }
 
-// Find returns the latest instance of each process that has exactly this
+// Find returns the latest instance of each process and tenant that has exactly this
 // business key, newest first. It returns none, and no error, if there are none.
 func (e *Engine) Find(ctx context.Context, businessKey string) ([]Instance, error) {
 	if err := text.CheckName("the business key", businessKey); err != nil {

@@ -1,7 +1,6 @@
 package orchestrator
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,7 +10,7 @@ import (
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/schedule"
 	"github.com/steptable/steptable/internal/store"
-	"github.com/steptable/steptable/internal/text"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // Missed says what a schedule does about slots that passed while no engine was running.
@@ -60,6 +59,7 @@ type Schedule[P any] struct {
 // ScheduleStatus is a stored schedule and how it stands.
 type ScheduleStatus struct {
 	Process string `json:"process"`
+	Tenant  string `json:"tenant,omitempty"`
 	Schedule[json.RawMessage]
 	// FromFile marks the timer start of a definition file.
 	FromFile bool `json:"from_file,omitempty"`
@@ -86,9 +86,13 @@ func (p *Process[P]) SetSchedule(ctx context.Context, s Schedule[P]) error {
 	if err := payload.CheckSize("the payload", data, p.engine.store.MaxPayload); err != nil {
 		return err
 	}
+	name, err := p.storedName(ctx, "the schedule's name", s.Name)
+	if err != nil {
+		return err
+	}
 	_, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (struct{}, error) {
 		return struct{}{}, schedule.Set(tx, schedule.Schedule{
-			Process: p.name, Name: s.Name, Cron: s.Cron, TimeZone: s.TimeZone,
+			Process: p.name, Name: name, Cron: s.Cron, TimeZone: s.TimeZone,
 			Missed: string(s.Missed), Overlap: string(s.Overlap), Payload: data,
 		})
 	})
@@ -101,10 +105,11 @@ func (p *Process[P]) SetSchedule(ctx context.Context, s Schedule[P]) error {
 
 // RemoveSchedule removes a schedule, if it exists. What it has started runs on.
 func (p *Process[P]) RemoveSchedule(ctx context.Context, name string) error {
-	if err := cmp.Or(text.CheckName("the process name", p.name), text.CheckName("the schedule's name", name)); err != nil {
+	name, err := p.storedName(ctx, "the schedule's name", name)
+	if err != nil {
 		return err
 	}
-	_, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (struct{}, error) { return struct{}{}, schedule.Remove(tx, p.name, name) })
+	_, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (struct{}, error) { return struct{}{}, schedule.Remove(tx, p.name, name) })
 	return err
 }
 
@@ -117,10 +122,10 @@ func (e *Engine) Schedules(ctx context.Context) ([]ScheduleStatus, error) {
 	all := make([]ScheduleStatus, len(stored))
 	for i, s := range stored {
 		all[i] = ScheduleStatus{
-			Process: s.Process, FromFile: s.Node != "", NextRunAt: s.NextRunAt.UTC(), LastRunAt: s.LastRunAt.Time.UTC(),
+			Process: s.Process, Tenant: tenant.Of(s.Name), FromFile: s.Node != "", NextRunAt: s.NextRunAt.UTC(), LastRunAt: s.LastRunAt.Time.UTC(),
 			LastInstanceID: s.LastInstanceID, Skipped: s.Skipped, Note: s.Note,
 			Schedule: Schedule[json.RawMessage]{
-				Name: s.Name, Cron: s.Cron, TimeZone: s.TimeZone, Missed: Missed(s.Missed), Overlap: Overlap(s.Overlap), Payload: s.Payload,
+				Name: tenant.Plain(s.Name), Cron: s.Cron, TimeZone: s.TimeZone, Missed: Missed(s.Missed), Overlap: Overlap(s.Overlap), Payload: s.Payload,
 			},
 		}
 	}

@@ -19,10 +19,11 @@ import (
 // it comes to wait for it. It returns [ErrNotFound] or [ErrFinished] if there is
 // no live instance. A duplicate of an earlier message returns nil, even then.
 func (p *Process[P]) Signal(ctx context.Context, businessKey string, message steps.Message) error {
-	if err := p.checkKey(businessKey); err != nil {
+	key, err := p.storedKey(ctx, businessKey)
+	if err != nil {
 		return err
 	}
-	signal, err := p.engine.signalOf(p.name, businessKey, sealed.Open(message))
+	signal, err := p.engine.signalOf(p.name, key, sealed.Open(message))
 	if err != nil {
 		return err
 	}
@@ -36,11 +37,11 @@ func (p *Process[P]) Signal(ctx context.Context, businessKey string, message ste
 
 // SignalWithStart is [Process.Start] and then [Process.Signal], in one transaction.
 func (p *Process[P]) SignalWithStart(ctx context.Context, businessKey string, payload P, message steps.Message) (Started, error) {
-	start, err := p.prepare(&Request[P]{BusinessKey: businessKey, Payload: payload})
+	start, err := p.prepare(ctx, &Request[P]{BusinessKey: businessKey, Payload: payload})
 	if err != nil {
 		return Started{}, err
 	}
-	signal, err := p.engine.signalOf(p.name, businessKey, sealed.Open(message))
+	signal, err := p.engine.signalOf(p.name, start.Key, sealed.Open(message))
 	if err != nil {
 		return Started{}, err
 	}
@@ -69,11 +70,12 @@ func (e *Engine) signalOf(process, key string, m handler.Message) (store.Signal,
 //
 // Cancelling again returns nil. An instance that ended otherwise gives [ErrFinished].
 func (p *Process[P]) Cancel(ctx context.Context, businessKey, reason string) error {
-	if err := p.checkKey(businessKey); err != nil {
+	key, err := p.storedKey(ctx, businessKey)
+	if err != nil {
 		return err
 	}
 	by := machine.By{Reason: text.Clean(reason)}
-	_, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (string, error) { return tx.Cancel(p.name, businessKey, by) })
+	_, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (string, error) { return tx.Cancel(p.name, key, by) })
 	return err
 }
 

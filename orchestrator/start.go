@@ -25,7 +25,9 @@ type Request[P any] struct {
 	// BusinessKey is your own name for the instance, such as an order number: at
 	// most 255 bytes of UTF-8, with no control characters.
 	BusinessKey string
-	Payload     P
+	// Tenant is whose key it is. The default is the handle's; see [Process.ForTenant].
+	Tenant  string
+	Payload P
 	// At puts off the first step until then, by the database's clock.
 	At time.Time
 	// Priority is from -2 to 2. Within a process, higher ones run first. Children inherit it.
@@ -66,7 +68,7 @@ func (p *Process[P]) StartMany(ctx context.Context, requests []Request[P]) ([]St
 	starts, held := make([]store.Start, len(requests)), 0
 	for i := range requests {
 		var err error
-		if starts[i], err = p.prepare(&requests[i]); err != nil {
+		if starts[i], err = p.prepare(ctx, &requests[i]); err != nil {
 			if len(requests) > 1 {
 				err = fmt.Errorf("request %d: %w", i, err)
 			}
@@ -125,7 +127,7 @@ func (l *laterEncoder) close() {
 // StartAgain runs a business key once more, as the generation after the given
 // one, which must have finished. Asking twice creates one instance.
 func (p *Process[P]) StartAgain(ctx context.Context, businessKey string, afterGeneration int, payload P) (Started, error) {
-	start, err := p.prepare(&Request[P]{BusinessKey: businessKey, Payload: payload})
+	start, err := p.prepare(ctx, &Request[P]{BusinessKey: businessKey, Payload: payload})
 	if err != nil {
 		return Started{}, err
 	}
@@ -145,9 +147,16 @@ func startedOf(s store.Started) Started {
 	return Started{ID: s.ID, Generation: s.Generation, Created: s.Created}
 }
 
-func (p *Process[P]) prepare(r *Request[P]) (store.Start, error) {
-	start := store.Start{ID: store.NewID(), Key: r.BusinessKey, Priority: r.Priority}
-	if err := p.checkKey(r.BusinessKey); err != nil {
+func (p *Process[P]) prepare(ctx context.Context, r *Request[P]) (store.Start, error) {
+	if r.Tenant != "" {
+		if p.tenant != "" && p.tenant != r.Tenant {
+			return store.Start{}, text.Invalid("the handle is for tenant %q, and the request names another", p.tenant)
+		}
+		p = p.ForTenant(r.Tenant)
+	}
+	key, err := p.storedKey(ctx, r.BusinessKey)
+	start := store.Start{ID: store.NewID(), Key: key, Priority: r.Priority}
+	if err != nil {
 		return start, err
 	}
 	if r.Priority < store.MinPriority || r.Priority > store.MaxPriority {
@@ -156,7 +165,6 @@ func (p *Process[P]) prepare(r *Request[P]) (store.Start, error) {
 	if !r.At.IsZero() {
 		start.At = machine.TimeOf(r.At)
 	}
-	var err error
 	start.Payload, err = p.encode(&r.Payload)
 	return start, err
 }

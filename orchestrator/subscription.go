@@ -7,6 +7,7 @@ import (
 
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -25,6 +26,7 @@ type Event struct {
 	InstanceID  string `json:"instance_id"`
 	Process     string `json:"process"`
 	BusinessKey string `json:"business_key"`
+	Tenant      string `json:"tenant,omitempty"`
 	ParentID    string `json:"parent_id,omitempty"`
 	Entry
 }
@@ -64,6 +66,9 @@ func (e *Engine) Unsubscribe(ctx context.Context, name string) error {
 func (s *Subscription) Run(ctx context.Context, handle func(context.Context, Event) error) error {
 	if handle == nil {
 		return text.Invalid("subscriber %q has a nil handler", s.name)
+	}
+	if tenant.ScopeOf(ctx) != nil {
+		return fmt.Errorf("%w: a subscriber gets the events of all tenants and processes", ErrNotAllowed)
 	}
 	w := s.engine.worker
 	for ctx.Err() == nil {
@@ -164,8 +169,13 @@ func (c *consumer) call(ctx context.Context, event store.Event) (err error) {
 			err = fmt.Errorf("panic: %v", p)
 		}
 	}()
+	if event.Err != nil {
+		return event.Err
+	}
 	entry, _ := entryOf(event.LogRow) // damage costs the entry only its Changes
-	return c.handle(ctx, Event{InstanceID: event.InstanceID, Process: event.Process, BusinessKey: event.Key, ParentID: event.ParentID, Entry: entry})
+	return c.handle(ctx, Event{
+		InstanceID: event.InstanceID, Process: event.Process, BusinessKey: tenant.Plain(event.Key), Tenant: tenant.Of(event.Key), ParentID: event.ParentID, Entry: entry,
+	})
 }
 
 // acknowledge outlives ctx for a moment, so that a clean shutdown repeats nothing.

@@ -38,6 +38,8 @@ type Info struct {
 	// Slot is the time, in UTC, for which a schedule started the root, however late
 	// it runs. It is read from the root's key, and is zero unless that has the form "name@2030-01-01T09:00:00Z".
 	Slot time.Time
+	// Tenant is "" for an instance that has none.
+	Tenant string
 	// Step is the step's name, followed by " (undo)" in an undo.
 	Step string
 	// Attempt is one more than the number of failed attempts of this run.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/store/sweep"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 const (
@@ -26,9 +27,10 @@ type Archived struct {
 	RootID      string    `json:"root_id"`
 	Process     string    `json:"process"`
 	BusinessKey string    `json:"business_key"`
+	Tenant      string    `json:"tenant,omitempty"`
 	FinishedAt  time.Time `json:"finished_at"`
 	// Instance is its row of process_instance, and History its rows of
-	// process_step_log in order, as JSON objects keyed by column.
+	// process_step_log in order, as JSON objects keyed by column. None is encrypted.
 	Instance json.RawMessage   `json:"instance"`
 	History  []json.RawMessage `json:"history"`
 	// Signals, Tasks and OutsideWork are likewise its rows of process_inbox,
@@ -118,7 +120,7 @@ func (w *pass) copies(ctx context.Context, doomed []sweep.PruneTarget) ([]Archiv
 		if at := slices.IndexFunc(rows, func(c sweep.Copy) bool { return c.ID == d.ID && c.Revision == d.Revision }); at >= 0 {
 			c := rows[at]
 			instances = append(instances, Archived{
-				ID: c.ID, Revision: c.Revision, RootID: d.Root, Process: c.Process, BusinessKey: c.Key,
+				ID: c.ID, Revision: c.Revision, RootID: d.Root, Process: c.Process, BusinessKey: tenant.Plain(c.Key), Tenant: tenant.Of(c.Key),
 				FinishedAt: c.FinishedAt.Time.UTC(), Instance: c.Row,
 				History: parts[sweep.PartHistory][c.ID], Signals: parts[sweep.PartSignals][c.ID],
 				Tasks: parts[sweep.PartTasks][c.ID], OutsideWork: parts[sweep.PartOutsideWork][c.ID],

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/steptable/steptable/encryption"
 	"github.com/steptable/steptable/internal/schedule/cronspec"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -19,6 +20,8 @@ type Config struct {
 	// Logger gets a line for each scheduled sweep that finds something. The
 	// default is the engine's, or slog.Default().
 	Logger *slog.Logger
+	// Keys are the engines' encryption keys, for a sweeper that runs alone.
+	Keys encryption.Keys
 
 	// Schedule is the cron expression for the patrol, which reads every live
 	// instance. The default is every five minutes.

@@ -8,8 +8,10 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/privacy"
 	"github.com/steptable/steptable/internal/schedule/cronspec"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -26,6 +28,7 @@ var (
 		{"examine live instances", (*pass).examineLive},
 		{"examine tasks", (*pass).examineTasks},
 		{"look for unserved versions", (*pass).reportUnserved},
+		{"finish erasures", (*pass).finishErasures},
 	}
 	pruneDuties = []duty{
 		{"prune instances", (*pass).pruneInstances},
@@ -51,6 +54,9 @@ type pass struct {
 
 // perform runs a job's duties. The report has no StartedAt if it could not begin.
 func (s *Sweeper) perform(ctx context.Context, j job, dryRun bool) (Report, error) {
+	if tenant.ScopeOf(ctx) != nil {
+		return Report{}, fmt.Errorf("%w: a sweep covers all tenants and processes", tenant.ErrNotAllowed)
+	}
 	now, err := store.InTx(ctx, s.store, pg.Read, (*store.Tx).Now)
 	if err == nil {
 		err = s.store.CheckSchema(ctx)
@@ -91,9 +97,18 @@ func (w *pass) found(findings ...Finding) {
 		w.report.count(f.Kind, max(1, f.Instances))
 		if w.listed[f.Kind]++; w.listed[f.Kind] <= maxFindings {
 			f.Detail = text.Cut(text.Clean(f.Detail), 1000)
+			f.BusinessKey, f.Tenant = tenant.Plain(f.BusinessKey), tenant.Of(f.BusinessKey)
 			w.report.Findings = append(w.report.Findings, f)
 		}
 	}
+}
+
+// finishErasures completes those whose caller was interrupted.
+func (w *pass) finishErasures(ctx context.Context) error {
+	if w.dryRun {
+		return nil
+	}
+	return privacy.Finish(ctx, w.store)
 }
 
 // batch runs one short transaction, and then leaves the connection to others

@@ -90,6 +90,7 @@ type Finding struct {
 	// InstanceID and BusinessKey are empty for a finding about a version.
 	InstanceID     string `json:"instance_id,omitempty"`
 	BusinessKey    string `json:"business_key,omitempty"`
+	Tenant         string `json:"tenant,omitempty"`
 	Process        string `json:"process,omitempty"`
 	ProcessVersion int    `json:"process_version,omitempty"`
 	Step           string `json:"step,omitempty"`

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/steptable/steptable/internal/crypt"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
@@ -37,7 +38,7 @@ type Sweeper struct {
 // New returns a sweeper on your own pool. It does not touch the database.
 func New(db *sql.DB, config Config) (*Sweeper, error) {
 	// The limit on payloads is the engines' to enforce, so this is the most that they allow.
-	own, err := store.New(db, store.Options{Options: pg.Options{Schema: config.Schema}, MaxPayload: 64 << 20})
+	own, err := store.New(db, store.Options{Options: pg.Options{Schema: config.Schema, Cipher: crypt.New(config.Keys)}, MaxPayload: 64 << 20})
 	if err != nil {
 		return nil, err
 	}

@@ -51,19 +51,24 @@ type Person struct {
 	// Supervisor may read every task, and reassign, release and add signers to
 	// any. To complete one, even a supervisor must be assigned to it.
 	Supervisor bool
+	// Scope confines the person, even a supervisor, to some tenants or processes.
+	Scope orchestrator.Scope
 }
 
 // Desk is one person's view of the tasks. It is cheap to make and safe for concurrent use.
 type Desk struct {
 	store  *store.Store
 	person task.Person
+	scope  orchestrator.Scope
 	tx     orchestrator.Tx
 }
 
 // For returns a person's desk. The engine need not be running, nor have any process registered.
 func For(engine *orchestrator.Engine, person Person) *Desk {
-	person.Groups = slices.Clone(person.Groups)
-	return &Desk{store: sealed.Open(engine).Store, person: task.Person(person)}
+	return &Desk{
+		store: sealed.Open(engine).Store, person: task.Person{ID: person.ID, Groups: slices.Clone(person.Groups), Supervisor: person.Supervisor},
+		scope: orchestrator.Scope{Tenants: slices.Clone(person.Scope.Tenants), Processes: slices.Clone(person.Scope.Processes)},
+	}
 }
 
 // WithTx returns a desk whose operations are part of tx, and so happen if and
@@ -95,7 +100,7 @@ func submit[T any](ctx context.Context, d *Desk, f func(*store.Tx) (T, error)) (
 	if err := d.check(); err != nil {
 		return none, err
 	}
-	return store.InTx(ctx, d.store.In(d.tx), pg.Idempotent, f)
+	return store.InTx(orchestrator.Confine(ctx, d.scope), d.store.In(d.tx), pg.Idempotent, f)
 }
 
 func read[T any](ctx context.Context, d *Desk, f func(*store.Tx) (T, error)) (none T, err error) {
@@ -105,7 +110,7 @@ func read[T any](ctx context.Context, d *Desk, f func(*store.Tx) (T, error)) (no
 	if err := d.check(); err != nil {
 		return none, err
 	}
-	return store.InTx(ctx, d.store, pg.Read, f)
+	return store.InTx(orchestrator.Confine(ctx, d.scope), d.store, pg.Read, f)
 }
 
 // subject is a task together with its instance, which is read but not locked.

@@ -13,6 +13,7 @@ import (
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -87,11 +88,14 @@ func (d *Desk) findAt(tx *store.Tx, station, key string) (*task.Task, error) {
 	if len(found) == 0 {
 		return nil, fmt.Errorf("%w: station %q has no task for %q; check the key, and whether it has got this far", pg.ErrNotFound, station, key)
 	}
-	if slices.ContainsFunc(found, func(t *task.Task) bool { return t.Key == key }) {
-		found = slices.DeleteFunc(found, func(t *task.Task) bool { return t.Key != key })
+	if slices.ContainsFunc(found, func(t *task.Task) bool { return tenant.Plain(t.Key) == key }) {
+		found = slices.DeleteFunc(found, func(t *task.Task) bool { return tenant.Plain(t.Key) != key })
+	}
+	if slices.ContainsFunc(found, func(t *task.Task) bool { return tenant.Of(t.Key) != tenant.Of(found[0].Key) }) {
+		return nil, text.Invalid("several tenants have %q at this station; scan it as somebody who is confined to one", key)
 	}
 	if other := slices.IndexFunc(found, func(t *task.Task) bool { return t.Key != found[0].Key }); other >= 0 {
-		return nil, text.Invalid("%q could be %q or %q; type its capitals exactly", key, found[0].Key, found[other].Key)
+		return nil, text.Invalid("%q could be %q or %q; type its capitals exactly", key, tenant.Plain(found[0].Key), tenant.Plain(found[other].Key))
 	}
 	now, err := tx.Now()
 	justDone := slices.IndexFunc(found, func(t *task.Task) bool { return t.Status() == string(Done) && now.Sub(t.Closed) < bounce })

@@ -11,6 +11,7 @@ import (
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/steps"
 )
 
@@ -40,6 +41,7 @@ type Task struct {
 	Run         int    `json:"run"`
 	Process     string `json:"process"`
 	BusinessKey string `json:"business_key"`
+	Tenant      string `json:"tenant,omitempty"`
 	Step        string `json:"step"`
 	Title       string `json:"title"`
 	Station     string `json:"station,omitempty"`
@@ -169,7 +171,7 @@ func (d *Desk) detail(s *subject) (detail Detail, err error) {
 func (d *Desk) view(t *task.Task) Task {
 	_, notAwaited := t.SeatFor(d.person)
 	v := Task{
-		ID: ID(t.InstanceID, t.Run), InstanceID: t.InstanceID, Run: t.Run, Process: t.Process, BusinessKey: t.Key,
+		ID: ID(t.InstanceID, t.Run), InstanceID: t.InstanceID, Run: t.Run, Process: t.Process, BusinessKey: tenant.Plain(t.Key), Tenant: tenant.Of(t.Key),
 		Step: t.Step, Title: t.Title, Station: t.Station, Status: Status(t.Status()), Reason: t.Reason, IsUndo: t.IsUndo,
 		WaitsFor: steps.Assignees(t.WaitsFor()), CanAnswer: notAwaited == nil, Need: t.Need,
 		OpenedAt: t.Opened.Std(), TouchedAt: t.Touched.Std(), DueAt: t.Due.Std(), PastDue: t.PastDue, ClosedAt: t.Closed.Std(),

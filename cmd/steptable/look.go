@@ -130,7 +130,7 @@ func (c *cli) instances(all []orchestrator.Instance) {
 	rows := [][]string{{"KEY", "PROCESS", "VERSION", "STATUS", "STEP", "STARTED", "ID", "ERROR OR REASON"}}
 	for _, i := range all {
 		rows = append(rows, []string{
-			i.BusinessKey, i.Process, strconv.Itoa(i.ProcessVersion), string(i.Status), cmp.Or(i.CurrentStep, "-"),
+			keyOf(i), i.Process, strconv.Itoa(i.ProcessVersion), string(i.Status), cmp.Or(i.CurrentStep, "-"),
 			clock(i.CreatedAt), i.ID, shorten(cmp.Or(i.LastError, i.Reason), 60),
 		})
 	}
@@ -164,7 +164,7 @@ func (c *cli) resolve(ctx context.Context, name, process string) (orchestrator.I
 	case 1:
 		return found[0], nil
 	}
-	message := fmt.Sprintf("%q could mean %d instances; add --process, or give the id:", name, len(found))
+	message := fmt.Sprintf("%q could mean %d instances; add --process or --tenant, or give the id:", name, len(found))
 	for _, i := range found {
 		message += fmt.Sprintf("\n%s  %s is %s", i.ID, describe(i), i.Status)
 	}
@@ -173,12 +173,25 @@ func (c *cli) resolve(ctx context.Context, name, process string) (orchestrator.I
 
 func latestGenerations(all []orchestrator.Instance) []orchestrator.Instance {
 	slices.SortFunc(all, func(a, b orchestrator.Instance) int {
-		return cmp.Or(cmp.Compare(a.Process, b.Process), cmp.Compare(a.BusinessKey, b.BusinessKey), b.Generation-a.Generation)
+		return cmp.Or(cmp.Compare(a.Process, b.Process), cmp.Compare(a.BusinessKey, b.BusinessKey), cmp.Compare(a.Tenant, b.Tenant), b.Generation-a.Generation)
 	})
-	return slices.CompactFunc(all, func(a, b orchestrator.Instance) bool { return a.Process == b.Process && a.BusinessKey == b.BusinessKey })
+	return slices.CompactFunc(all, func(a, b orchestrator.Instance) bool {
+		return a.Process == b.Process && a.BusinessKey == b.BusinessKey && a.Tenant == b.Tenant
+	})
+}
+
+// keyOf is the business key, with its tenant if it has one.
+func keyOf(i orchestrator.Instance) string {
+	if i.Tenant != "" {
+		return i.BusinessKey + " (" + i.Tenant + ")"
+	}
+	return i.BusinessKey
 }
 
 func describe(i orchestrator.Instance) string {
+	if i.Tenant != "" {
+		return fmt.Sprintf("%q of %s (tenant %s)", i.BusinessKey, i.Process, i.Tenant)
+	}
 	return fmt.Sprintf("%q of %s", i.BusinessKey, i.Process)
 }
 

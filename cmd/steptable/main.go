@@ -47,6 +47,7 @@ type cli struct {
 
 	json       bool
 	schema     string
+	tenant     string
 	maxPayload int
 
 	db     *sql.DB
@@ -99,6 +100,7 @@ func (c *cli) root() *cobra.Command {
 	flags := root.PersistentFlags()
 	flags.BoolVar(&c.json, "json", false, "print the result as JSON")
 	flags.StringVar(&c.schema, "schema", cmp.Or(c.getenv("STEPTABLE_SCHEMA"), "steptable"), "the schema that holds the tables (STEPTABLE_SCHEMA)")
+	flags.StringVar(&c.tenant, "tenant", "", "see and change only this tenant's instances, and start them for it")
 	flags.IntVar(&c.maxPayload, "max-payload-bytes", 1<<20, "the service's limit on a payload")
 
 	group := func(title string, commands ...*cobra.Command) {
@@ -110,7 +112,7 @@ func (c *cli) root() *cobra.Command {
 	}
 	group("Look", c.find(), c.show(), c.list(), c.processes())
 	group("Repair", c.repairs()...)
-	group("Operate", c.migrate(), c.check(), c.deploy(), c.start(), c.migrateInstances(), c.sweep(), c.serve())
+	group("Operate", c.migrate(), c.check(), c.deploy(), c.start(), c.migrateInstances(), c.sweep(), c.erase(), c.encrypt(), c.serve())
 	return root
 }
 
@@ -118,7 +120,7 @@ func (c *cli) root() *cobra.Command {
 func (c *cli) runs(work func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		c.began = true
-		return work(command.Context(), args)
+		return work(c.confined(command), args)
 	}
 }
 
@@ -136,6 +138,10 @@ func (c *cli) connect(ctx context.Context) error {
 	dsn := strings.TrimSpace(c.getenv("DATABASE_URL"))
 	if dsn == "" {
 		return misuse("DATABASE_URL is not set; set it like this: postgres://user:password@host:5432/database")
+	}
+	keys, err := c.keys()
+	if err != nil {
+		return err
 	}
 	config, err := pq.NewConfig(dsn)
 	if badURL := new(url.Error); errors.As(err, &badURL) {
@@ -157,7 +163,7 @@ func (c *cli) connect(ctx context.Context) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot connect to the database that DATABASE_URL names: %w", err)
 	}
-	c.engine, err = orchestrator.New(c.db, orchestrator.Config{Schema: c.schema, MaxPayloadBytes: c.maxPayload, Logger: c.logger()})
+	c.engine, err = orchestrator.New(c.db, orchestrator.Config{Schema: c.schema, MaxPayloadBytes: c.maxPayload, Keys: keys, Logger: c.logger()})
 	return err
 }
 

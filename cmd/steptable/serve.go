@@ -101,7 +101,8 @@ func (c *cli) announce(address string, readOnly bool) error {
 
 func (c *cli) serveUntilDone(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{
-		Handler: handler, ErrorLog: slog.NewLogLogger(c.logger().Handler(), slog.LevelWarn),
+		BaseContext: func(net.Listener) context.Context { return context.WithoutCancel(ctx) }, // for --tenant
+		Handler:     handler, ErrorLog: slog.NewLogLogger(c.logger().Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 	}
 	failed := make(chan error, 1)

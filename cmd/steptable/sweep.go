@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/sweeper"
 )
 
@@ -29,6 +30,7 @@ func (c *cli) sweep() *cobra.Command {
 	flags.DurationVar(&config.Retention, "retention", 0, "also delete, unarchived, what finished longer ago than this, such as 2160h")
 	command.RunE = c.connected(func(ctx context.Context, _ []string) error {
 		config.Schema = c.schema
+		config.Keys, _ = c.keys() // connect has checked them
 		s, err := sweeper.New(c.db, config)
 		if err != nil {
 			return err
@@ -50,7 +52,7 @@ func (c *cli) sweep() *cobra.Command {
 func (c *cli) swept(report sweeper.Report) {
 	var rows [][]string
 	for _, f := range report.Findings {
-		subject := fmt.Sprintf("%q of %s", f.BusinessKey, f.Process)
+		subject := describe(orchestrator.Instance{BusinessKey: f.BusinessKey, Tenant: f.Tenant, Process: f.Process})
 		if f.InstanceID == "" {
 			subject = fmt.Sprintf("version %d of %s", f.ProcessVersion, f.Process)
 		}

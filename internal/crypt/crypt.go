@@ -6,6 +6,7 @@
 //	text      \x01enc:NAME:BASE64, where BASE64 is a salt, a nonce, the ciphertext and its tag
 //	document  that text as a JSON string
 //	outlined  {"$": that string, ...}, with the fields that SQL needs in the clear
+//	start     [{"path": "", "value": that string}], the change that SQL builds around a first payload
 //
 // A plain value that would pass for one of these is stored with no NAME, and BASE64 is then the value itself.
 package crypt
@@ -15,6 +16,8 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -26,6 +29,7 @@ const (
 	documentMark = `"\u0001enc:`
 	// jsonb puts the shortest key first, and a space after its colon.
 	outlineMark = `{"$":`
+	startMark   = `[{"path": "", "value": `
 )
 
 var encoding = base64.RawStdEncoding
@@ -81,13 +85,12 @@ func (c *Cipher) EncryptJSON(doc []byte) ([]byte, error) {
 	return append(sealed, '"'), err
 }
 
-// resemblesEncrypted allows for what jsonb does to a document: it reorders keys and rewrites escapes.
+// anyDocumentMark is documentMark in each spelling that jsonb would rewrite to it.
+var anyDocumentMark = regexp.MustCompile(`"\\u0001(e|\\u0065)(n|\\u006[eE])(c|\\u0063)(:|\\u003[aA])`)
+
+// resemblesEncrypted looks at all of a document, because jsonb reorders keys.
 func resemblesEncrypted(doc []byte) bool {
-	const start = `"\u0001`
-	if doc[0] == '{' {
-		return bytes.Contains(doc, []byte(start)) && (bytes.Contains(doc, []byte(`"$"`)) || bytes.Contains(doc, []byte(`"\u0024"`)))
-	}
-	return bytes.HasPrefix(doc, []byte(start))
+	return bytes.Contains(doc, []byte(`\u0001`)) && anyDocumentMark.Match(doc)
 }
 
 // EncryptOutlined is EncryptJSON, with the fields of the JSON object outline left readable beside it.
@@ -107,7 +110,7 @@ func sealedPart(stored []byte) []byte {
 	if rest, ok := bytes.CutPrefix(stored, []byte(outlineMark)); ok {
 		stored = bytes.TrimPrefix(rest, []byte(" "))
 	}
-	rest, ok := bytes.CutPrefix(stored, []byte(documentMark))
+	rest, ok := bytes.CutPrefix(bytes.TrimPrefix(stored, []byte(startMark)), []byte(documentMark))
 	if !ok {
 		return nil
 	}
@@ -115,7 +118,7 @@ func sealedPart(stored []byte) []byte {
 	return rest
 }
 
-// IsEncrypted reports whether a stored value is in one of the three forms.
+// IsEncrypted reports whether a stored value is in one of those forms.
 func IsEncrypted(stored []byte) bool { return sealedPart(stored) != nil }
 
 // IsEncryptedText is IsEncrypted for a text.
@@ -127,6 +130,14 @@ func (c *Cipher) Decrypt(stored []byte) ([]byte, error) {
 	if part == nil {
 		return stored, nil
 	}
+	plain, err := c.open(part)
+	if err == nil && stored[0] == startMark[0] {
+		plain = slices.Concat([]byte(startMark), plain, []byte("}]"))
+	}
+	return plain, err
+}
+
+func (c *Cipher) open(part []byte) ([]byte, error) {
 	name, encoded, _ := bytes.Cut(part, []byte(":"))
 	sealed, err := encoding.AppendDecode(nil, encoded)
 	id := derivedID{name: string(name)}
@@ -165,10 +176,5 @@ func KeyNameSQL(column string, isText bool) string {
 		return `substring(left(` + column + `, 80) from '^' || chr(1) || 'enc:([^:]*):')`
 	}
 	// chr(92) is a backslash, whatever standard_conforming_strings is.
-	return `substring(left(` + column + `::text, 90) from '^(?:[{]"[$]": ?)?"' || repeat(chr(92), 2) || 'u0001enc:([^:]*):')`
-}
-
-// IsEncryptedSQL is true of a jsonb column whose value is an encrypted document.
-func IsEncryptedSQL(column string) string {
-	return `(jsonb_typeof(` + column + `) = 'string' AND starts_with(` + column + ` #>> '{}', chr(1) || 'enc:'))`
+	return `substring(left(` + column + `::text, 110) from '^(?:[{]"[$]": ?|[[][{]"path": "", "value": )?"' || repeat(chr(92), 2) || 'u0001enc:([^:]*):')`
 }

@@ -14,6 +14,7 @@ type Info struct {
 	BusinessKey    string
 	RootKey        string
 	Slot           time.Time
+	Tenant         string
 	Step           string
 	Attempt        int
 	IdempotencyKey string

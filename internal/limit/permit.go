@@ -98,7 +98,7 @@ type granting struct {
 // GrantPermits takes back the permits of attempts that have ended or died, and gives
 // out those that are free. The calls for a schema run one at a time.
 func GrantPermits(tx *store.Tx, requests []PermitRequest) (Grants, error) {
-	if _, err := tx.Exec(`SELECT pg_advisory_xact_lock(hashtextextended('steptable limits {s}', 0))`); err != nil {
+	if err := lockLimits(tx); err != nil {
 		return Grants{}, err
 	}
 	now, err := tx.Now()
@@ -108,6 +108,9 @@ func GrantPermits(tx *store.Tx, requests []PermitRequest) (Grants, error) {
 	t := &granting{Tx: tx, Grants: Grants{Admitted: map[RunID]int{}}, now: now, dirty: map[Gate]bool{}}
 	var entering, leaving []PermitRequest
 	for _, p := range requests {
+		if p.Needs, err = digested(tx, p.Needs); err != nil {
+			return Grants{}, err
+		}
 		if len(p.Needs) > 0 {
 			entering = append(entering, p)
 		} else {

@@ -24,10 +24,13 @@ type Secrets interface {
 func (tx *Tx) Encrypts() bool { return tx.db.Cipher != nil }
 
 // SecretJSON returns a document as it is stored, or "" for no bytes.
-func (tx *Tx) SecretJSON(doc []byte) string {
+func (tx *Tx) SecretJSON(doc []byte) string { return string(tx.SecretBytes(doc)) }
+
+// SecretBytes is SecretJSON without the copy.
+func (tx *Tx) SecretBytes(doc []byte) []byte {
 	stored, err := tx.db.Cipher.EncryptJSON(doc)
 	tx.refusal = cmp.Or(tx.refusal, err)
-	return string(stored)
+	return stored
 }
 
 // SecretOutlined is SecretJSON for a document of which SQL reads the fields of the JSON object outline.

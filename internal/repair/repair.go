@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/steptable/steptable/internal/crypt"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
@@ -41,7 +42,7 @@ func checkLive(l *store.Locked) error {
 	if l.Status.Final() {
 		return fmt.Errorf("%w as %s", store.ErrFinished, l.Status)
 	}
-	if l.Unreadable != nil && !errors.Is(l.Unreadable, graph.ErrNewerFormat) {
+	if l.Unreadable != nil && !errors.Is(l.Unreadable, graph.ErrNewerFormat) && !errors.Is(l.Unreadable, crypt.ErrKey) {
 		return fmt.Errorf("%w: mend the row and retry, or terminate it: %w", machine.ErrRefused, l.Unreadable)
 	}
 	return l.Unreadable

@@ -9,6 +9,7 @@ import (
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -48,7 +49,7 @@ func Fire(ctx context.Context, s *store.Store) (Fired, error) {
 		fired := Fired{Next: machine.TimeOf(slot.At)}
 		for fired.Next != 0 && fired.Next <= s.Clock.Now() && ctx.Err() == nil {
 			if fired, err = store.InTx(ctx, s, pg.Write, func(tx *store.Tx) (Fired, error) { return fire(tx, slot) }); err != nil {
-				fired, errs = Fired{}, append(errs, fmt.Errorf("schedule %q of process %q: %w", slot.Name, slot.Process, err))
+				fired, errs = Fired{}, append(errs, fmt.Errorf("schedule %s of process %q: %w", tenant.Quote(slot.Name), slot.Process, err))
 				_ = store.Do(ctx, s, pg.Write, noteFailure(slot, err)) // the caller has the error either way
 			}
 			total.Started += fired.Started
@@ -124,7 +125,9 @@ func (s *Schedule) skip(slot time.Time, why string) {
 }
 
 // key is the business key of a slot's run.
-func (s *Schedule) key(slot time.Time) string { return s.Name + "@" + slot.UTC().Format(time.RFC3339) }
+func (s *Schedule) key(slot time.Time) string {
+	return tenant.Key(tenant.Of(s.Name), tenant.Plain(s.Name)+"@"+slot.UTC().Format(time.RFC3339))
+}
 
 // stillRunning reports whether the schedule's last run is live.
 //
@@ -168,7 +171,7 @@ func startSlots(tx *store.Tx, s *Schedule, slots []time.Time) (created int, _ er
 	for i, slot := range slots {
 		starts[i] = store.Start{ID: store.NewID(), Key: s.key(slot), Payload: s.Payload}
 	}
-	started, err := tx.Start(store.Origin{Version: version, Node: s.Node, Detail: fmt.Sprintf("by schedule %q", s.Name)}, starts...)
+	started, err := tx.Start(store.Origin{Version: version, Node: s.Node, Detail: fmt.Sprintf("by schedule %q", tenant.Plain(s.Name))}, starts...)
 	if err != nil {
 		return 0, err
 	}
@@ -176,7 +179,7 @@ func startSlots(tx *store.Tx, s *Schedule, slots []time.Time) (created int, _ er
 		if run.Created {
 			created++
 		} else {
-			s.skip(slots[i], fmt.Sprintf("an instance with the key %q had already been started", starts[i].Key))
+			s.skip(slots[i], fmt.Sprintf("an instance with the key %q had already been started", tenant.Plain(starts[i].Key)))
 		}
 		s.LastInstanceID, s.LastRunAt.Time, s.LastRunAt.Valid = run.ID, slots[i], true
 	}

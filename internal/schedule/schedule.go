@@ -15,6 +15,7 @@ import (
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/schedule/cronspec"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -52,17 +53,17 @@ type Schedule struct {
 }
 
 const selectSchedules = `
-	SELECT process, name, cron, time_zone, missed, overlap, coalesce(node, '') AS node, payload, next_run_at, last_run_at,
+	SELECT process, name, cron, time_zone, rtrim(missed, chr(31)) AS missed, overlap, coalesce(node, '') AS node, payload, next_run_at, last_run_at,
 		coalesce(last_instance_id::text, '') AS last_instance_id, skipped, coalesce(note, '') AS note, former
 	FROM {s}.process_schedule `
 
 func (s *Schedule) check() (cronspec.Spec, error) {
 	s.TimeZone, s.Missed, s.Overlap = cmp.Or(s.TimeZone, "UTC"), cmp.Or(s.Missed, MissedLatest), cmp.Or(s.Overlap, OverlapAllow)
-	err := cmp.Or(text.CheckName("the process name", s.Process), text.CheckName("the schedule's name", s.Name))
+	err := cmp.Or(text.CheckName("the process name", s.Process), text.CheckName("the schedule's name", tenant.Plain(s.Name)))
 	switch {
 	case err != nil:
-	case len(s.Name) > maxScheduleName:
-		err = text.Invalid("the schedule's name is %d bytes long; shorten it to at most %d", len(s.Name), maxScheduleName)
+	case len(tenant.Plain(s.Name)) > maxScheduleName:
+		err = text.Invalid("the schedule's name is %d bytes long; shorten it to at most %d", len(tenant.Plain(s.Name)), maxScheduleName)
 	case !slices.Contains([]string{MissedLatest, MissedAll, MissedSkip}, s.Missed):
 		err = text.Invalid("%q is no rule for missed slots; choose latest, all or skip", text.Cut(s.Missed, 80))
 	case !slices.Contains([]string{OverlapAllow, OverlapSkip, OverlapWait}, s.Overlap):
@@ -80,7 +81,7 @@ func (s *Schedule) check() (cronspec.Spec, error) {
 // Slots that are due stay due, and the settings that made them are kept until they have run.
 func Set(tx *store.Tx, s Schedule) error {
 	spec, err := s.check()
-	if err != nil {
+	if err = cmp.Or(err, tx.Scope().Check(s.Process, s.Name)); err != nil {
 		return err
 	}
 	if _, err := tx.Current(s.Process); err != nil {
@@ -89,6 +90,9 @@ func Set(tx *store.Tx, s Schedule) error {
 	now, err := tx.Now()
 	if err != nil {
 		return err
+	}
+	if tx.Encrypts() {
+		s.Missed += tenant.Separator // the first release then leaves it alone, as it does a tenant's name
 	}
 	_, err = tx.Exec(`
 		INSERT INTO {s}.process_schedule AS old (process, name, cron, time_zone, missed, overlap, node, payload, next_run_at)
@@ -101,13 +105,16 @@ func Set(tx *store.Tx, s Schedule) error {
 				WHEN old.next_run_at > {at $10} THEN NULL
 				WHEN (old.cron, old.time_zone, old.missed, old.overlap) = (excluded.cron, excluded.time_zone, excluded.missed, excluded.overlap) THEN old.former
 				ELSE coalesce(old.former, '[]') || jsonb_build_object(
-					'cron', old.cron, 'time_zone', old.time_zone, 'missed', old.missed, 'overlap', old.overlap, 'until', {at $10}) END`,
-		s.Process, s.Name, s.Cron, s.TimeZone, s.Missed, s.Overlap, s.Node, cmp.Or(string(s.Payload), "{}"), machine.TimeOf(spec.Next(now.Std())), now)
+					'cron', old.cron, 'time_zone', old.time_zone, 'missed', rtrim(old.missed, chr(31)), 'overlap', old.overlap, 'until', {at $10}) END`,
+		s.Process, s.Name, s.Cron, s.TimeZone, s.Missed, s.Overlap, s.Node, tx.SecretJSON([]byte(cmp.Or(string(s.Payload), "{}"))), machine.TimeOf(spec.Next(now.Std())), now)
 	return err
 }
 
 // Remove removes a schedule, if it exists.
 func Remove(tx *store.Tx, process, name string) error {
+	if err := tx.Scope().Check(process, name); err != nil {
+		return err
+	}
 	_, err := tx.Exec(`DELETE FROM {s}.process_schedule WHERE process = $1 AND name = $2`, process, name)
 	return err
 }

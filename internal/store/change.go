@@ -31,13 +31,24 @@ func (l *Locked) As(i *Instance) *Locked { return &Locked{Instance: i, Tx: l.Tx,
 
 // Signal stores a signal for the instance, and adds it to the mail.
 func (l *Locked) Signal(s Signal) error {
-	if _, err := eventsOf(l.mail); err != nil {
+	if _, err := l.events(); err != nil {
 		return err // before the insert, which a batch would commit
 	}
 	if _, err := l.Tx.Signal(s); err != nil {
 		return err
 	}
 	return l.Tx.readMail([]*Locked{l})
+}
+
+// events decrypts the mail only now, so that a missing key keeps no other instance from its own.
+func (l *Locked) events() ([]machine.Event, error) {
+	mail := slices.Clone(l.mail)
+	for i := range mail {
+		if err := l.Tx.Decrypt(&mail[i].body); err != nil {
+			return nil, err
+		}
+	}
+	return eventsOf(mail)
 }
 
 // TerminateUnreadable plans the end of an instance whose state, version or mail
@@ -74,7 +85,7 @@ func (l *Locked) Plan(events ...machine.Event) (*Write, error) {
 	if l.Unreadable != nil {
 		return nil, l.Unreadable
 	}
-	mail, err := eventsOf(l.mail)
+	mail, err := l.events()
 	if err != nil {
 		return nil, err
 	}
@@ -130,6 +141,7 @@ func (tx *Tx) lock(ids []string, skip bool) ([]*Locked, error) {
 	for n, i := range instances {
 		all[n] = &Locked{Instance: i, Tx: tx}
 	}
+	defer tx.Unconfine()() // a signal may have been sent to a process that handed over
 	return all, tx.readMail(all)
 }
 
@@ -139,6 +151,7 @@ func (tx *Tx) Change(id string, decide Decide) (*Write, error) {
 	if err != nil {
 		return nil, fmt.Errorf("instance %s: %w", id, err)
 	}
+	defer tx.Unconfine()() // the instance is the caller's, and its change may reach relatives that are not
 	w, err := decide(l)
 	if err != nil || w == nil {
 		return nil, err
@@ -199,6 +212,7 @@ func (tx *Tx) changeMany(ids []string, decide Decide) (Changed, error) {
 	if err != nil {
 		return changed, err
 	}
+	defer tx.Unconfine()() // as in Change
 	for _, l := range all {
 		switch w, err := decide(l); {
 		case pg.SQLState(err) != "":

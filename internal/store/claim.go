@@ -2,6 +2,7 @@ package store
 
 import (
 	"database/sql"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -20,10 +21,12 @@ const (
 type Lane struct {
 	VersionID
 	Priority int
+	// Tenant, if set, narrows it to one tenant's rows. The lane without has everyone's.
+	Tenant string
 }
 
 // Lane returns the queue that the instance comes due in.
-func (i *Instance) Lane() Lane { return Lane{i.VersionID, i.Priority} }
+func (i *Instance) Lane() Lane { return Lane{VersionID: i.VersionID, Priority: i.Priority} }
 
 // PollResult is what one poll saw.
 type PollResult struct {
@@ -72,7 +75,7 @@ func (tx *Tx) Poll(versions []VersionID) (PollResult, error) {
 			}
 			tx.Store.Clock.Observe(now, sent)
 			if n.Valid {
-				result.Due[Lane{versions[n.Int64-1], int(priority.Int64)}] = pg.TimeOf(due)
+				result.Due[Lane{VersionID: versions[n.Int64-1], Priority: int(priority.Int64)}] = pg.TimeOf(due)
 			}
 		}
 		return nil
@@ -95,6 +98,8 @@ type Claimed struct {
 	Due machine.Time
 	// Lost says that the previous holder's lease ran out.
 	Lost bool
+	// ForTenant is the Tenant of the lane that it was claimed through.
+	ForTenant string
 }
 
 // leaseSQL leases the rows of a CTE named picked. claimed_at stands for the
@@ -123,6 +128,9 @@ WITH picked AS MATERIALIZED (
 
 // Claim leases due rows.
 func (tx *Tx) Claim(lease time.Duration, quotas ...Quota) ([]*Claimed, error) {
+	if slices.ContainsFunc(quotas, Quota.ofTenant) {
+		return tx.claimByTenant(lease, quotas)
+	}
 	return tx.lease(claimSQL, lease,
 		pg.Texts(quotas, func(q Quota) string { return q.Process }), pg.Ints(quotas, func(q Quota) int { return q.Number }),
 		pg.Ints(quotas, func(q Quota) int { return q.Priority }), pg.Ints(quotas, func(q Quota) machine.Time { return q.From }),

@@ -13,6 +13,9 @@ import (
 // digestMark begins a digest. No name, label or JSON begins with a control character.
 const digestMark = "\x02"
 
+// IsPlainSQL is true of a column that holds a value and not its digest.
+func IsPlainSQL(column string) string { return `NOT starts_with(` + column + `, chr(2))` }
+
 // Digester turns a value into what an index holds for it.
 type Digester struct{ secret []byte }
 

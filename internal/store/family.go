@@ -12,6 +12,7 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -45,7 +46,7 @@ func (tx *Tx) carryOut(w *Write, order machine.FamilyOrder) error {
 		_, err := tx.Exec(`
 			INSERT INTO {s}.process_item (instance_id, run, item, payload)
 			SELECT $1, $2, n - 1, payload::jsonb FROM unnest($3::text[]) WITH ORDINALITY AS i(payload, n)`,
-			parent.ID, order.Run, pg.Texts(order.Items, func(item json.RawMessage) json.RawMessage { return item }))
+			parent.ID, order.Run, pg.Texts(order.Items, func(item json.RawMessage) []byte { return tx.SecretBytes(item) }))
 		return err
 	case machine.StartChildren:
 		return tx.startChildren(parent, order)
@@ -67,7 +68,7 @@ func (tx *Tx) carryOut(w *Write, order machine.FamilyOrder) error {
 func childKey(parent *Instance, run, item int) string {
 	root, _ := parent.RootKey()
 	sum := sha256.Sum256([]byte(parent.ID))
-	return fmt.Sprintf("%s~%x-%d-%d", text.Cut(root, rootInChildKey), sum[:8], run, item)
+	return tenant.Key(tenant.Of(parent.Key), fmt.Sprintf("%s~%x-%d-%d", text.Cut(root, rootInChildKey), sum[:8], run, item))
 }
 
 // rootInChildKey is how many bytes of the root's key a child's key begins with.
@@ -76,10 +77,11 @@ const rootInChildKey = 200
 // RootKey returns the key of the family's root as far as i's own key has it, and whether that is surely all of it.
 func (i *Instance) RootKey() (key string, whole bool) {
 	// The root's own key may have a "~" too, but a suffix has only the one.
-	if at := strings.LastIndex(i.Key, "~"); i.Parent.ID != "" && at >= 0 {
-		return i.Key[:at], at <= rootInChildKey-utf8.UTFMax
+	key = tenant.Plain(i.Key)
+	if at := strings.LastIndex(key, "~"); i.Parent.ID != "" && at >= 0 {
+		return key[:at], at <= rootInChildKey-utf8.UTFMax
 	}
-	return i.Key, true
+	return key, true
 }
 
 // RootKey reads the key of the instance's furthest ancestor.
@@ -90,7 +92,7 @@ func (tx *Tx) RootKey(id string) (string, error) {
 			UNION ALL
 			SELECT a.depth + 1, p.parent_id, p.business_key FROM above a JOIN {s}.process_instance p ON p.id = a.parent_id
 		)
-		SELECT business_key FROM above ORDER BY depth DESC LIMIT 1`, id)
+		SELECT split_part(business_key, chr(31), 1) FROM above ORDER BY depth DESC LIMIT 1`, id)
 }
 
 // callee returns the version to start, or the current one if it has been pruned meanwhile.
@@ -113,7 +115,7 @@ func (tx *Tx) startChildren(parent *Instance, order machine.FamilyOrder) error {
 	}
 	starts, err := pg.ScanAll(tx, `DELETE FROM {s}.process_item WHERE instance_id = $1 AND run = $2 AND item >= $3 AND item < $4 RETURNING item, payload`,
 		[]any{parent.ID, order.Run, order.From, order.To}, func(rows *sql.Rows, s *Start) error {
-			err := rows.Scan(&s.item, (*[]byte)(&s.Payload))
+			err := tx.Scan(rows, &s.item, (*[]byte)(&s.Payload))
 			s.ID, s.Key, s.Priority = NewID(), childKey(parent, order.Run, s.item), parent.Priority
 			return err
 		})
@@ -121,7 +123,7 @@ func (tx *Tx) startChildren(parent *Instance, order machine.FamilyOrder) error {
 		return err
 	}
 	started, err := tx.Start(Origin{
-		Version: version, Metadata: parent.Metadata, Detail: fmt.Sprintf("child of %q", parent.Key),
+		Version: version, Metadata: parent.Metadata, Detail: fmt.Sprintf("child of %q", tenant.Plain(parent.Key)),
 		parent: Parent{ID: parent.ID, Run: order.Run}, inheritance: order.Inheritance,
 	}, starts...)
 	if err == nil && (len(started) != order.To-order.From || slices.ContainsFunc(started, func(s Started) bool { return !s.Created })) {
@@ -168,7 +170,7 @@ func (tx *Tx) startSuccessor(from *Instance, order machine.FamilyOrder) error {
 		return err
 	}
 	if err == nil && !latest.Status.Final() {
-		return fmt.Errorf("the hand-over %w: process %q already has a live instance %q; let it finish or cancel it, then retry", pg.ErrUnstorable, order.Process, from.Key)
+		return fmt.Errorf("the hand-over %w: process %q already has a live instance %q; let it finish or cancel it, then retry", pg.ErrUnstorable, order.Process, tenant.Plain(from.Key))
 	}
 	inheritance := order.Inheritance
 	if b := inheritance.Backlog; b != nil && b.Mailbox == "" {
@@ -202,7 +204,7 @@ type Child struct {
 // Children returns a run's children for the items from from up to, but not including, to.
 func (tx *Tx) Children(parentID string, run, from, to int) ([]Child, error) {
 	return pg.Select[Child](tx, `
-		SELECT parent_item AS item, business_key AS key, status, coalesce(reason, '') AS reason, payload FROM {s}.process_instance
+		SELECT parent_item AS item, split_part(business_key, chr(31), 1) AS key, status, coalesce(reason, '') AS reason, payload FROM {s}.process_instance
 		WHERE parent_id = $1 AND parent_run = $2 AND parent_item >= $3 AND parent_item < $4 AND successor_id IS NULL
 		ORDER BY parent_item`, parentID, run, from, to)
 }

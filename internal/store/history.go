@@ -93,7 +93,7 @@ func (tx *Tx) EachEntry(id string, after, upTo int, visit func(machine.Entry)) e
 		[]any{id, after, upTo}, func(rows *sql.Rows) error {
 			for rows.Next() {
 				var row LogRow
-				if err := rows.Scan(&row.Seq, &row.Run, &row.Step, &row.Outcome, &row.Actor, &row.Change); err != nil {
+				if err := tx.Scan(rows, &row.Seq, &row.Run, &row.Step, &row.Outcome, &row.Actor, &row.Change); err != nil {
 					return err
 				}
 				change, err := row.Patch()

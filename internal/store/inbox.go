@@ -217,7 +217,7 @@ func (tx *Tx) post(envelopes ...envelope) error {
 		if err != nil {
 			return err
 		}
-		bodies[i] = string(body)
+		bodies[i] = tx.SecretOutlined(body, func() []byte { return MessageOutline(body) })
 	}
 	tx.event.Mail = true
 	_, err := tx.Exec(`

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/steptable/steptable/internal/crypt"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
@@ -36,6 +37,8 @@ type Instance struct {
 	State machine.State
 	// Unreadable, if set, is why Graph and State are not.
 	Unreadable error
+	// Encrypted says that it was stored so.
+	Encrypted bool
 
 	stored    []byte
 	format    int
@@ -77,6 +80,9 @@ func (i *Instance) scan(rows *sql.Rows, more ...any) error {
 func (tx *Tx) decode(i *Instance) error {
 	if i.format > machine.Format {
 		i.Unreadable = fmt.Errorf("state format %d was %w", i.format, graph.ErrNewerFormat)
+		return nil
+	}
+	if i.Unreadable = tx.Store.decrypt(i); i.Unreadable != nil {
 		return nil
 	}
 	v, err := tx.Version(i.VersionID)
@@ -126,7 +132,7 @@ func (tx *Tx) Load(id string) (*Instance, error) {
 // WithoutGraph returns a finished instance whose version cannot be read, as one that takes log entries.
 func (i *Instance) WithoutGraph() (*Instance, error) {
 	ended := *i
-	if errors.Is(i.Unreadable, graph.ErrNewerFormat) || json.Unmarshal(i.stored, &ended.State) != nil || ended.State.End == nil {
+	if errors.Is(i.Unreadable, graph.ErrNewerFormat) || errors.Is(i.Unreadable, crypt.ErrKey) || json.Unmarshal(i.stored, &ended.State) != nil || ended.State.End == nil {
 		return nil, i.Unreadable
 	}
 	ended.Graph, ended.Unreadable = &graph.Graph{}, nil

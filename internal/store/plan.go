@@ -30,9 +30,11 @@ type Write struct {
 	// Transition is set for an operator's command.
 	Transition *machine.Transition
 
-	state          []byte
-	format         int
-	payloadChanged bool
+	// These are as they are stored. payload is nil unless it has changed.
+	lastError, reason string
+	state, payload    []byte
+	format            int
+	payloadChanged    bool
 	// changes holds each log entry's change as JSON.
 	changes [][]byte
 	// mail is what the plan delivers. Only a plan made under the lock has any.
@@ -98,7 +100,7 @@ func rebase(i *Instance, events []machine.Event) ([]machine.Event, error) {
 func (s *Store) planned(before, after *Instance, effects machine.Effects, now machine.Time) (*Write, error) {
 	w := &Write{Before: before, After: after, Summary: after.State.Summarize(after.Graph, now), Effects: effects, Now: now}
 	after.Revision, after.Status, after.claimedAt = before.Revision+1, w.Status, 0
-	w.format = after.State.LowestFormat(after.Graph, now)
+	w.format = s.formatOf(after.Key, after.State.LowestFormat(after.Graph, now))
 	if after.Lease == "" || w.Status.Final() {
 		w.Release(0)
 	}
@@ -123,7 +125,10 @@ func (s *Store) planned(before, after *Instance, effects machine.Effects, now ma
 	if w.state, err = after.State.Encode(); err == nil && payload.HasNUL(w.state) {
 		err = fmt.Errorf("%w: the state contains NUL", pg.ErrUnstorable)
 	}
-	return w, err
+	if err != nil {
+		return w, err
+	}
+	return w, s.encrypt(w)
 }
 
 // Release gives up the lease with this write. The row comes due when its
@@ -140,6 +145,6 @@ func (w *Write) Release(notBefore machine.Time) {
 func (w *Write) Simple() bool { return len(w.Family)+len(w.Work) == 0 }
 
 // Size is roughly how many bytes the write sends.
-func (w *Write) Size() int { return len(w.state) + len(w.changedPayload()) }
+func (w *Write) Size() int { return len(w.state) + len(w.payload) }
 
 func (w *Write) completes() bool { return w.Status == machine.StatusDone && !w.Before.Status.Final() }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // A question is a signal whose row is marked as one, and later holds its answer.
@@ -52,7 +53,7 @@ func (tx *Tx) checkAnswers(s Signal) error {
 	version, err := tx.Version(VersionID{s.Process, latest.Number})
 	if err == nil && !version.Graph.Answers(s.Name) {
 		err = fmt.Errorf("%w: %q is on version %d, which has no reply to question %q; it has replies to %q",
-			machine.ErrRefused, s.Key, latest.Number, s.Name, version.Graph.Signals(true))
+			machine.ErrRefused, tenant.Plain(s.Key), latest.Number, s.Name, version.Graph.Signals(true))
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // Record is an instance's documented columns.
@@ -101,13 +102,21 @@ func (tx *Tx) Awaited(process, key string) (Awaited, error) {
 	return Awaited{record, now.Unreadable != nil || !cancelling && now.Status == machine.StatusFailed && now.Revision == record.Revision}, nil
 }
 
-// Find returns the latest instance of each process that has this business key, newest first.
+// Find returns the latest instance of each process and tenant that has this business key, newest first.
 func (tx *Tx) Find(key string) ([]Record, error) {
 	return pg.Select[Record](tx, selectRecords+`
-		WHERE id = ANY(ARRAY(SELECT DISTINCT ON (process) id FROM {s}.process_instance WHERE business_key = $1 ORDER BY process DESC, generation DESC))
+		WHERE id = ANY(ARRAY(
+			SELECT DISTINCT ON (process, business_key) id FROM {s}.process_instance WHERE `+AnyTenantsKeySQL("$1::text")+` AND split_part(business_key, chr(31), 1) = $1
+			ORDER BY process, business_key, generation DESC))
 		ORDER BY created_at DESC, id DESC`, key)
 }
 
+// AnyTenantsKeySQL finds a key, in any letter case and with any tenant's name after it,
+// in an index of lower(business_key). Only a control character sorts before a space.
+func AnyTenantsKeySQL(key string) string {
+	return fmt.Sprintf(`lower(business_key) ~>=~ lower(%s) AND lower(business_key) ~<~ (lower(%[1]s) || ' ')`, key)
+}
+
 func instanceNotFound(process, key string) error {
-	return fmt.Errorf("instance %q of process %q: %w", key, process, pg.ErrNotFound)
+	return fmt.Errorf("instance %s of process %q: %w", tenant.Quote(key), process, pg.ErrNotFound)
 }

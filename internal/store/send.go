@@ -9,6 +9,7 @@ import (
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // MaxUnconsumed is how many signals may wait for one instance.
@@ -25,6 +26,10 @@ type Signal struct {
 // Signal stores a signal without locking its instance, and returns that
 // instance's id. A duplicate is accepted and dropped, even after the end.
 func (tx *Tx) Signal(s Signal) (string, error) {
+	if tx.Scope().Check(s.Process, s.Key) != nil {
+		return "", instanceNotFound(s.Process, s.Key)
+	}
+	defer tx.Unconfine()()
 	if instance, err := pg.First(tx.storeSignals("", s)); err != nil || instance != "" {
 		return instance, err
 	}
@@ -48,10 +53,10 @@ func (tx *Tx) Signal(s Signal) (string, error) {
 	case err != nil || row.Known:
 		return row.ID, err
 	case row.Finished:
-		return row.ID, fmt.Errorf("signal %q for %q: %w", s.Name, s.Key, ErrFinished)
+		return row.ID, fmt.Errorf("signal %q for %s: %w", s.Name, tenant.Quote(s.Key), ErrFinished)
 	case row.Crowded:
 		return row.ID, fmt.Errorf("the backlog of %q is %w: %d signals are unconsumed; check that the process waits for %q",
-			s.Key, payload.ErrTooLarge, MaxUnconsumed, s.Name)
+			tenant.Plain(s.Key), payload.ErrTooLarge, MaxUnconsumed, s.Name)
 	}
 	return tx.Signal(s) // what kept it out has changed between the two statements
 }
@@ -93,7 +98,7 @@ func (tx *Tx) Cancel(process, key string, by machine.By) (string, error) {
 				continue
 			}
 		}
-		return row.ID, fmt.Errorf("cancel %q: %w as %s", key, ErrFinished, row.Status)
+		return row.ID, fmt.Errorf("cancel %s: %w as %s", tenant.Quote(key), ErrFinished, row.Status)
 	}
 }
 

@@ -3,10 +3,12 @@ package store
 import (
 	"context"
 	"database/sql"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // signalSQL stores each signal whose instance is live and has room, unless it is a duplicate.
@@ -51,7 +53,11 @@ func (tx *Tx) storeSignals(lockTimeout string, signals ...Signal) ([]string, err
 	if len(signals) == 1 {
 		routine = signalOne
 	}
-	err := tx.Query(tx.Quickest(routine), signalColumns.AppendArgs([]any{lockTimeout}, signals), func(rows *sql.Rows) error {
+	secret := slices.Clone(signals)
+	for i := range secret {
+		secret[i].Body = tx.SecretBytes(secret[i].Body)
+	}
+	err := tx.Query(tx.Quickest(routine), signalColumns.AppendArgs([]any{lockTimeout}, secret), func(rows *sql.Rows) error {
 		for rows.Next() {
 			var s identity
 			var instance string
@@ -81,6 +87,10 @@ func (s *Store) newSignalGroup() *group[Signal, string] {
 
 // SignalOne is Tx.Signal, committed together with the signals of other callers.
 func (s *Store) SignalOne(ctx context.Context, signal Signal) (string, error) {
+	// A group runs under no caller's context.
+	if tenant.ScopeOf(ctx).Check(signal.Process, signal.Key) != nil {
+		return "", instanceNotFound(signal.Process, signal.Key)
+	}
 	if instance, _ := s.signals.do(ctx, signal); instance != "" {
 		return instance, nil
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // Start is one instance to create.
@@ -51,6 +52,18 @@ type Origin struct {
 	lockTimeout string
 }
 
+// checkScope refuses starts that a confined caller may not make.
+func (o *Origin) checkScope(scope *tenant.Scope, starts ...Start) (err error) {
+	process := o.Process
+	if o.Version != nil {
+		process = o.Version.Process
+	}
+	for i := 0; scope != nil && i < len(starts) && err == nil; i++ {
+		err = scope.Check(process, starts[i].Key)
+	}
+	return err
+}
+
 // resolve makes sure that Version is set.
 func (o *Origin) resolve(tx *Tx) (err error) {
 	if o.Version == nil {
@@ -79,12 +92,13 @@ WITH skew AS MATERIALIZED (
 	SELECT round((extract(epoch FROM statement_timestamp()) * 1000 - $9::bigint) / 60000)::bigint * 60000 AS millis
 	WHERE ` + limitLockWaitSQL("$13") + `
 ), created AS (
-	INSERT INTO {s}.process_instance (id, created_at, updated_at, process, process_version, generation, business_key, priority,
+	INSERT INTO {s}.process_instance (id, created_at, updated_at, process, process_version, generation, business_key, tenant, priority,
 		parent_id, parent_run, parent_item, metadata, state_format, status, current_step, lease_token, claimed_at, next_attempt_at, state, payload)
 	SELECT CASE WHEN skew.millis = 0 THEN n.id
 			ELSE lpad(to_hex(('x' || left(n.id, 8) || substr(n.id, 10, 4))::bit(48)::bigint + skew.millis), 12, '0') || substr(n.id, 14) END::uuid,
-		{now}, {now}, $1, $2::int, $3::int + 1, n.key, n.priority,
-		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN coalesce(n.item, 0) END, n.metadata, $10::int, n.status, $6,
+		{now}, {now}, $1, $2::int, $3::int + 1, n.key, nullif(split_part(n.key, chr(31), 2), ''), n.priority,
+		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN coalesce(n.item, 0) END, n.metadata,
+		CASE WHEN strpos(n.key, chr(31)) > 0 THEN greatest($10::int, 2) ELSE $10 END, n.status, $6,
 		CASE WHEN n.leased THEN nullif($11, '')::uuid END, CASE WHEN n.leased THEN {now} END,
 		CASE WHEN n.leased THEN {now} + $12::bigint * interval '1 microsecond' ELSE greatest({at n.at}, {now}) END, n.state, n.payload
 	FROM skew, (SELECT {starts}) n
@@ -110,8 +124,9 @@ func insertRoutine(name string, oneRow bool) *pg.Routine {
 // newRow is a Start with what the machine makes of it.
 type newRow struct {
 	*Start
-	state  []byte
-	status machine.Status
+	// These are as they are stored.
+	state, payload, metadata []byte
+	status                   machine.Status
 }
 
 var startColumns = pg.Table[newRow]{
@@ -124,12 +139,16 @@ var startColumns = pg.Table[newRow]{
 	pg.TextColumn("status", "text", func(r newRow) machine.Status { return r.status }),
 	pg.JSONColumn("metadata", "jsonb", func(r newRow) []byte { return r.metadata }),
 	pg.JSONColumn("state", "json", func(r newRow) []byte { return r.state }),
-	pg.JSONColumn("payload", "jsonb", func(r newRow) []byte { return r.Payload }),
+	pg.JSONColumn("payload", "jsonb", func(r newRow) []byte { return r.payload }),
 }
 
 // Start creates the instances whose keys have no later generation than
 // origin.After. For the others it returns the latest instance of the key.
 func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
+	if err := origin.checkScope(tx.Scope(), starts...); err != nil {
+		return nil, err
+	}
+	defer tx.Unconfine()()
 	if err := origin.resolve(tx); err != nil {
 		return nil, err
 	}
@@ -141,7 +160,7 @@ func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
 	var taken []int
 	for i, start := range starts {
 		if row, ok := created[idTail(start.ID)]; ok {
-			row.Generation, row.Created, row.Lane = origin.After+1, true, Lane{origin.Version.VersionID, start.Priority}
+			row.Generation, row.Created, row.Lane = origin.After+1, true, Lane{VersionID: origin.Version.VersionID, Priority: start.Priority}
 			if results[i] = row; !start.leased {
 				tx.event.Started = append(tx.event.Started, row)
 			}
@@ -201,9 +220,9 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]Started, error) 
 			routine = insertOne
 		}
 		err = tx.Query(tx.Quickest(routine), startColumns.AppendArgs([]any{
-			g.Process, origin.Version.Number, origin.After, origin.parent.ID, origin.parent.Run, cmp.Or(origin.Node, g.FirstStep()), origin.Actor, origin.Detail,
-			hostMillis, origin.inheritance.LowestFormat(g), origin.leaseToken, origin.lease.Microseconds(), origin.lockTimeout,
-		}, origin.newRows(batch, now)), func(rows *sql.Rows) error {
+			g.Process, origin.Version.Number, origin.After, origin.parent.ID, origin.parent.Run, cmp.Or(origin.Node, g.FirstStep()), origin.Actor, tx.SecretText(origin.Detail),
+			hostMillis, tx.Store.formatOf("", origin.inheritance.LowestFormat(g)), origin.leaseToken, origin.lease.Microseconds(), origin.lockTimeout,
+		}, origin.newRows(tx, batch, now)), func(rows *sql.Rows) error {
 			for first := true; rows.Next(); first = false {
 				var id string
 				var at, due time.Time
@@ -224,20 +243,20 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]Started, error) 
 	return created, nil
 }
 
-func (o *Origin) newRows(batch []Start, now machine.Time) []newRow {
+func (o *Origin) newRows(tx *Tx, batch []Start, now machine.Time) []newRow {
 	rows := make([]newRow, len(batch))
 	for i := range batch {
 		s := &batch[i]
 		if s.metadata == nil {
 			s.metadata = o.Metadata
 		}
+		rows[i] = newRow{Start: s, payload: tx.SecretBytes(s.Payload), metadata: tx.SecretBytes(s.metadata)}
 		if i > 0 && s.At == batch[i-1].At {
-			rows[i] = newRow{s, rows[i-1].state, rows[i-1].status}
+			rows[i].state, rows[i].status = rows[i-1].state, rows[i-1].status
 			continue
 		}
 		state := o.inheritance.State(cmp.Or(o.Node, o.Version.Graph.Start), s.At)
-		data, _ := state.Encode() // numbers and strings always encode
-		rows[i] = newRow{s, data, machine.StartStatus(s.At, now)}
+		rows[i].state, rows[i].status = []byte(tx.secretState(&state)), machine.StartStatus(s.At, now)
 	}
 	return rows
 }
@@ -253,9 +272,12 @@ func (tx *Tx) StartAgain(origin Origin, start Start) (Started, error) {
 	case err != nil:
 		return Started{}, err
 	case latest.Generation < origin.After:
-		return Started{}, fmt.Errorf("generation %d of %q: %w; the latest is %d", origin.After, start.Key, pg.ErrNotFound, latest.Generation)
+		return Started{}, fmt.Errorf("generation %d of %s: %w; the latest is %d", origin.After, tenant.Quote(start.Key), pg.ErrNotFound, latest.Generation)
 	case latest.Generation == origin.After && !latest.Status.Final():
-		return Started{}, fmt.Errorf("%w: %q is still %s; let it finish or cancel it before running it again", machine.ErrRefused, start.Key, latest.Status)
+		return Started{}, fmt.Errorf("%w: %s is still %s; let it finish or cancel it before running it again", machine.ErrRefused, tenant.Quote(start.Key), latest.Status)
+	}
+	if err := tx.checkNotErased(latest.ID, start.Key); err != nil {
+		return Started{}, err
 	}
 	return pg.First(tx.Start(origin, start))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // Taker is a worker that runs new instances straight from their start, which saves their claim.
@@ -50,6 +51,10 @@ func (s *Store) newStartGroup() *group[startRequest, Started] {
 // StartOne is Tx.Start for a caller's one instance, committed together with those of other callers.
 // Of origin it uses the version or process, and the metadata.
 func (s *Store) StartOne(ctx context.Context, origin Origin, start Start) (Started, error) {
+	// A group runs under no caller's context.
+	if err := origin.checkScope(tenant.ScopeOf(ctx), start); err != nil {
+		return Started{}, err
+	}
 	if started, ok := s.starts.do(ctx, startRequest{origin, start}); ok {
 		return started, nil
 	}
@@ -66,7 +71,7 @@ func (s *Store) startTogether(ctx context.Context, batch []startRequest) ([]Star
 		starts[i] = r.start
 		starts[i].metadata = r.origin.Metadata
 		if taker != nil && origin.Version != nil && r.start.dueAtOnce() {
-			slots[i] = taker.Reserve(Lane{origin.Version.VersionID, r.start.Priority})
+			slots[i] = taker.Reserve(Lane{VersionID: origin.Version.VersionID, Priority: r.start.Priority})
 		}
 		if starts[i].leased = slots[i] != nil; starts[i].leased && origin.leaseToken == "" {
 			origin.leaseToken, origin.lease = uuid.NewString(), taker.Lease()

@@ -36,6 +36,8 @@ type Event struct {
 	LogRow
 	Process, Key string
 	ParentID     string `db:"parent_id"`
+	// A missing key holds back only the instances that need it.
+	pg.Undecrypted `db:"-"`
 }
 
 // eventPageBytes ends a page of events early, with the entry that passes it.

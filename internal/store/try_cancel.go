@@ -9,6 +9,7 @@ import (
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/task"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // TryCancel cancels an instance if all of its family's work can still be undone.
@@ -18,13 +19,17 @@ import (
 // return, in that order, and stops them all in this transaction. So none can begin
 // or pass such a point between the check and the stop.
 func (tx *Tx) TryCancel(process, key string, by machine.By) (*machine.PastNoReturn, error) {
+	if tx.Scope().Check(process, key) != nil {
+		return nil, instanceNotFound(process, key)
+	}
+	defer tx.Unconfine()() // its children may be of other processes
 	family, err := tx.lockFamily(process, key)
 	if err != nil {
 		return nil, err
 	}
 	root := family[0]
 	if root.Status.Final() && root.Status != machine.StatusCancelled {
-		return nil, fmt.Errorf("cancel %q: %w as %s", key, ErrFinished, root.Status)
+		return nil, fmt.Errorf("cancel %s: %w as %s", tenant.Quote(key), ErrFinished, root.Status)
 	}
 	writes, err := tx.planFamilyCancel(family, by)
 	past, tooLate := errors.AsType[*machine.PastNoReturn](err)
@@ -116,7 +121,7 @@ func (tx *Tx) checkHandedOut(w *Write) error {
 			return err
 		case !open || slices.ContainsFunc(w.Work, func(o machine.WorkOrder) bool { return o.Run == t.Run && o.Action == machine.Revoke }):
 		case w.After.State.Paused:
-			return fmt.Errorf("%w: %q is paused, so %q, a point of no return, cannot be called back; resume it first", machine.ErrRefused, w.After.Key, n.Title())
+			return fmt.Errorf("%w: %q is paused, so %q, a point of no return, cannot be called back; resume it first", machine.ErrRefused, tenant.Plain(w.After.Key), n.Title())
 		default:
 			return fmt.Errorf("%q is being called back: %w", n.Title(), pg.ErrBusy)
 		}

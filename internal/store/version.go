@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/steptable/steptable/internal/crypt"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // VersionGrace is how long after its last use a version is safe from pruning.
@@ -26,6 +28,9 @@ type Version struct {
 
 // Register stores g unless it is stored already, and makes it the version that starts by name use.
 func (tx *Tx) Register(g *graph.Graph) (*Version, error) {
+	if !tx.Scope().HasProcess(g.Process) {
+		return nil, fmt.Errorf("%w: it is not one of your processes", tenant.ErrNotAllowed)
+	}
 	data, fingerprint, err := g.Encode()
 	if err != nil {
 		return nil, err
@@ -53,6 +58,7 @@ func (tx *Tx) lockVersions(process string) error {
 // Restore marks v's graph as in use, and stores it again if the sweeper has removed it.
 // It returns v, or the version that the graph has been registered as since its removal.
 func (tx *Tx) Restore(v *Version) (*Version, error) {
+	defer tx.Unconfine()()
 	n, err := tx.Exec(`UPDATE {s}.process_definition SET used_at = {now} WHERE process = $1 AND version = $2`, v.Process, v.Number)
 	if err != nil || n == 1 {
 		return v, err
@@ -86,7 +92,7 @@ func (tx *Tx) Keep(v *Version) error {
 
 // Version returns a stored version.
 func (tx *Tx) Version(id VersionID) (*Version, error) {
-	if v, ok := tx.Store.versions.Load(id); ok {
+	if v, ok := tx.Store.versions.Load(id); ok && tx.Scope().HasProcess(id.Process) {
 		return v.(*Version), nil
 	}
 	data, err := pg.Value[[]byte](tx, `SELECT graph FROM {s}.process_definition WHERE process = $1 AND version = $2`, id.Process, id.Number)
@@ -106,7 +112,7 @@ func (tx *Tx) Version(id VersionID) (*Version, error) {
 
 // Unreadable reports whether err is about one stored row rather than the database.
 func Unreadable(err error) bool {
-	return errors.Is(err, pg.ErrDamaged) || errors.Is(err, graph.ErrNewerFormat) || errors.Is(err, pg.ErrNotFound)
+	return errors.Is(err, pg.ErrDamaged) || errors.Is(err, graph.ErrNewerFormat) || errors.Is(err, pg.ErrNotFound) || errors.Is(err, crypt.ErrKey)
 }
 
 // Current returns the version that was registered or deployed last.

@@ -113,6 +113,7 @@ var _ = [1]struct{}{}[machine.Format-2] // fails to compile if the two differ
 // Write stores what it can of writes, with their effects, and reports which it
 // stored. The others were locked or out of date: plan them again under the lock.
 func (tx *Tx) Write(writes ...*Write) ([]bool, error) {
+	defer tx.Unconfine()() // whoever planned them has read their instances
 	// An effect that hasEffects forgot is never stored, which shows in any test.
 	if !slices.ContainsFunc(writes, (*Write).hasEffects) {
 		_, stored, err := tx.update(writes)
@@ -168,8 +169,9 @@ func (tx *Tx) runWrite(writes []*Write) ([]int64, error) {
 		if w.completes() && !w.locked { // Locked.Plan has locked the others
 			finishing = append(finishing, w.Before.ID)
 		}
+		w.lastError, w.reason = tx.SecretText(w.LastError), tx.SecretText(w.Reason)
 		for i := range w.Log {
-			entries = append(entries, logged{&w.Log[i], n + 1, w.changes[i]})
+			entries = append(entries, logged{&w.Log[i], n + 1, w.changes[i], tx.SecretText(w.Log[i].Detail)})
 		}
 	}
 	args := make([]any, 0, len(writeColumns)+len(entryColumns)+1)
@@ -203,10 +205,10 @@ var writeColumns = pg.Table[*Write]{
 	pg.OptionalInt("attempts", "int", func(w *Write) int { return w.Attempts }),
 	pg.TextColumn("status", "text", func(w *Write) machine.Status { return w.Status }),
 	pg.TextColumn("step", "text", func(w *Write) string { return w.Step }),
-	pg.OptionalText("last_error", func(w *Write) string { return w.LastError }),
-	pg.OptionalText("reason", func(w *Write) string { return w.Reason }),
+	pg.OptionalText("last_error", func(w *Write) string { return w.lastError }),
+	pg.OptionalText("reason", func(w *Write) string { return w.reason }),
 	pg.JSONColumn("state", "json", func(w *Write) []byte { return w.state }),
-	pg.JSONColumn("payload", "jsonb", (*Write).changedPayload),
+	pg.JSONColumn("payload", "jsonb", func(w *Write) []byte { return w.payload }),
 }
 
 // logged is an entry of the write numbered n.
@@ -214,6 +216,7 @@ type logged struct {
 	*machine.Entry
 	n      int
 	change []byte
+	detail string
 }
 
 var entryColumns = pg.Table[logged]{
@@ -224,7 +227,7 @@ var entryColumns = pg.Table[logged]{
 	pg.OptionalInt("attempt", "int", func(l logged) int { return l.Attempt }),
 	pg.TextColumn("step", "text", func(l logged) string { return l.Step }),
 	pg.TextColumn("outcome", "text", func(l logged) string { return l.Outcome }),
-	pg.OptionalText("detail", func(l logged) string { return l.Detail }),
+	pg.OptionalText("detail", func(l logged) string { return l.detail }),
 	pg.OptionalText("actor", func(l logged) string { return l.Actor }),
 	pg.JSONColumn("change", "jsonb", func(l logged) []byte { return l.change }),
 }
@@ -235,13 +238,6 @@ func (w *Write) due() machine.Time {
 		return 0
 	}
 	return w.After.NextAttempt
-}
-
-func (w *Write) changedPayload() []byte {
-	if w.payloadChanged {
-		return w.After.Payload
-	}
-	return nil
 }
 
 // newerFormat leaves out format 1, so that the column is mostly empty.

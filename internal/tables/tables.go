@@ -49,6 +49,7 @@ var All = []Table{
 	{Name: "process_task_listing", Owner: Instance},
 	{Name: "process_task", Owner: Instance, Key: "business_key", Documents: []string{"state"}},
 	{Name: "process_external_task", Owner: Instance, Documents: []string{"input", "result", "locals"}, Texts: []string{"error_message", "error_details"}},
+	{Name: "process_variable_type", Owner: Instance, Documents: []string{"type"}},
 	{Name: "process_permit", Owner: Instance, Indexed: []string{"stage <> 'spent'", "check_at IS NOT NULL"}},
 	{Name: "process_erasure", Owner: Instance},
 	{Name: "process_variable_type", Owner: Instance},
@@ -59,7 +60,7 @@ var All = []Table{
 	{Name: "process_key", Texts: []string{"secret"}},
 	{Name: "process_subscriber"},
 	{Name: "process_turn"},
-	{Name: "process_sweep", Outlined: []string{"report"}},
+	{Name: "process_sweep", Texts: []string{"error"}, Outlined: []string{"report"}},
 	{Name: "process_sweep_job"},
 	{Name: "process_sweep_total"},
 }

@@ -27,6 +27,7 @@ var readable = map[string]string{
 	"process_task":          "process business_key step station status closed_by",
 	"process_task_listing":  "reader list hidden_from",
 	"process_external_task": "step topic status worker_id account undoing",
+	"process_variable_type": "name",
 	"process_permit":        "name key stage",
 	"process_schedule":      "process name cron time_zone missed overlap node note former",
 	"process_definition":    "process fingerprint graph",
@@ -34,7 +35,7 @@ var readable = map[string]string{
 	"process_key":           "name",
 	"process_subscriber":    "name",
 	"process_turn":          "name",
-	"process_sweep":         "job error",
+	"process_sweep":         "job",
 	"process_sweep_job":     "job",
 	"process_sweep_total":   "kind",
 }

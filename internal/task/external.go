@@ -45,7 +45,7 @@ type External struct {
 	update machine.WorkUpdate
 }
 
-const externalColumns = `x.instance_id, x.run, x.step, x.topic, x.status, x.priority, x.opened_at, x.recalled, x.losses, x.retries,
+const externalColumns = `x.instance_id, x.run, x.step, rtrim(x.topic, chr(31)) AS topic, x.status, x.priority, x.opened_at, x.recalled, x.losses, x.retries,
 	coalesce(x.worker_id, '') AS worker_id, coalesce(x.account, '') AS account,
 	coalesce((extract(epoch FROM x.locked_until) * 1000000)::bigint, 0) AS locked_until,
 	coalesce(x.error_message, '') AS error_message, coalesce(x.error_details, '') AS error_details`
@@ -122,8 +122,8 @@ func WriteExternal(tx pg.Querier, x *External) error {
 			recalled = $7, losses = $8, retries = $9, error_message = nullif($10, ''), error_details = nullif($11, ''), result = nullif($12, '')::jsonb,
 			locals = nullif($13, '')::jsonb, input = CASE WHEN $3 = 'OPEN' THEN input END
 		WHERE instance_id = $1 AND run = $2`,
-		x.InstanceID, x.Run, x.Status, x.WorkerID, x.Account, int64(x.LockedUntil), x.CancelRequested, x.Losses, x.Retries, x.ErrorMessage, x.ErrorDetails,
-		string(x.Result), string(x.Locals))
+		x.InstanceID, x.Run, x.Status, x.WorkerID, x.Account, int64(x.LockedUntil), x.CancelRequested, x.Losses, x.Retries,
+		tx.SecretText(x.ErrorMessage), tx.SecretText(x.ErrorDetails), tx.SecretJSON(x.Result), tx.SecretJSON(x.Locals))
 	return err
 }
 
@@ -160,6 +160,6 @@ func OpenExternal(tx pg.Querier, instanceID, topic string, priority int, now mac
 		VALUES ($1, $2, $3, $4, $5, 'OPEN', {at $6}, nullif($7, 'null')::jsonb, nullif($8, '')::jsonb)
 		ON CONFLICT (instance_id, run) DO UPDATE SET step = excluded.step, topic = excluded.topic, status = 'OPEN', opened_at = excluded.opened_at,
 			worker_id = NULL, account = NULL, input = excluded.input, result = NULL, recalled = false, losses = 0, retries = CASE WHEN x.retries < 1 THEN 1 ELSE x.retries END`,
-		instanceID, order.Run, order.Node, topic, priority, int64(now), string(undoing), string(order.Value))
+		instanceID, order.Run, order.Node, topic, priority, int64(now), string(undoing), tx.SecretJSON(order.Value))
 	return err
 }

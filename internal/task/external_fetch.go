@@ -2,6 +2,8 @@ package task
 
 import (
 	"encoding/json"
+	"fmt"
+	"reflect"
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
@@ -11,6 +13,8 @@ import (
 type Want struct {
 	Topic string `json:"topic"`
 	Key   string `json:"key,omitempty"`
+	// Tenants lists whose it may be, with "" for nobody's.
+	Tenants []string `json:"tenants,omitzero"`
 	// Processes and Versions ("process:number") each list what the instance may be of.
 	Processes []string `json:"processes,omitzero"`
 	Versions  []string `json:"versions,omitzero"`
@@ -30,6 +34,9 @@ type Ready struct {
 	Undoing []byte
 	// Seen is the last log entry, if Input is the payload as that left it.
 	Seen int
+	// Unchecked is the payload, if it is encrypted and has yet to be held to the want's Fields.
+	Unchecked      []byte
+	pg.Undecrypted `db:"-"`
 }
 
 // Lock gives the work to a worker until the given time, and notes which payload it gets.
@@ -53,23 +60,71 @@ func LockReady(tx pg.Querier, wants []Want, limit int) ([]*Ready, error) {
 	if err != nil {
 		return nil, err
 	}
+	// What SQL cannot judge is locked and looked at here, and left out of the next round.
+	var ready []*Ready
+	seen := map[string]bool{}
+	for round := limit; ; round = checkedAtOnce {
+		found, err := lockSome(tx, encoded, seen, round)
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range found {
+			if seen[fmt.Sprint(r.ID, " ", r.Want)] = true; r.Err == nil && (r.Unchecked == nil || hasAnyOf(r.Unchecked, wants[r.Want].Fields)) {
+				ready = append(ready, r)
+			}
+		}
+		if len(ready) >= limit || len(found) < round {
+			return ready[:min(len(ready), limit)], nil
+		}
+	}
+}
+
+// checkedAtOnce is how many pieces a later round of LockReady reads.
+const checkedAtOnce = 200
+
+func hasAnyOf(doc, fields json.RawMessage) bool {
+	var have, want map[string]any
+	if json.Unmarshal(doc, &have) != nil || json.Unmarshal(fields, &want) != nil {
+		return false
+	}
+	var exact, wantedExactly map[string]json.Number // a float64 would confuse long ids
+	_, _ = json.Unmarshal(doc, &exact), json.Unmarshal(fields, &wantedExactly)
+	for name, value := range want {
+		a, errA := exact[name].Int64()
+		b, errB := wantedExactly[name].Int64()
+		if got, found := have[name]; found && reflect.DeepEqual(got, value) && (errA != nil || errB != nil || a == b) {
+			return true
+		}
+	}
+	return false
+}
+
+func lockSome(tx pg.Querier, wants []byte, seen map[string]bool, limit int) ([]*Ready, error) {
+	except, err := json.Marshal(seen)
+	if err != nil {
+		return nil, err
+	}
+	const encrypted = `starts_with(i.payload ->> 0, chr(1) || 'enc:')`
 	return pg.Select[*Ready](tx, `
 		SELECT `+externalColumns+`, x.want, i.process, i.process_version AS version, i.business_key AS key, coalesce(x.input, i.payload) AS input, x.undoing,
-coalesce(CASE WHEN x.input IS NULL THEN (i.state->>'seq')::int END, 0) AS seen
+			coalesce(CASE WHEN x.input IS NULL THEN (i.state->>'seq')::int END, 0) AS seen, CASE WHEN x.by_fields AND `+encrypted+` THEN i.payload END AS unchecked
 		FROM (
-			SELECT found.*, w.n - 1 AS want
-			FROM ROWS FROM (jsonb_to_recordset($1::text::jsonb) AS (topic text, key text, processes text[], versions text[], fields jsonb))
-				WITH ORDINALITY AS w(topic, key, processes, versions, fields, n),
+			SELECT found.*, w.n - 1 AS want, w.fields IS NOT NULL AS by_fields
+			FROM ROWS FROM (jsonb_to_recordset($1::text::jsonb) AS (topic text, key text, tenants text[], processes text[], versions text[], fields jsonb))
+				WITH ORDINALITY AS w(topic, key, tenants, processes, versions, fields, n),
+				unnest(ARRAY[w.topic, w.topic || chr(31)]) AS spelling(topic),
 			LATERAL (
 				SELECT e.* FROM {s}.process_external_task e
-				WHERE e.topic = w.topic AND e.status = 'OPEN' AND e.locked_until IS NULL AND EXISTS (
+				WHERE e.topic = spelling.topic AND e.status = 'OPEN' AND e.locked_until IS NULL
+				  AND ($3::text::jsonb -> (e.instance_id || '-' || e.run || ' ' || (w.n - 1))) IS NULL AND EXISTS (
 					SELECT FROM {s}.process_instance i WHERE i.id = e.instance_id AND i.status NOT IN ('PAUSED', 'DONE', 'COMPENSATED', 'CANCELLED')
-					  AND (w.key IS NULL OR i.business_key = w.key) AND (w.processes IS NULL OR i.process = ANY(w.processes))
+					  AND (w.key IS NULL OR split_part(i.business_key, chr(31), 1) = w.key) AND (w.tenants IS NULL OR coalesce(i.tenant, '') = ANY(w.tenants))
+					  AND (w.processes IS NULL OR i.process = ANY(w.processes))
 					  AND (w.versions IS NULL OR i.process || ':' || i.process_version = ANY(w.versions))
-					  AND (w.fields IS NULL OR EXISTS (SELECT FROM jsonb_each(w.fields) f WHERE i.payload -> f.key = f.value)) OFFSET 0)
+					  AND (w.fields IS NULL OR `+encrypted+` OR EXISTS (SELECT FROM jsonb_each(w.fields) f WHERE i.payload -> f.key = f.value)) OFFSET 0)
 				ORDER BY e.priority DESC, e.opened_at LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED
 			) found
 			ORDER BY found.priority DESC, found.opened_at LIMIT $2
 		) x JOIN {s}.process_instance i ON i.id = x.instance_id
-		ORDER BY x.priority DESC, x.opened_at`, string(encoded), limit)
+		ORDER BY x.priority DESC, x.opened_at`, string(wants), limit, string(except))
 }

@@ -23,13 +23,13 @@ func RememberTypes(tx pg.Querier, instanceID string, variables camunda.Variables
 	}
 	// One order of names, so that two of a family's workers cannot deadlock.
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(variables)), func(name string) bool { return len(name) > text.MaxName })
-	types := pg.Texts(names, func(name string) []byte {
+	types := pg.Texts(names, func(name string) string {
 		t, needed := variables[name].TypeToRemember()
 		if !needed {
-			return []byte("null")
+			return "null"
 		}
 		data, _ := json.Marshal(t) // strings always encode
-		return data
+		return tx.SecretJSON(data) // it may have a file's name
 	})
 	_, err := tx.Exec(`
 		INSERT INTO {s}.process_variable_type AS t (instance_id, name, type)
@@ -52,7 +52,7 @@ func RememberedTypes(tx pg.Querier, instanceIDs ...string) (map[string]camunda.T
 	all := map[string]camunda.Types{}
 	for _, row := range rows {
 		var t camunda.Type
-		if json.Unmarshal(row.Type, &t) != nil {
+		if string(row.Type) == "null" || json.Unmarshal(row.Type, &t) != nil {
 			continue // the value's own JSON then gives the type
 		}
 		if all[row.ID] == nil {

@@ -4,15 +4,17 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 func readTasks(tx pg.Querier, query string, args ...any) ([]*Task, error) {
 	return pg.ScanAll(tx, query, args, func(rows *sql.Rows, t **Task) error {
 		var state []byte
-		if err := rows.Scan(&state); err != nil {
+		if err := tx.Scan(rows, &state); err != nil {
 			return err
 		}
 		*t = new(Task)
@@ -67,10 +69,10 @@ func Write(tx pg.Querier, t *Task) error {
 			opened_at = excluded.opened_at, due_at = excluded.due_at, touched_at = excluded.touched_at,
 			closed_at = excluded.closed_at, closed_by = excluded.closed_by, state = excluded.state`,
 		t.InstanceID, t.Run, t.Process, t.Key, t.Step, t.Station, t.Status(),
-		int64(t.Opened), int64(t.Due), int64(t.Touched), int64(t.Closed), closedBy, string(state)); err != nil {
+		int64(t.Opened), int64(t.Due), int64(t.Touched), int64(t.Closed), closedBy, tx.SecretJSON(state)); err != nil {
 		return err
 	}
-	listings := t.Listings()
+	listings, mark := t.Listings(), Mark(tx, t.Key)
 	if len(listings) == 0 {
 		return nil
 	}
@@ -78,9 +80,29 @@ func Write(tx pg.Querier, t *Task) error {
 		INSERT INTO {s}.process_task_listing (reader, list, listed_at, instance_id, run, hidden_from)
 		SELECT reader, list, {at micros}, $1, $2, hidden::text[] FROM unnest($3::text[], $4::text[], $5::bigint[], $6::text[]) AS l(reader, list, micros, hidden)`,
 		t.InstanceID, t.Run,
-		pg.Texts(listings, func(l Listing) string { return l.Reader }),
+		pg.Texts(listings, func(l Listing) string { return l.Reader + mark }),
 		pg.Texts(listings, func(l Listing) string { return l.List }),
 		pg.Ints(listings, func(l Listing) machine.Time { return l.At }),
 		pg.Texts(listings, func(l Listing) string { return pg.Strings(l.HiddenFrom) }))
 	return err
+}
+
+// hidden follows a reader or a topic where the first release must not find it. No name ends so.
+const hidden = tenant.Separator
+
+// Mark returns hidden for the work of an instance that is a tenant's or is encrypted, and otherwise "".
+func Mark(tx pg.Querier, key string) string {
+	if tx.Encrypts() || tenant.Of(key) != "" {
+		return hidden
+	}
+	return ""
+}
+
+// spellings returns an array parameter of the names, each with and without its mark.
+func spellings(names []string) string {
+	all := slices.Clone(names)
+	for _, name := range names {
+		all = append(all, name+hidden)
+	}
+	return pg.Strings(all)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/steptable/steptable/internal/pg"
 )
 
-// briefTask selects a task from a table named t, without its bulky parts.
-const briefTask = `t.state - 'answers' - 'comments'`
+// briefTask selects a task from a table named t, without its bulky parts unless it is encrypted.
+const briefTask = `CASE WHEN jsonb_typeof(t.state) = 'object' THEN t.state - 'answers' - 'comments' ELSE t.state END`
 
 // maxTasksOfInstance bounds how far back the tasks of one instance are read.
 const maxTasksOfInstance = 1000
@@ -63,13 +63,13 @@ func List(tx pg.Querier, q Query) ([]Listed, error) {
 			q.After.At = machine.TimeOf(time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC))
 		}
 	}
-	args := []any{pg.Strings(q.Readers), q.List, q.User, int64(q.After.At), q.After.InstanceID, q.After.Run, q.Limit}
+	args := []any{spellings(q.Readers), q.List, q.User, int64(q.After.At), q.After.InstanceID, q.After.Run, q.Limit}
 	return pg.ScanAll(tx, query, args, func(rows *sql.Rows, t *Listed) error {
 		var (
 			at    time.Time
 			state []byte
 		)
-		if err := rows.Scan(&at, &state); err != nil {
+		if err := tx.Scan(rows, &at, &state); err != nil {
 			return err
 		}
 		t.At = machine.TimeOf(at)
@@ -82,11 +82,13 @@ func OfInstance(tx pg.Querier, instanceID string) ([]*Task, error) {
 	return readTasks(tx, `SELECT `+briefTask+` FROM {s}.process_task t WHERE instance_id = $1 ORDER BY run DESC LIMIT $2`, instanceID, maxTasksOfInstance)
 }
 
-// AtStation returns a station's tasks whose business key is this one but for case:
+// AtStation returns a station's tasks, of any tenant, whose business key is this one but for case:
 // the open ones, oldest first, and then the latest closed ones.
 func AtStation(tx pg.Querier, station, key string) ([]*Task, error) {
 	return readTasks(tx, `
-		SELECT `+briefTask+` FROM {s}.process_task t WHERE station = $1 AND lower(business_key) = lower($2)
+		SELECT `+briefTask+` FROM {s}.process_task t WHERE station = $1 AND lower(business_key) = ANY(ARRAY(
+			SELECT lower($2::text) UNION
+			SELECT lower(business_key) FROM {s}.process_instance WHERE lower(business_key) ~>~ lower($2) AND lower(business_key) ~<~ (lower($2) || ' ')))
 		ORDER BY closed_at DESC NULLS FIRST, opened_at, run LIMIT 100`, station, key)
 }
 
@@ -103,7 +105,7 @@ func StationTotals(tx pg.Querier, readers []string, user string) ([]StationTotal
 		SELECT substr(list, length($3) + 1) AS name, count(*) AS open, min(listed_at) AS oldest FROM (
 			SELECT DISTINCT list, listed_at, instance_id, run FROM {s}.process_task_listing
 			WHERE reader = ANY($1::text[]) AND list > $3 AND list < rtrim($3, ':') || ';' AND $2 <> ALL (hidden_from)
-		) l GROUP BY list ORDER BY list`, pg.Strings(readers), user, StationList)
+		) l GROUP BY list ORDER BY list`, spellings(readers), user, StationList)
 }
 
 // PersonTally counts the tasks that one person completed.

@@ -14,12 +14,13 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 )
 
 var (
 	// ErrNotAllowed says that the task is not this person's to act on.
-	ErrNotAllowed = errors.New("not allowed")
+	ErrNotAllowed = tenant.ErrNotAllowed
 	// ErrClosed says that the task has ended.
 	ErrClosed = errors.New("the task is closed")
 )

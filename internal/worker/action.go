@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/steptable/steptable/internal/crypt"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/machine"
@@ -70,7 +71,9 @@ func (a *attempt) callHandler(ctx context.Context, in handler.Input, code handle
 // lookUp reads something that an attempt needs.
 func lookUp[T any](a *attempt, f func(*store.Tx) (T, error)) (T, error) {
 	value, err := store.InTx(a.ctx, a.runtime.work, pg.OneStatement, f)
-	if err != nil && !store.Unreadable(err) {
+	if errors.Is(err, crypt.ErrKey) {
+		err = &handler.Parked{Err: err} // and never a failure, which might end in an undo
+	} else if err != nil && !store.Unreadable(err) {
 		err = transientError{err}
 	}
 	return value, err

@@ -18,6 +18,7 @@ import (
 	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // report is the end of an attempt. A successful Tx step hands over its open
@@ -79,8 +80,8 @@ func newAttempt(rn *runner, open machine.Attempt) *attempt {
 func (a *attempt) info() handler.Info {
 	i := a.instance
 	info := handler.Info{
-		InstanceID: i.ID, Process: i.Process, BusinessKey: i.Key, Step: a.node.ID, Attempt: a.Token.Failures + 1,
-		Logger: a.runtime.config.Logger.With("instance_id", i.ID, "process", i.Process, "business_key", i.Key, "step", a.node.ID),
+		InstanceID: i.ID, Process: i.Process, BusinessKey: tenant.Plain(i.Key), Tenant: tenant.Of(i.Key), Step: a.node.ID, Attempt: a.Token.Failures + 1,
+		Logger: instanceLogger(a.runtime.config.Logger, i).With("step", a.node.ID),
 	}
 	info.IdempotencyKey, info.ForwardKey = machine.Keys(i.ID, a.Run, a.Token.Undoing)
 	if read := a.read.Load(); read != nil {

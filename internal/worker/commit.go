@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/steptable/steptable/internal/crypt"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/machine"
@@ -194,6 +195,10 @@ func (rn *runner) adopt(w *store.Write) {
 
 // setAside takes an instance that cannot be run out of the queue.
 func (rn *runner) setAside(cause error) {
+	if errors.Is(cause, crypt.ErrKey) {
+		rn.holdForKey(cause, false)
+		return
+	}
 	if errors.Is(cause, graph.ErrNewerFormat) {
 		rn.logger().WarnContext(rn.ctx, "steptable: instance is left to a newer replica, once its lease runs out", "error", cause)
 		rn.lose(cause)
@@ -205,6 +210,32 @@ func (rn *runner) setAside(cause error) {
 		rn.runtime.worker.logRetry(rn.ctx, "set an instance aside", err)
 	}
 	rn.lose(cause)
+}
+
+// holdForKey gives up an instance that this replica cannot decrypt; see store.Tx.HoldForKey.
+func (rn *runner) holdForKey(cause error, unused bool) {
+	rn.logger().ErrorContext(rn.ctx, "steptable: instance is held until a replica has its key", "error", cause)
+	instance := rn.instance
+	if err := store.Do(rn.ctx, rn.runtime.work, pg.Write, func(tx *store.Tx) error { return tx.HoldForKey(instance, cause, unused) }); err != nil {
+		rn.runtime.worker.logRetry(rn.ctx, "hold an instance", err)
+	}
+	rn.lose(cause)
+}
+
+// lacksKey finds out, before anything has run, whether the claimed instance cannot be decrypted.
+func (rn *runner) lacksKey() error {
+	loaded := *rn.instance
+	err := loaded.Unreadable
+	if err == nil && loaded.Encrypted && loaded.Payload == nil { // its payload may have an older key than its state
+		id := loaded.ID
+		if loaded.Payload, err = store.InTx(rn.ctx, rn.runtime.work, pg.Write, func(tx *store.Tx) ([]byte, error) { return tx.Payload(id) }); err == nil {
+			rn.instance = &loaded
+		}
+	}
+	if errors.Is(err, crypt.ErrKey) {
+		return err
+	}
+	return nil
 }
 
 // reload takes in a change from outside.
@@ -240,6 +271,8 @@ func read[T any](rn *runner, f func(*store.Tx) (T, error)) (value T, ok bool) {
 		}
 		if errors.Is(err, pg.ErrNotFound) {
 			rn.lose(errLeaseLost)
+		} else if errors.Is(err, crypt.ErrKey) {
+			rn.setAside(err)
 		} else if pg.Unstorable(err) {
 			rn.setAside(fmt.Errorf("PostgreSQL cannot give it back: %w", err))
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // Drive runs an instance here and now, until it waits or ends. If somebody else
@@ -17,6 +18,7 @@ func (w *Worker) Drive(ctx context.Context, process, key, id string) error {
 	if err := w.checkPool(); err != nil {
 		return err
 	}
+	ctx = tenant.Unconfine(ctx) // the caller has found the instance, and its steps run as they would anywhere
 	watcher, stop := w.watchers.watch(process, key)
 	defer stop()
 	for pause := time.Millisecond; ; pause = min(2*pause, w.Config.PollInterval) {

@@ -44,6 +44,7 @@ type poller struct {
 	versions []store.VersionID
 	lanes    lanes
 	held     map[string]int
+	tenants  tenants
 	busy     int
 	// claiming says that the free slots and the due lanes are spoken for by a claim.
 	claiming bool
@@ -52,7 +53,10 @@ type poller struct {
 }
 
 func newPoller(ctx context.Context, w *Worker, rt *runtime) *poller {
-	return &poller{base: context.WithoutCancel(ctx), worker: w, store: w.Store, config: &w.Config, runtime: rt, wake: newWakeup(), mail: newWakeup(), lanes: lanes{}, held: map[string]int{}}
+	return &poller{
+		base: context.WithoutCancel(ctx), worker: w, store: w.Store, config: &w.Config, runtime: rt, wake: newWakeup(), mail: newWakeup(), lanes: lanes{}, held: map[string]int{},
+		tenants: tenants{held: map[share]int{}},
+	}
 }
 
 func (p *poller) run(ctx context.Context) {
@@ -78,7 +82,7 @@ func (p *poller) step(ctx context.Context) error {
 		if wait := time.Until(p.topUpAt); wait > 0 && free < p.config.Concurrency/4 {
 			idle = min(idle, wait)
 		} else {
-			quotas = p.lanes.take(now, free, p.held)
+			quotas = p.lanes.take(now, free, p.held, p.tenants.held)
 		}
 		if due := p.lanes.earliest(); due > now {
 			idle = min(idle, due.Sub(now))
@@ -159,12 +163,12 @@ func (p *poller) poll(ctx context.Context) error {
 		p.worker.RefreshCatalog()
 	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.restUntil = time.Now().Add(min(5*took, time.Second))
 	for lane, due := range result.Due {
 		p.lanes.note(lane, due)
 	}
-	return nil
+	p.mu.Unlock()
+	return p.pollTenants(ctx)
 }
 
 func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
@@ -182,6 +186,7 @@ func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
 	for i := range claimed {
 		p.busy++
 		p.held[claimed[i].Process]++
+		p.tenants.claimed(claimed[i])
 	}
 	p.mu.Unlock()
 	for i := range claimed {
@@ -203,10 +208,11 @@ func (p *poller) pollWithin(d time.Duration) {
 }
 
 // free takes back a runner's slot.
-func (p *poller) free(process string) {
+func (p *poller) free(s share) {
 	p.mu.Lock()
 	p.busy--
-	p.held[process]--
+	p.held[s.process]--
+	p.tenants.freed(s)
 	waiting := len(p.lanes) > 0
 	p.mu.Unlock()
 	if waiting {

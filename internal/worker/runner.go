@@ -10,6 +10,7 @@ import (
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 const (
@@ -95,13 +96,25 @@ func (rn *runner) notice(revision int64) {
 }
 
 func (rn *runner) logger() *slog.Logger {
-	return rn.runtime.config.Logger.With("instance_id", rn.id, "process", rn.instance.Process, "business_key", rn.instance.Key)
+	return instanceLogger(rn.runtime.config.Logger, rn.instance)
+}
+
+func instanceLogger(base *slog.Logger, i *store.Instance) *slog.Logger {
+	logger := base.With("instance_id", i.ID, "process", i.Process, "business_key", tenant.Plain(i.Key))
+	if name := tenant.Of(i.Key); name != "" {
+		return logger.With("tenant", name)
+	}
+	return logger
 }
 
 func (rn *runner) holding() bool { return rn.ctx.Err() == nil && rn.instance.Lease == rn.lease }
 
 func (rn *runner) run(lost bool) {
 	defer rn.finish()
+	if err := rn.lacksKey(); err != nil {
+		rn.holdForKey(err, !lost)
+		return
+	}
 	if rn.instance.Unreadable != nil {
 		rn.setAside(rn.instance.Unreadable)
 		return

@@ -154,7 +154,7 @@ func (rt *runtime) hold(ctx context.Context, claimed *store.Claimed, leasedAt ti
 		stack.Grow()
 		rn.run(claimed.Lost)
 		if p != nil {
-			p.free(claimed.Process)
+			p.free(share{claimed.Process, claimed.ForTenant})
 		}
 		rt.mu.Lock()
 		if rt.runners[rn.id] == rn {

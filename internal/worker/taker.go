@@ -35,7 +35,7 @@ func (s slot) Fill(c *store.Claimed, leasedAt time.Time) {
 }
 
 func (s slot) Release() {
-	s.poller.free(s.process)
+	s.poller.free(share{process: s.process})
 	s.poller.runtime.vacate()
 }
 

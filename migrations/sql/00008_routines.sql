@@ -13,12 +13,13 @@ WITH skew AS MATERIALIZED (
 	SELECT round((extract(epoch FROM statement_timestamp()) * 1000 - $9::bigint) / 60000)::bigint * 60000 AS millis
 	WHERE CASE WHEN $13 = '' THEN true ELSE set_config('lock_timeout', $13, true) <> '' END
 ), created AS (
-	INSERT INTO steptable.process_instance (id, created_at, updated_at, process, process_version, generation, business_key, priority,
+	INSERT INTO steptable.process_instance (id, created_at, updated_at, process, process_version, generation, business_key, tenant, priority,
 		parent_id, parent_run, parent_item, metadata, state_format, status, current_step, lease_token, claimed_at, next_attempt_at, state, payload)
 	SELECT CASE WHEN skew.millis = 0 THEN n.id
 			ELSE lpad(to_hex(('x' || left(n.id, 8) || substr(n.id, 10, 4))::bit(48)::bigint + skew.millis), 12, '0') || substr(n.id, 14) END::uuid,
-		statement_timestamp(), statement_timestamp(), $1, $2::int, $3::int + 1, n.key, n.priority,
-		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN coalesce(n.item, 0) END, n.metadata, $10::int, n.status, $6,
+		statement_timestamp(), statement_timestamp(), $1, $2::int, $3::int + 1, n.key, nullif(split_part(n.key, chr(31), 2), ''), n.priority,
+		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN coalesce(n.item, 0) END, n.metadata,
+		CASE WHEN strpos(n.key, chr(31)) > 0 THEN greatest($10::int, 2) ELSE $10 END, n.status, $6,
 		CASE WHEN n.leased THEN nullif($11, '')::uuid END, CASE WHEN n.leased THEN statement_timestamp() END,
 		CASE WHEN n.leased THEN statement_timestamp() + $12::bigint * interval '1 microsecond' ELSE greatest(to_timestamp((n.at)::bigint::float8 / 1e6), statement_timestamp()) END, n.state, n.payload
 	FROM skew, (SELECT $14::text AS id, $15::text AS key, $16::int AS priority, $17::int AS item, $18::bigint AS at, $19::bool AS leased, $20::text AS status, $21::jsonb AS metadata, $22::json AS state, $23::jsonb AS payload) n
@@ -48,12 +49,13 @@ WITH skew AS MATERIALIZED (
 	SELECT round((extract(epoch FROM statement_timestamp()) * 1000 - $9::bigint) / 60000)::bigint * 60000 AS millis
 	WHERE CASE WHEN $13 = '' THEN true ELSE set_config('lock_timeout', $13, true) <> '' END
 ), created AS (
-	INSERT INTO steptable.process_instance (id, created_at, updated_at, process, process_version, generation, business_key, priority,
+	INSERT INTO steptable.process_instance (id, created_at, updated_at, process, process_version, generation, business_key, tenant, priority,
 		parent_id, parent_run, parent_item, metadata, state_format, status, current_step, lease_token, claimed_at, next_attempt_at, state, payload)
 	SELECT CASE WHEN skew.millis = 0 THEN n.id
 			ELSE lpad(to_hex(('x' || left(n.id, 8) || substr(n.id, 10, 4))::bit(48)::bigint + skew.millis), 12, '0') || substr(n.id, 14) END::uuid,
-		statement_timestamp(), statement_timestamp(), $1, $2::int, $3::int + 1, n.key, n.priority,
-		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN coalesce(n.item, 0) END, n.metadata, $10::int, n.status, $6,
+		statement_timestamp(), statement_timestamp(), $1, $2::int, $3::int + 1, n.key, nullif(split_part(n.key, chr(31), 2), ''), n.priority,
+		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN coalesce(n.item, 0) END, n.metadata,
+		CASE WHEN strpos(n.key, chr(31)) > 0 THEN greatest($10::int, 2) ELSE $10 END, n.status, $6,
 		CASE WHEN n.leased THEN nullif($11, '')::uuid END, CASE WHEN n.leased THEN statement_timestamp() END,
 		CASE WHEN n.leased THEN statement_timestamp() + $12::bigint * interval '1 microsecond' ELSE greatest(to_timestamp((n.at)::bigint::float8 / 1e6), statement_timestamp()) END, n.state, n.payload
 	FROM skew, (SELECT unnest($14::text[]) AS id, unnest($15::text[]) AS key, unnest($16::int[]) AS priority, unnest($17::int[]) AS item, unnest($18::bigint[]) AS at, unnest($19::bool[]) AS leased, unnest($20::text[]) AS status, unnest(string_to_array($21, chr(31), ''))::jsonb AS metadata, unnest(string_to_array($22, chr(31), ''))::json AS state, unnest(string_to_array($23, chr(31), ''))::jsonb AS payload) n

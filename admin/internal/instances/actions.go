@@ -63,7 +63,7 @@ var actions = []action{
 		About: "Stops it and its children for good, and undoes nothing: a charge stays charged.",
 	}, {
 		Name: orchestrator.ActionRunAgain, Label: "Run again", done: "This is the new run.", logged: "RUN_AGAIN", role: web.RoleOperator, Grave: true,
-		About: "Starts the same business key anew, with the payload that it first had. Every step runs again.", applies: func(r *inspect.Report) bool { return !isLive(r) },
+		About: "Starts the same business key anew, with the payload that it first had. Every step runs again.", applies: func(r *inspect.Report) bool { return !isLive(r) && !r.Erased },
 	},
 }
 

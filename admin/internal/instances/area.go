@@ -18,6 +18,7 @@ var Area = web.Area{Files: embedded, Add: func(c *web.Console) {
 	addInstance(c)
 	addRepairs(c)
 	addBulk(c)
+	addErasure(c)
 }}
 
 // AuditArea is the audit trail, whose link comes later in the header.

@@ -15,6 +15,7 @@ import (
 var filterParameters = []web.Parameter{
 	web.Param("q", "string", "The start of a business key. Letter case and spaces around it are ignored."),
 	web.Param("key", "string", "A whole business key. Letter case and spaces around it are ignored."),
+	web.Param("tenant", "string", "A tenant's name"),
 	web.Param("process", "string", "A process name"),
 	web.Param("version", "integer", "A version of the process"),
 	web.Param("status", "array", "Any of these statuses; LIVE stands for all that are not final"),
@@ -55,7 +56,7 @@ func copied(text string) string {
 func readFilter(r *web.Request) (orchestrator.Filter, error) {
 	query := filterOnly(r.URL.Query())
 	f := orchestrator.Filter{
-		KeyPrefix: query.Get("q"), Key: query.Get("key"), Process: query.Get("process"), Step: query.Get("step"), LastError: query.Get("error"),
+		KeyPrefix: query.Get("q"), Key: query.Get("key"), Tenant: query.Get("tenant"), Process: query.Get("process"), Step: query.Get("step"), LastError: query.Get("error"),
 		ParentID: query.Get("parent"), PayloadField: strings.TrimSpace(query.Get("field")), PayloadValue: query.Get("value"),
 		StepContains: copied(query.Get("step_contains")), ErrorContains: copied(query.Get("error_contains")),
 	}
@@ -82,7 +83,7 @@ func readFilter(r *web.Request) (orchestrator.Filter, error) {
 type term struct{ Name, Label, Text string }
 
 var termLabels = map[string]string{
-	"q": "Key begins with", "key": "Key", "process": "Process", "version": "Version", "status": "Status", "step": "Step", "error": "Error",
+	"q": "Key begins with", "key": "Key", "tenant": "Tenant", "process": "Process", "version": "Version", "status": "Status", "step": "Step", "error": "Error",
 	"step_contains": "Step contains", "error_contains": "Error contains", "parent": "Parent", "from": "Started from", "until": "Started before",
 	"zone": "Time zone", "field": "Payload field", "value": "Has the value",
 }

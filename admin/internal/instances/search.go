@@ -110,7 +110,7 @@ func searchPage(r *web.Request) error {
 			return r.Redirect("instances/" + id)
 		}
 	}
-	data.Advanced = slices.ContainsFunc([]string{"version", "step", "error", "step_contains", "error_contains", "parent", "from", "until", "field", "value", "key"}, data.Query.Has)
+	data.Advanced = slices.ContainsFunc([]string{"tenant", "version", "step", "error", "step_contains", "error_contains", "parent", "from", "until", "field", "value", "key"}, data.Query.Has)
 	var err error
 	if data.Processes, err = r.Inspector.Processes(r.Context()); err != nil {
 		return err
@@ -143,7 +143,7 @@ func onlyHit(r *web.Request, typed string) (string, error) {
 		}
 		latest := slices.MaxFunc(page.Instances, func(a, b orchestrator.Instance) int { return a.Generation - b.Generation })
 		another := func(i orchestrator.Instance) bool {
-			return i.Process != latest.Process || i.BusinessKey != latest.BusinessKey
+			return i.Process != latest.Process || i.BusinessKey != latest.BusinessKey || i.Tenant != latest.Tenant
 		}
 		if page.Next != "" || slices.ContainsFunc(page.Instances, another) {
 			return "", nil

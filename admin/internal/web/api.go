@@ -2,6 +2,7 @@ package web
 
 import (
 	"encoding/json"
+	"maps"
 	"mime"
 	"net/http"
 	"reflect"
@@ -32,7 +33,7 @@ func Param(name, kind, description string) Parameter { return Parameter{name, ki
 func (c *Console) API(pattern string, op Operation, serve func(*Request) error) {
 	c.handle(pattern, op.Role, &op, func(r *Request) error {
 		// A misspelt filter would otherwise match everything.
-		for name := range r.URL.Query() {
+		for _, name := range slices.Sorted(maps.Keys(r.URL.Query())) {
 			if !slices.ContainsFunc(op.Query, func(p Parameter) bool { return p.Name == name }) {
 				return Invalid("there is no query parameter %q here; see api/openapi.json", Clip(64, name))
 			}

@@ -34,6 +34,8 @@ type Actor struct {
 	Name   string
 	Role   Role
 	Groups []string
+	// Scope is already applied to the request's context. Pages need it only to leave out what would be refused.
+	Scope orchestrator.Scope
 	// Hides is admin.Config.Redact for this actor, or nil.
 	Hides func(Field) bool
 }

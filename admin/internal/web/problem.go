@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/steptable/steptable/encryption"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/tasks"
 )
@@ -36,6 +37,7 @@ var errorKinds = []struct {
 	{orchestrator.ErrInvalidDefinition, http.StatusUnprocessableEntity, "invalid_definition"},
 	{orchestrator.ErrInvalid, http.StatusBadRequest, "invalid"},
 	{orchestrator.ErrNotFound, http.StatusNotFound, "not_found"},
+	{encryption.ErrKey, http.StatusServiceUnavailable, "key"},
 	{orchestrator.ErrBusy, http.StatusServiceUnavailable, "busy"},
 	{orchestrator.ErrSchema, http.StatusServiceUnavailable, "schema"},
 }

@@ -7,6 +7,8 @@ import (
 	"net/url"
 	"path"
 	"strings"
+
+	"github.com/steptable/steptable/orchestrator"
 )
 
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -106,7 +108,8 @@ func (r *Request) admit() error {
 	if strings.TrimSpace(actor.Name) == "" {
 		return fmt.Errorf("admin.Config.Authorize returned an actor with the role %s and no name", actor.Role)
 	}
-	r.Actor = actor
+	// Every statement that the request causes is narrowed by its context, so no route has to.
+	r.Actor, r.Request = actor, r.WithContext(orchestrator.Confine(r.Context(), actor.Scope))
 	if r.ContentLength > c.Config.MaxBodyBytes {
 		return &http.MaxBytesError{Limit: c.Config.MaxBodyBytes}
 	}

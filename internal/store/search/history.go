@@ -29,7 +29,7 @@ func PayloadAfter(tx *store.Tx, id string, seq, limit int) (json.RawMessage, err
 					return fmt.Errorf("%w: more than %d changes lead up to entry %d; choose an earlier one", payload.ErrTooLarge, limit, seq)
 				}
 				var row store.LogRow
-				if err := rows.Scan(&row.Seq, &row.Change); err != nil {
+				if err := tx.Scan(rows, &row.Seq, &row.Change); err != nil {
 					return err
 				}
 				patch, err := row.Patch()

@@ -60,18 +60,18 @@ type Found struct {
 
 // matchSQL tests a row named i against Filter.args.
 const matchSQL = `(
-	(cardinality($1::text[]) = 0 OR lower(i.business_key) IN (SELECT lower(k) FROM unnest($1::text[]) k))
+	(cardinality($1::text[]) = 0 OR lower(split_part(i.business_key, chr(31), 1)) IN (SELECT lower(k) FROM unnest($1::text[]) k))
 	AND ($2::text = '' OR starts_with(lower(i.business_key), lower($2)))
 	AND ($3::text = '' OR i.process = $3) AND ($4::bigint = 0 OR i.process_version = $4)
 	AND (cardinality($5::text[]) = 0 OR i.status = ANY($5))
-	AND ($6::text = '' OR i.current_step = $6) AND ($7::text = '' OR i.last_error = $7)
+	AND ($6::text = '' OR i.current_step = $6) AND ($7::text = '' OR i.last_error = $7 OR ` + errorEncryptedSQL + `)
 	AND ($8::text = '' OR i.parent_id = nullif($8, '')::uuid)
 	AND ($9::bigint = 0 OR i.created_at >= {at $9}) AND ($10::bigint = 0 OR i.created_at < {at $10})
-	AND (cardinality($11::text[]) = 0 OR ` + store.PayloadAtSQL + `$11 = $12::text)
+	AND (cardinality($11::text[]) = 0 OR ` + store.PayloadAtSQL + `$11 = $12::text OR ` + payloadEncryptedSQL + `)
 	AND ($13::text = '' OR (i.process, i.process_version, i.current_step) IN (
 		SELECT d.process, d.version, node->>'id' FROM {s}.process_definition d, json_array_elements(d.graph->'nodes') AS node
 		WHERE ($3 = '' OR d.process = $3) AND (strpos(lower(coalesce(node->>'label', node->>'id')), lower($13)) > 0 OR node->>'id' = $13)))
-	AND ($14::text = '' OR strpos(lower(i.last_error), lower($14)) > 0)
+	AND ($14::text = '' OR strpos(lower(i.last_error), lower($14)) > 0 OR ` + errorEncryptedSQL + `)
 ) IS TRUE`
 
 func (f *Filter) args() []any {
@@ -91,7 +91,8 @@ const highestTextSQL = `repeat(convert_from(decode(
 const (
 	walkKeySQL = `
 		SELECT i.*, $16::text AS place FROM (
-			SELECT * FROM {s}.process_instance WHERE lower(business_key) = ANY(ARRAY(SELECT lower(k) FROM unnest($1::text[]) k)) OFFSET 0
+			SELECT found.* FROM unnest($1::text[]) k, LATERAL ( -- the range takes in each tenant's name after the key
+				SELECT * FROM {s}.process_instance WHERE lower(business_key) ~>=~ lower(k) AND lower(business_key) ~<~ (lower(k) || ' ') OFFSET 0) found OFFSET 0
 		) i WHERE id < $15::uuid ORDER BY id DESC LIMIT $17`
 
 	walkPrefixSQL = `
@@ -167,8 +168,8 @@ func Instances(tx *store.Tx, f Filter, after Cursor, limit int) (Found, error) {
 	after.ID = cmp.Or(after.ID, lastID)
 	// A window's last row is returned even if it does not match: it is where to go on.
 	query := `
-		SELECT id, place, matches, n = $17 AS last FROM (
-			SELECT id, place, row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, ` + matchSQL + ` AS matches FROM (` + walk + `) i
+		SELECT id, place, matches, unsure, n = $17 AS last FROM (
+			SELECT id, place, row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, ` + matchSQL + ` AS matches, ` + unsureSQL + ` AS unsure FROM (` + walk + `) i
 		) seen WHERE matches OR n = $17 LIMIT $18`
 	var found Found
 	widest := maxWindow
@@ -176,14 +177,20 @@ func Instances(tx *store.Tx, f Filter, after Cursor, limit int) (Found, error) {
 		widest = maxPayloadWindow
 	}
 	for window := min(limit+1, widest); ; window = min(4*window, widest) {
+		wanted := limit + 1 - len(found.IDs)
 		rows, err := pg.Select[struct {
 			Cursor
-			Matches, Last bool
-		}](tx, query, append(f.args(), after.ID, after.Place, window, limit+1-len(found.IDs))...)
+			Matches, Unsure, Last bool
+		}](tx, query, append(f.args(), after.ID, after.Place, window, wanted)...)
 		if err != nil {
 			return Found{}, err
 		}
 		for _, row := range rows {
+			if row.Matches && row.Unsure {
+				if row.Matches, err = f.confirm(tx, row.ID); err != nil {
+					return Found{}, err
+				}
+			}
 			if row.Matches && len(found.IDs) == limit {
 				found.Next = after
 				return found, nil
@@ -192,7 +199,7 @@ func Instances(tx *store.Tx, f Filter, after Cursor, limit int) (Found, error) {
 				found.IDs = append(found.IDs, row.ID)
 			}
 		}
-		if len(rows) == 0 || !rows[len(rows)-1].Last {
+		if len(rows) == 0 || !rows[len(rows)-1].Last && len(rows) < wanted {
 			return found, nil
 		}
 		if window == widest && time.Since(began) > searchBudget {
@@ -204,24 +211,30 @@ func Instances(tx *store.Tx, f Filter, after Cursor, limit int) (Found, error) {
 
 // Count counts up to limit instances that match, and reports whether there may be more.
 func Count(tx *store.Tx, f Filter, limit int) (n int, more bool, err error) {
-	if f.walk() != walkLiveSQL || len(f.PayloadPath) > 0 {
+	oneByOne := func() (int, bool, error) {
 		found, err := Instances(tx, f, Cursor{}, limit)
 		return len(found.IDs), found.Next.ID != "", err
+	}
+	if f.walk() != walkLiveSQL || len(f.PayloadPath) > 0 {
+		return oneByOne()
 	}
 	if _, err := tx.Exec(walkSettingsSQL); err != nil {
 		return 0, false, err
 	}
 	// A count needs no order, which saves merging the lanes.
 	row, err := pg.Get[struct {
-		N    int
-		Last bool
+		N            int
+		Last, Unsure bool
 	}](tx, `
-		SELECT count(*) FILTER (WHERE matches) AS n, coalesce(bool_or(n = $15), false) AS last FROM (
+		SELECT count(*) FILTER (WHERE matches) AS n, coalesce(bool_or(matches AND unsure), false) AS unsure, coalesce(bool_or(n = $15), false) AS last FROM (
 			SELECT * FROM (
-				SELECT row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, `+matchSQL+` AS matches FROM {s}.process_instance i
+				SELECT row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, `+matchSQL+` AS matches, `+unsureSQL+` AS unsure FROM {s}.process_instance i
 				WHERE finished_at IS NULL AND status = ANY($5) AND ($3 = '' OR process = $3) AND ($4 = 0 OR process_version = $4) LIMIT $15
 			) seen WHERE matches OR n = $15 LIMIT $16
 		) kept`, append(f.args(), countWindow, limit+1)...)
+	if row.Unsure {
+		return oneByOne()
+	}
 	return min(row.N, limit), row.Last || row.N > limit, err
 }
 
@@ -252,5 +265,10 @@ func Records(tx *store.Tx, ids []string) ([]store.Record, error) {
 
 // Matches reports whether the locked instance still matches a filter that found it.
 func Matches(l *store.Locked, f Filter) (bool, error) {
-	return pg.Value[bool](l.Tx, `SELECT `+matchSQL+` FROM {s}.process_instance i WHERE id = $15`, append(f.args(), l.ID)...)
+	row, err := pg.Get[struct{ Matches, Unsure bool }](l.Tx,
+		`SELECT `+matchSQL+` AS matches, `+unsureSQL+` AS unsure FROM {s}.process_instance i WHERE id = $15`, append(f.args(), l.ID)...)
+	if row.Matches && row.Unsure {
+		return f.confirm(l.Tx, l.ID)
+	}
+	return row.Matches, err
 }

@@ -1,8 +1,10 @@
 package search
 
 import (
+	"cmp"
 	"database/sql"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/lib/pq"
@@ -45,12 +47,25 @@ type ParkedTotal struct {
 
 // ParkedTotals groups up to limit parked instances, the largest group first.
 func ParkedTotals(tx *store.Tx, limit int) ([]ParkedTotal, error) {
-	return pg.Select[ParkedTotal](tx, `
+	rows, err := pg.Select[ParkedTotal](tx, `
 		SELECT process, step, error, max(version) AS version, count(*) AS n, min(since) AS since FROM (
 			SELECT process, process_version AS version, current_step AS step, coalesce(last_error, '') AS error,
 			       coalesce({at jsonb_path_query_first(state::jsonb, '$.tokens[*] ? (@.parked == true && @.since > 1).since')::bigint}, updated_at) AS since
 			FROM {s}.process_instance WHERE finished_at IS NULL AND status = 'FAILED' LIMIT $1
-		) c GROUP BY process, step, error ORDER BY n DESC, since`, limit)
+		) c GROUP BY process, step, error ORDER BY since`, limit)
+	// Equal errors differ while they are encrypted.
+	var totals []ParkedTotal
+	places := map[[3]string]int{}
+	for _, row := range rows {
+		group := [3]string{row.Process, row.Step, row.Error}
+		if at, known := places[group]; known {
+			totals[at].N, totals[at].Version = totals[at].N+row.N, max(totals[at].Version, row.Version)
+		} else {
+			places[group], totals = len(totals), append(totals, row)
+		}
+	}
+	slices.SortStableFunc(totals, func(a, b ParkedTotal) int { return cmp.Compare(b.N, a.N) })
+	return totals, err
 }
 
 // VersionRow is a stored version without its graph.
@@ -192,6 +207,8 @@ func LiveWorkerRows(tx *store.Tx, limit int) ([]LiveWorker, error) {
 			if err := rows.Scan(&w.ID, &w.Host, &w.StartedAt, &w.SeenAt, &versions); err != nil {
 				return err
 			}
-			return json.Unmarshal(versions, &w.Versions)
+			err := json.Unmarshal(versions, &w.Versions)
+			w.Versions = slices.DeleteFunc(w.Versions, func(v store.Serving) bool { return !tx.Scope().HasProcess(v.Process) })
+			return err
 		})
 }

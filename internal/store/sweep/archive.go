@@ -1,12 +1,17 @@
 package sweep
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/lib/pq"
 
+	"github.com/steptable/steptable/internal/crypt"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/tables"
 )
 
 // copySizesSQL counts 300 bytes for the other columns of a row.
@@ -33,7 +38,36 @@ type Copy struct {
 
 // Copies returns those of the instances that exist.
 func Copies(tx *store.Tx, ids []string) ([]Copy, error) {
-	return pg.Select[Copy](tx, `SELECT `+store.RecordColumns+`, to_jsonb(i) - 'state' AS row FROM {s}.process_instance i WHERE id = ANY($1::uuid[])`, pq.Array(ids))
+	all, err := pg.Select[Copy](tx, `SELECT `+store.RecordColumns+`, to_jsonb(i) - 'state' AS row FROM {s}.process_instance i WHERE id = ANY($1::uuid[])`, pq.Array(ids))
+	for i := 0; i < len(all) && err == nil; i++ {
+		all[i].Row, err = decrypted(tx, "process_instance", all[i].Row)
+	}
+	return all, err
+}
+
+// decrypted returns a row as it would be stored in the clear, so that an archive outlives the keys.
+func decrypted(tx *store.Tx, table string, row []byte) ([]byte, error) {
+	if !bytes.Contains(row, []byte(`\u0001`)) {
+		return row, nil
+	}
+	var columns map[string]json.RawMessage
+	if err := json.Unmarshal(row, &columns); err != nil {
+		return nil, err
+	}
+	t, _ := tables.Named(table)
+	for _, name := range slices.Concat(t.Documents, t.Outlined, t.Texts) {
+		if !crypt.IsEncrypted(columns[name]) {
+			continue
+		}
+		plain, err := tx.Store.Cipher.Decrypt(columns[name])
+		if err != nil {
+			return nil, err
+		}
+		if columns[name] = plain; slices.Contains(t.Texts, name) {
+			columns[name], _ = json.Marshal(string(plain)) // a string always encodes
+		}
+	}
+	return json.Marshal(columns)
 }
 
 // Part is a table whose rows belong to an instance, and are deleted with it.
@@ -62,13 +96,17 @@ func PartCopies(tx *store.Tx, part Part, ids []string, after PartCopy, limit int
 	if after.InstanceID == "" {
 		after.InstanceID = store.FirstID
 	}
-	return pg.Select[PartCopy](tx, fmt.Sprintf(`
+	all, err := pg.Select[PartCopy](tx, fmt.Sprintf(`
 		SELECT l.instance_id, l.%[2]s AS place, to_jsonb(l) AS row
 		FROM (SELECT id FROM unnest($1::uuid[]) AS id WHERE id >= $2 ORDER BY id) i, LATERAL (
 			SELECT * FROM (
 				SELECT * FROM {s}.%[1]s WHERE instance_id = i.id AND %[3]s AND %[2]s > CASE WHEN i.id = $2 THEN $3::bigint ELSE -1 END %[4]s
 			) own ORDER BY %[2]s LIMIT $4
 		) l ORDER BY i.id, l.%[2]s LIMIT $4`, part.table, part.order, part.condition, part.fence()), pq.Array(ids), after.InstanceID, after.Place, limit)
+	for i := 0; i < len(all) && err == nil; i++ {
+		all[i].Row, err = decrypted(tx, part.table, all[i].Row)
+	}
+	return all, err
 }
 
 // fence keeps the planner from walking the inbox's primary key, which is in the order wanted but holds every instance.

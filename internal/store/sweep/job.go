@@ -71,8 +71,20 @@ func RecordSweep(tx *store.Tx, s Run) error {
 			ON CONFLICT (kind) DO UPDATE SET total = t.total + excluded.total
 		)
 		INSERT INTO {s}.process_sweep (job, started_at, finished_at, error, report) VALUES ($1, {at $2}, {at $3}, nullif($4, ''), $5::text::jsonb)`,
-		s.Job, machine.TimeOf(s.Started), machine.TimeOf(s.Finished), s.Error, string(s.Report), string(repairs), keptSweeps-1)
+		s.Job, machine.TimeOf(s.Started), machine.TimeOf(s.Finished), tx.SecretText(s.Error), SecretReport(tx, s.Report), string(repairs), keptSweeps-1)
 	return err
+}
+
+// SecretReport returns a report as it is stored. Its findings may quote errors; metrics read its counts.
+func SecretReport(tx *store.Tx, report []byte) string {
+	return tx.SecretOutlined(report, func() []byte {
+		var outline struct {
+			Counts map[string]int `json:"counts,omitempty"`
+		}
+		_ = json.Unmarshal(report, &outline) // a damaged one has none
+		data, _ := json.Marshal(outline)
+		return data
+	})
 }
 
 // SweepReports returns the latest reports, newest first.

@@ -56,19 +56,21 @@ state_format > 1 AND state->'irreversible' IS NOT NULL AS irreversible,
 		)
 		SELECT count(*), count(*) FILTER (WHERE finished_at IS NULL), count(*) FILTER (WHERE parked),
 			count(*) FILTER (WHERE untold), coalesce(bool_or(undoable), false), coalesce(bool_or(irreversible), false),
-			(SELECT state->'end' FROM {s}.process_instance WHERE id = (
+			(SELECT state FROM {s}.process_instance WHERE id = (
 				SELECT id FROM child WHERE status IN ('COMPENSATED', 'CANCELLED') ORDER BY finished_at LIMIT 1)),
 			to_json(ARRAY(SELECT parent_item FROM child WHERE finished_at IS NOT NULL AND successor_id IS NULL ORDER BY finished_at DESC LIMIT 1000)),
 			EXISTS (SELECT FROM {s}.process_instance WHERE id = $1 AND version = $2) AND NOT EXISTS (
 				SELECT FROM {s}.process_inbox WHERE delivered_at IS NULL AND instance_id = ANY(ARRAY(SELECT id FROM child) || $1::uuid))
 		FROM child WHERE successor_id IS NULL`, []any{parent.ID, parent.Revision, run}, func(rows *sql.Rows, c *machine.ChildTally) error {
 		var failure, ended []byte
-		if err := rows.Scan(&c.Total, &c.Live, &c.Parked, &c.Untold, &c.Undoable, &c.Irreversible, &failure, &ended, &settled); err != nil {
+		if err := tx.Scan(rows, &c.Total, &c.Live, &c.Parked, &c.Untold, &c.Undoable, &c.Irreversible, &failure, &ended, &settled); err != nil {
 			return err
 		}
-		if c.Run = run; failure != nil && json.Unmarshal(failure, &c.Failure) != nil {
-			c.Failure = &machine.End{Status: machine.StatusCancelled, Reason: "its state is damaged"}
+		var failed struct{ End *machine.End }
+		if failure != nil && json.Unmarshal(failure, &failed) != nil {
+			failed.End = &machine.End{Status: machine.StatusCancelled, Reason: "its state is damaged"}
 		}
+		c.Run, c.Failure = run, failed.End
 		return json.Unmarshal(ended, &c.Ended)
 	}))
 	return tally, settled && len(parent.State.Results) == 0, err

@@ -44,7 +44,7 @@ const (
 //
 // One that handed over keeps its key taken until the work that it passed on has
 // expired too. If a later generation has the key, it need not wait: a process
-// that hands over to itself for ever would never be pruned.
+// that hands over to itself for ever would never be pruned. What an erasure has left stays for good.
 func Expired(tx *store.Tx, by machine.Time, after PruneCandidate, limit int) ([]PruneCandidate, error) {
 	if after.ID == "" {
 		after.ID = store.FirstID
@@ -55,7 +55,7 @@ func Expired(tx *store.Tx, by machine.Time, after PruneCandidate, limit int) ([]
 				i.successor_id IS NULL
 				OR EXISTS (SELECT FROM {s}.process_instance n WHERE n.business_key = i.business_key AND n.process = i.process AND n.generation > i.generation OFFSET 0)
 				OR NOT EXISTS (SELECT FROM {s}.process_instance n WHERE n.business_key = i.business_key AND coalesce(n.finished_at, 'infinity') > {at $1} OFFSET 0)
-			) AS root
+			) AND NOT `+store.ErasedSQL+` AS root
 		FROM (
 			SELECT id, version, finished_at, parent_id, parent_run, parent_item, successor_id, business_key, process, generation
 			FROM {s}.process_instance WHERE finished_at BETWEEN {at $2} AND {at $1} AND (finished_at > {at $2} OR id > $3)

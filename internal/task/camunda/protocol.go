@@ -39,6 +39,7 @@ type Topic struct {
 	ProcessDefinitionVersionTag string                     `json:"processDefinitionVersionTag,omitempty"`
 	ProcessVariables            map[string]json.RawMessage `json:"processVariables,omitempty"`
 	TenantIDIn                  []string                   `json:"tenantIdIn,omitempty"`
+	WithoutTenantID             bool                       `json:"withoutTenantId,omitempty"`
 }
 
 // Task is a locked task. Fields with no value are null, not absent.

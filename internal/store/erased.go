@@ -1,0 +1,46 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/tenant"
+)
+
+// erasedReason stands in for why an erased instance ended.
+const erasedReason = "its data has been erased"
+
+// Empty takes all data from the row of a finished instance that is locked, and
+// adds one entry to its log. It needs neither the graph nor a readable state.
+func (tx *Tx) Empty(id string, status machine.Status, entry machine.Entry) error {
+	last, err := pg.Value[int](tx, `SELECT coalesce(max(seq), 0) FROM {s}.process_step_log WHERE instance_id = $1`, id)
+	if err != nil {
+		return err
+	}
+	state := machine.State{Runs: 1, Seq: last + 1, End: &machine.End{Status: status, Reason: erasedReason}}
+	// The format keeps the first release from running it again.
+	_, err = tx.Exec(`
+		WITH emptied AS (
+			UPDATE {s}.process_instance SET version = version + 1, updated_at = {now}, state_format = 2, undoable = false, attempts = 0,
+				state = $3::text::json, payload = $4::text::jsonb, metadata = NULL, reason = $5, last_error = NULL
+			WHERE id = $1
+		), logged AS (
+			INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome, actor, detail) VALUES ($1, $2, {now}, '', $6, $7, $8)
+			RETURNING instance_id, seq
+		), `+publishSQL+` SELECT`,
+		id, state.Seq, tx.secretState(&state), tx.SecretJSON([]byte("null")), tx.SecretText(erasedReason), entry.Outcome, entry.Actor, tx.SecretText(entry.Detail))
+	return err
+}
+
+// ErasedSQL is whether a row named i is what an erasure has left.
+const ErasedSQL = `EXISTS (SELECT FROM {s}.process_erasure WHERE instance_id = i.id OFFSET 0)`
+
+// checkNotErased refuses to go on from an erased instance.
+func (tx *Tx) checkNotErased(id, key string) error {
+	erased, err := pg.Value[bool](tx, `SELECT `+ErasedSQL+` FROM (SELECT $1::uuid AS id) i`, id)
+	if err == nil && erased {
+		return fmt.Errorf("%w: %s has been erased, and does not start again; use another key", machine.ErrRefused, tenant.Quote(key))
+	}
+	return err
+}
