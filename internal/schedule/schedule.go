@@ -128,7 +128,12 @@ func SetTimerStarts(tx *store.Tx, g *graph.Graph) error {
 			continue
 		}
 		names = append(names, starter.Node)
-		if err := Set(tx, Schedule{Process: g.Process, Name: starter.Node, Node: starter.Node, Cron: starter.Cron}); err != nil {
+		// Counting from the version's first deployment keeps a repeated one from starting the timer again.
+		deployed, err := pg.Value[time.Time](tx, `SELECT created_at FROM {s}.process_definition WHERE process = $1 ORDER BY activation DESC LIMIT 1`, g.Process)
+		if err != nil {
+			return err
+		}
+		if err := Set(tx, Schedule{Process: g.Process, Name: starter.Node, Node: starter.Node, Cron: cronspec.Anchor(starter.Cron, deployed)}); err != nil {
 			return fmt.Errorf("timer start %q: %w", starter.Node, err)
 		}
 	}

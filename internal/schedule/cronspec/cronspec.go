@@ -19,6 +19,9 @@ type Spec struct {
 	every  time.Duration
 	fields *cron.SpecSchedule
 	zone   *time.Location
+	// calendar narrows the days of fields, and interval stands in for them.
+	calendar *calendar
+	interval *Interval
 	// earlier, if set, gives the slots up to since.
 	earlier *Spec
 	since   time.Time
@@ -34,8 +37,8 @@ func (s Spec) After(earlier Spec, until time.Time) Spec {
 	return s
 }
 
-// Parse reads five fields, a word such as @daily, or "@every 90s". The zone is
-// an IANA name, or "" for UTC.
+// Parse reads five fields, a word such as @daily, "@every 90s", an Interval, or
+// the fields after Quartz or Spring. The zone is an IANA name, or "" for UTC.
 func Parse(expression, zone string) (Spec, error) {
 	location, err := time.LoadLocation(cmp.Or(zone, "UTC"))
 	if err != nil || zone == "Local" {
@@ -56,6 +59,12 @@ func (s *Spec) parse(expression string) error {
 	switch {
 	case strings.Contains(strings.ToLower(expression), "tz="): // the parser can panic on these
 		return errors.New("give the time zone in its own setting")
+	case len(fields) > 0 && (fields[0] == Quartz || fields[0] == Spring):
+		return s.parseQuartz(fields[0], fields[1:])
+	case len(fields) > 0 && (fields[0] == "@after" || fields[0] == "@from"):
+		var err error
+		s.interval, err = parseInterval(fields)
+		return err
 	case len(fields) > 0 && fields[0] == "@every":
 		var err error
 		if s.every, err = time.ParseDuration(strings.Join(fields[1:], "")); err != nil || s.every < time.Second || s.every%time.Second != 0 {
@@ -77,7 +86,7 @@ func (s *Spec) parse(expression string) error {
 	return nil
 }
 
-// Next returns the first slot after t, in UTC.
+// Next returns the first slot after t, in UTC, or Never.
 //
 // When the clocks change, an expression that names its hours keeps one slot for
 // each time of day: a skipped time runs at the jump, and a repeated one runs the
@@ -89,9 +98,18 @@ func (s Spec) Next(t time.Time) time.Time {
 		}
 		t = s.since
 	}
-	if period := int64(s.every / time.Second); period > 0 {
+	switch period := int64(s.every / time.Second); {
+	case period > 0:
 		return time.Unix((t.Unix()/period+1)*period, 0).UTC()
+	case s.interval != nil:
+		return s.interval.next(t)
+	case s.calendar != nil:
+		return s.nextOnCalendar(t)
 	}
+	return s.nextInFields(t)
+}
+
+func (s Spec) nextInFields(t time.Time) time.Time {
 	namesHours := s.fields.Hour&allHours != allHours
 	// The parser's own search is only right at a fixed offset, so take one stretch of that at a time.
 	for from := t.Truncate(time.Second).Add(time.Second); ; {
