@@ -22,6 +22,8 @@ type Starter struct {
 	Node string `json:"node"`
 	// Signal begins an instance when it is sent with a start.
 	Signal string `json:"signal,omitempty"`
+	// Broadcast says that a broadcast of Signal begins one too.
+	Broadcast bool `json:"broadcast,omitempty"`
 	// Cron begins an instance on a schedule.
 	Cron string `json:"cron,omitempty"`
 }

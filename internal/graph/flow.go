@@ -21,7 +21,7 @@ func (c *checker) checkReachable() {
 	}
 	for _, n := range c.Nodes {
 		if !reached[n.ID] && !n.Hidden && n.UndoOf == "" {
-			c.fault(n.ID, "can never be reached; remove it or lead to it")
+			c.faults = append(c.faults, Fault{Node: n.ID, Problem: "can never be reached; remove it or lead to it", Unreachable: true})
 		}
 	}
 }

@@ -57,14 +57,14 @@ func (g *Graph) Seal(found ...Fault) error {
 // lowestFormat is the oldest format that can express g. The format is part of
 // the fingerprint, so an unchanged definition keeps its version.
 func (g *Graph) lowestFormat() int {
-	if slices.ContainsFunc(g.Nodes, (*Node).needsFormat2) {
+	if slices.ContainsFunc(g.Starters, func(s Starter) bool { return s.Broadcast }) || slices.ContainsFunc(g.Nodes, (*Node).needsFormat2) {
 		return 2
 	}
 	return 1
 }
 
 func (n *Node) needsFormat2() bool {
-	return n.Kind == Escalate || n.Children != nil && n.Children.UndoPastNoReturn ||
+	return n.Kind == Escalate || n.usesFileFeatures() || n.Children != nil && n.Children.UndoPastNoReturn ||
 		slices.ContainsFunc(n.Triggers, func(t Trigger) bool { return t.needsFormat2() })
 }
 
@@ -90,6 +90,13 @@ func (g *Graph) Encode() (data []byte, fingerprint string, err error) {
 	}
 	sum := sha256.Sum256(data)
 	return data, hex.EncodeToString(sum[:]), nil
+}
+
+// WithoutDrawing returns a copy of g for Encode, whose fingerprint ignores the layout.
+func (g *Graph) WithoutDrawing() *Graph {
+	plain := *g
+	plain.Drawing = nil
+	return &plain
 }
 
 func (g *Graph) index() {

@@ -91,7 +91,30 @@ type Node struct {
 	Work     *WorkSpec `json:"offer,omitempty"`
 	Code     string    `json:"code,omitempty"`
 	Target   string    `json:"target,omitempty"`
+
+	// Locals gives each run of a scope variables of its own; see Frame.
+	Locals bool `json:"locals,omitempty"`
+	// Finally are Call nodes inside a scope. They run in turn when its work has
+	// ended or been stopped, unless the instance is terminated.
+	Finally []string `json:"finally,omitempty"`
+	// WhenStopped leaves one of them out if the work has ended by itself.
+	WhenStopped bool `json:"whenStopped,omitempty"`
+	// Passes makes a scope a multi-instance loop. Its one entry counts the passes,
+	// and that step's edge is taken once for each. One more begins whenever the
+	// loop has none, or the instance has fewer branches than this.
+	Passes int `json:"passes,omitempty"`
+	// Exclusive lets only one of the passes work at a time. The others may wait for people and events.
+	Exclusive bool `json:"exclusive,omitempty"`
+	// EndsPass counts the pass around the node as completed when a token enters.
+	EndsPass bool `json:"endsPass,omitempty"`
+	// Doors, if set, has a scope begin at only one of Entries, chosen by the node that leads to it.
+	Doors map[string]string `json:"doors,omitempty"`
+	// Outer is the scope that an Exit stops, or out to which a Compensate reaches, if that is not its own.
+	Outer string `json:"outer,omitempty"`
 }
+
+// CodeCancel is the rejection that cancels a BPMN transaction. Only a trigger with this very code catches it.
+const CodeCancel = "transaction cancelled"
 
 // Edge leads to another node of the same scope.
 type Edge struct {
@@ -115,6 +138,12 @@ type Children struct {
 	Until Ref `json:"until,omitzero"`
 	// UndoPastNoReturn undoes earlier work even if a child has passed a point of no return.
 	UndoPastNoReturn bool `json:"undoPastNoReturn,omitempty"`
+	// Computed says that Handler names the process. Process is then only a description.
+	Computed bool `json:"computed,omitempty"`
+	// KeepsWork treats a child that comes from a file like a scope: an event that
+	// interrupts it, or a rejection of its own that is caught here, undoes nothing.
+	// Collect then also runs before the child's rejection or escalation is raised.
+	KeepsWork bool `json:"keepsWork,omitempty"`
 }
 
 // Role is the part that a piece of user code plays.

@@ -20,6 +20,8 @@ type Fault struct {
 	// Node is the ID of the node at fault, or "" for the whole definition.
 	Node    string
 	Problem string
+	// Unreachable marks the one fault that does not keep the graph from running.
+	Unreachable bool
 }
 
 func (f Fault) String() string {
@@ -92,6 +94,7 @@ func (g *Graph) validate() []Fault {
 	if len(seen) == len(g.Nodes) {
 		for _, n := range g.Nodes {
 			c.checkLinks(n)
+			c.checkFileFeatures(n)
 		}
 	}
 	c.checkQuestions()

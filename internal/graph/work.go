@@ -20,6 +20,8 @@ type WorkSpec struct {
 	Groups []string `json:"groups,omitempty"`
 	// Assign, if set, computes an Assignment from the payload instead.
 	Assign Ref `json:"assign,omitzero"`
+	// OrAnyone lets Assign name nobody, as a task without it may.
+	OrAnyone bool `json:"orAnyone,omitempty"`
 	// Need is how many different people must complete the task. Zero lets the
 	// first answer decide, and a negative number asks every user and group.
 	Need int `json:"need,omitempty"`
@@ -115,7 +117,7 @@ func (w *WorkSpec) Assignees(computed json.RawMessage) (Assignment, error) {
 			return a, fmt.Errorf("the task's assignment is not a list of users and groups: %w", err)
 		}
 		// Never "anyone": a gap in an org chart must not open an approval to all.
-		if fault := a.Fault(w.Need); fault != "" {
+		if fault := a.Fault(w.Need); fault != "" && (a.Len() > 0 || !w.OrAnyone) {
 			return a, fmt.Errorf("the task's assignment %s, then retry", fault)
 		}
 	}

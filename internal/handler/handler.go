@@ -36,6 +36,8 @@ type Input struct {
 	Children iter.Seq2[Child, error]
 	// Progress is set for a Children.Until condition.
 	Progress Progress
+	// Token, if set, says where in the instance the code runs.
+	Token interface{ Position() graph.Position }
 	// Dropped, if set, is told of an unexported field that the code has set.
 	Dropped func(field string)
 }
@@ -61,8 +63,15 @@ type Output struct {
 	Holds bool
 	// Time answers RoleDate.
 	Time time.Time
-	// Items answers RoleItems with each child's payload.
-	Items []json.RawMessage
+	// Cycle, with Time, is a cronspec expression for the later times of a repeating date.
+	Cycle string
+	// Items answers RoleItems with each child's payload, and Process with their process if that is computed.
+	Items   []json.RawMessage
+	Process string
+	// Passes answers the step that begins a loop.
+	Passes int
+	// Broadcast is a signal that an action sends as it completes.
+	Broadcast *graph.Broadcast
 	// Value answers RoleAssign and RoleKey, and RoleReply together with Patch.
 	Value json.RawMessage
 }

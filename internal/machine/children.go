@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/steptable/steptable/internal/graph"
-	"github.com/steptable/steptable/internal/text"
 )
 
 // CodeCancelled is the rejection that a parent sees when somebody cancels its child.
@@ -30,12 +29,17 @@ type ChildCounts struct {
 	Stopping bool `json:"stopping,omitempty"`
 	// Unchecked are the ended items that Children.Until has yet to be asked about.
 	Unchecked []int `json:"unchecked,omitempty"`
+	// Process is theirs, if it was computed.
+	Process string `json:"process,omitempty"`
+	// KeepsWork says that they come from a file, and are stopped without undo.
+	KeepsWork bool     `json:"keepsWork,omitempty"`
+	Raised    []Raised `json:"raised,omitempty"`
 }
 
 func (counts *ChildCounts) clone() *ChildCounts {
 	counts = copyOf(counts)
 	if counts != nil {
-		counts.Unchecked = slices.Clone(counts.Unchecked)
+		counts.Unchecked, counts.Raised = slices.Clone(counts.Unchecked), slices.Clone(counts.Raised)
 	}
 	return counts
 }
@@ -58,6 +62,8 @@ const (
 	UndoLastChild
 	// StartSuccessor starts the instance that this one hands over to, with Items[0].
 	StartSuccessor
+	// SendBroadcast sends Broadcast to the other instances that listen for it, and starts those that begin on it.
+	SendBroadcast
 )
 
 // FamilyOrder is one effect on the children of a run.
@@ -70,6 +76,9 @@ type FamilyOrder struct {
 	From, To int
 	// Inheritance is what the children, or the successor, begin with.
 	Inheritance Inheritance
+	// At is the place on the timeline of Broadcast.
+	Broadcast *graph.Broadcast
+	At        Time
 }
 
 // Inheritance is what a new instance takes over from the one that starts it.
@@ -78,6 +87,7 @@ type Inheritance struct {
 	depth, streak int
 	irreversible  bool
 	mail          []Signal
+	catchers      []Catcher
 	// Backlog is set if the successor takes over more signals than its state holds.
 	Backlog *Backlog
 }
@@ -87,6 +97,7 @@ func (in Inheritance) State(node string, at Time) State {
 	s := New(node, cmp.Or(in.clock, at))
 	s.Tokens[0].Since, s.Continued = cmp.Or(in.base, at), in.streak > 0
 	s.Depth, s.Rested, s.Irreversible, s.Mail, s.Backlog = in.depth, -in.streak, in.irreversible, in.mail, in.Backlog
+	s.Catchers = in.catchers
 	return s
 }
 
@@ -119,10 +130,10 @@ func (m *machine) listed(t *Token, r Result) {
 		return
 	}
 	t.Phase, t.Job = Spawning, Job{Try: t.Try}
-	t.Children = &ChildCounts{Version: r.Callee, Total: len(r.Items)}
+	t.Children = &ChildCounts{Version: r.Callee, Total: len(r.Items), Process: r.Process, KeepsWork: r.CalleeFromFile && m.keepsWork(t)}
 	if len(r.Items) > 0 {
 		m.order(FamilyOrder{Action: StoreItems, Run: t.Run, Items: r.Items})
-		m.log(t, Entry{Outcome: LogWaiting, Detail: fmt.Sprintf("for %d of process %q", len(r.Items), n.Children.Process)})
+		m.log(t, Entry{Outcome: LogWaiting, Detail: fmt.Sprintf("for %d of process %q", len(r.Items), cmp.Or(r.Process, n.Children.Process))})
 	}
 }
 
@@ -132,14 +143,18 @@ func (m *machine) advanceChildren(t *Token) bool {
 		m.startJob(t, Checking)
 		return true
 	}
+	if len(counts.Raised) > 0 {
+		m.startJob(t, Collecting)
+		return true
+	}
 	running := counts.Started - counts.Ended - max(counts.Parked, 0)
 	if more := min(children.Limit-running, counts.Total-counts.Started); more > 0 && !counts.Stopping {
-		in := Inheritance{cursor: m.cursor, depth: m.Depth + 1}
+		in := Inheritance{cursor: m.cursor, depth: m.Depth + 1, catchers: m.catchersFor(t)}
 		if last := len(m.effects.Family) - 1; last >= 0 && m.effects.Family[last].Action == StartChildren && m.effects.Family[last].Run == t.Run {
 			// One statement starts them all, at the time of the last.
 			m.effects.Family[last].To, m.effects.Family[last].Inheritance = counts.Started+more, in
 		} else {
-			m.order(FamilyOrder{Action: StartChildren, Run: t.Run, Process: children.Process, Version: counts.Version, From: counts.Started, To: counts.Started + more, Inheritance: in})
+			m.order(FamilyOrder{Action: StartChildren, Run: t.Run, Process: cmp.Or(counts.Process, children.Process), Version: counts.Version, From: counts.Started, To: counts.Started + more, Inheritance: in})
 		}
 		counts.Started += more
 		return true
@@ -181,10 +196,10 @@ func (m *machine) stopChildren(t *Token, hard bool) bool {
 	return hard || counts.Ended >= counts.Started
 }
 
-// orderStop cancels t's children, or dismisses them if the instance is ending without undo.
+// orderStop cancels t's children, or dismisses them if their work is to stand.
 func (m *machine) orderStop(t *Token) {
 	action := CancelChildren
-	if m.Stop != nil && t.Stop == nil && m.stopAround(t) == m.Stop && !m.Stop.Undo {
+	if m.Stop != nil && t.Stop == nil && m.stopAround(t) == m.Stop && !m.Stop.Undo || t.Children.KeepsWork && !m.stopUndoes(t) {
 		action = DismissChildren
 	}
 	m.order(FamilyOrder{Action: action, Run: t.Run})
@@ -253,7 +268,8 @@ func (m *machine) childEnded(update ChildUpdate) {
 	counts.Undoable, counts.Irreversible = counts.Undoable || update.Undoable, counts.Irreversible || update.Irreversible
 	switch {
 	case counts.Stopping:
-	case update.End.Status == StatusCompensated && !children.Tolerate:
+	case update.End.Raised == graph.OnEscalation: // it has sent the escalation ahead
+	case (update.End.Status == StatusCompensated || update.End.Raised == graph.OnRejection) && !children.Tolerate:
 		m.childFailed(t, update.End.Code, update.End.Reason)
 	case update.End.Status == StatusCancelled && !children.Tolerate:
 		m.childFailed(t, CodeCancelled, "a child was cancelled: "+cmp.Or(update.End.Reason, "no reason given"))
@@ -263,10 +279,7 @@ func (m *machine) childEnded(update ChildUpdate) {
 }
 
 func (m *machine) childFailed(t *Token, code, reason string) {
-	if !m.Stopping(t) {
-		m.log(t, Entry{Outcome: LogRejected, Detail: reason})
-		m.reject(t, code, text.Clean(reason))
-	}
+	m.childRaised(t, Raised{graph.OnRejection, Cause{Code: code, Reason: reason}})
 }
 
 func (m *machine) childUndone(t *Token, update ChildUpdate) {

@@ -30,7 +30,7 @@ func (m *machine) catcher(t, from *Token, on graph.Event, code string) (best *gr
 	triggers := m.node(t).Triggers
 	for i := range triggers {
 		switch trigger := &triggers[i]; {
-		case trigger.On != on || trigger.Code != code && trigger.Code != "":
+		case trigger.On != on || trigger.Code != code && (trigger.Code != "" || code == graph.CodeCancel):
 		case trigger.Inside && (t.Interrupted || from != nil && runsHandler(from, t, trigger)):
 		case best == nil || trigger.Inside && !best.Inside || trigger.Inside == best.Inside && best.Code != code:
 			best = trigger
@@ -50,6 +50,7 @@ func (m *machine) escalate(t *Token, cause Cause) {
 	}
 	if m.Depth > 0 {
 		m.effects.Escalations = append(m.effects.Escalations, ChildUpdate{Escalation: &cause, At: m.clock})
+		m.stopForAncestor(graph.OnEscalation, cause)
 	}
 }
 
@@ -83,8 +84,10 @@ func (m *machine) noteChange(change payload.Patch) {
 	}
 	for _, t := range m.Tokens {
 		for _, trigger := range m.node(t).Triggers {
-			if trigger.On == graph.OnCondition && m.Listens(t, &trigger) && !slices.Contains(t.Conditions, trigger.Name) &&
-				(len(trigger.Watch) == 0 || slices.ContainsFunc(trigger.Watch, change.Touches)) {
+			if trigger.On != graph.OnCondition || !m.Listens(t, &trigger) || slices.Contains(t.Conditions, trigger.Name) {
+				continue
+			}
+			if seen := m.changedVariables(t, change); len(seen) > 0 && (len(trigger.Watch) == 0 || slices.ContainsFunc(trigger.Watch, seen.Touches)) {
 				t.Conditions = append(t.Conditions, trigger.Name)
 			}
 		}
@@ -112,4 +115,9 @@ func (m *machine) watched(watcher *Token, holding []graph.Ref) {
 			m.activate(t, trigger, nil, nil)
 		}
 	}
+}
+
+// isWatched reports whether a condition of t is being asked, which may yet interrupt it.
+func (m *machine) isWatched(t *Token) bool {
+	return m.graph.Format > 1 && len(m.node(t).Triggers) > 0 && slices.ContainsFunc(m.Tokens, func(other *Token) bool { return other.Watched == t.Run })
 }

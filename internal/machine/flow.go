@@ -21,7 +21,7 @@ const (
 func (m *machine) place(node string, parent int, via string) *Token {
 	m.Runs++
 	t := &Token{Run: m.Runs, Node: node, Parent: parent, Phase: Arriving, Since: m.base, Job: Job{Due: m.clock}}
-	if kind := m.graph.Node(node).Kind; kind == graph.Join || kind == graph.Merge {
+	if n := m.graph.Node(node); isMeeting(n) || len(n.Doors) > 0 {
 		t.Via = via
 	}
 	m.Tokens = append(m.Tokens, t)
@@ -60,7 +60,9 @@ func (m *machine) goTo(t *Token, targets ...string) {
 
 // leave sends t along all its node's edges.
 func (m *machine) leave(t *Token) {
-	m.remove(t)
+	if m.remove(t); m.beginsLoop(t) {
+		return // startPasses takes its edge
+	}
 	for _, edge := range m.node(t).Next {
 		m.place(edge.To, t.Parent, t.Node)
 	}
@@ -117,6 +119,9 @@ func (s *State) branches() int {
 func (m *machine) begin(t *Token, dates map[string]Time) {
 	n := m.node(t)
 	m.arm(t, dates)
+	if n.EndsPass {
+		m.endPass(t)
+	}
 	switch n.Kind {
 	case graph.Call, graph.Tx:
 		m.startJob(t, Acting)
@@ -129,7 +134,7 @@ func (m *machine) begin(t *Token, dates map[string]Time) {
 		m.startJob(t, Listing)
 	case graph.Scope:
 		t.Phase = Enclosing
-		for _, entry := range n.Entries {
+		for _, entry := range n.EntriesFrom(t.Via) {
 			m.place(entry, t.Run, "")
 		}
 	case graph.Join, graph.Merge:
@@ -163,8 +168,8 @@ func (m *machine) end(t *Token) {
 	switch n := m.node(t); {
 	case n.Kind == graph.HandOver:
 		m.Stop = &Stop{Then: ThenHandOver, Target: n.ID}
-	case n.Kind == graph.Exit && t.Parent != 0:
-		m.Token(t.Parent).Stop = &Stop{Then: ThenOnward}
+	case n.Kind == graph.Exit && m.enclosing(t, n.Outer) != nil:
+		m.enclosing(t, n.Outer).Stop = &Stop{Then: ThenOnward}
 	default:
 		m.Stop = &Stop{Then: ThenEnd, Status: StatusDone, Reason: n.Code}
 	}
@@ -190,7 +195,7 @@ func (m *machine) complete(t *Token, entry Entry) {
 	if t.Children != nil {
 		m.recordChildren(t)
 	} else if n.Undo != "" {
-		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run})
+		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run, Frames: m.frameRuns(m.graph, t)})
 	}
 	if n.NoReturn {
 		m.passNoReturn(t)
@@ -209,10 +214,15 @@ func (m *machine) advanceScope(t *Token) bool {
 	}
 	m.trackPromises(t)
 	m.noteClosing(t)
-	if m.encloses(t.Run) || m.hasQueuedSignal(t) {
+	if m.startPasses(t) {
+		return true
+	}
+	if m.encloses(t.Run) || m.hasQueuedSignal(t) || m.isWatched(t) {
 		return false
 	}
-	m.leaveScope(t)
+	if !m.runFinally(t, false) {
+		m.leaveScope(t)
+	}
 	return true
 }
 
@@ -258,7 +268,7 @@ func (m *machine) advanceRoot() bool {
 		m.Stop = nil
 		m.startJob(m.place(stop.Target, 0, ""), Listing)
 	default:
-		m.finish(End{Status: stop.Status, Code: stop.Code, Reason: stop.Reason})
+		m.finish(End{Status: stop.Status, Code: stop.Code, Reason: stop.Reason, Raised: stop.Raised})
 	}
 	return true
 }

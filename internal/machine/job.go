@@ -85,7 +85,14 @@ type Result struct {
 	Items   []json.RawMessage
 	// Callee is the version that the items will start on.
 	Callee int
-	Value  json.RawMessage
+	// Process is theirs if it is computed, and CalleeFromFile says that it was not written in Go.
+	Process        string
+	CalleeFromFile bool
+	// Cycles holds, for the repeating ones among Dates, a cronspec expression.
+	Cycles    map[string]string
+	Passes    int
+	Broadcast *graph.Broadcast
+	Value     json.RawMessage
 }
 
 func (m *machine) startJob(t *Token, phase Phase) {
@@ -94,7 +101,7 @@ func (m *machine) startJob(t *Token, phase Phase) {
 
 // Runnable reports whether t has a job that a worker may open when it is due.
 func (s *State) Runnable(t *Token) bool {
-	return t.Phase.HasJob() && !t.Open && !t.Parked && !s.Paused && (!s.Stopping(t) || s.owesResult(t))
+	return t.Phase.HasJob() && !t.Open && !t.Parked && !t.AwaitsTurn && !s.Paused && (!s.Stopping(t) || s.owesResult(t))
 }
 
 func (m *machine) openDueJobs() {
@@ -224,9 +231,19 @@ func (m *machine) succeed(t *Token, r Result, entry Entry) {
 	}
 	switch t.Phase {
 	case Acting:
-		m.complete(t, entry)
+		if m.beginsLoop(t) {
+			m.Token(t.Parent).Passes = &PassCounts{Total: r.Passes}
+		}
+		sends := r.Broadcast != nil && !m.Stopping(t)
+		if m.complete(t, entry); sends {
+			m.sendBroadcast(t.Run, r.Broadcast)
+		}
 		return
 	case Collecting:
+		if len(t.Children.Raised) > 0 {
+			m.collectedEarly(t, entry.Change)
+			return
+		}
 		entry.Attempt, entry.Duration = 0, m.now.Sub(t.Since)
 		m.complete(t, entry)
 		return
@@ -245,6 +262,9 @@ func (m *machine) succeed(t *Token, r Result, entry Entry) {
 	case ResolvingDates:
 		t.Job = Job{Try: t.Try}
 		m.begin(t, r.Dates)
+		for i := range t.Timers {
+			t.Timers[i].Cycle = r.Cycles[t.Timers[i].Name]
+		}
 	case Choosing:
 		m.choose(t, r.Holding)
 	case Watching:

@@ -44,6 +44,7 @@ func Apply(g *graph.Graph, s State, now Time, events ...Event) (State, Effects, 
 	}
 	m.settle()
 	m.refuseLateQuestions()
+	m.dropMissedBroadcasts()
 	m.holdLateRetries()
 	m.trimMail()
 	if m.dispatch {
@@ -130,6 +131,9 @@ func (m *machine) advanceAll() (moved bool) {
 		if m.Token(t.Run) == t && m.advance(t) {
 			moved = true
 		}
+	}
+	if !moved {
+		m.takeTurns()
 	}
 	return moved
 }

@@ -141,6 +141,8 @@ func (mg Migration) done(done *Done) error {
 		return refuse("step %q may have to be undone, and the new version does not have it; map it to its new name", done.Node)
 	case old == nil || (old.Kind == graph.Spawn) != (n.Kind == graph.Spawn) || n.Kind != graph.Spawn && n.Undo == "":
 		return refuse("step %q may have to be undone, and the new version has no undo for it", done.Node)
+	case n.Kind != graph.Spawn && countFrames(mg.To, n) != len(done.Frames):
+		return refuse("step %q may have to be undone, and has other local variables in the new version", done.Node)
 	}
 	done.Node = n.ID
 	return nil
@@ -175,7 +177,7 @@ func (mg Migration) token(s *State, t *Token, now Time) error {
 	if err := mg.checkPlace(s, t, n); err != nil {
 		return err
 	}
-	if err := checkWork(t, old, n); err != nil {
+	if err := cmp.Or(checkWork(t, old, n), checkFrames(t, old, n)); err != nil {
 		return err
 	}
 	if t.Stop != nil {
@@ -262,7 +264,7 @@ func (mg Migration) timers(t *Token, old, n *graph.Node, now Time) error {
 		}
 		inherited[is.Name] = true
 		if at := slices.IndexFunc(t.Timers, func(timer Timer) bool { return timer.Name == was.Name }); at >= 0 {
-			kept = append(kept, Timer{Name: is.Name, Due: t.Timers[at].Due, Fired: t.Timers[at].Fired})
+			kept = append(kept, Timer{Name: is.Name, Due: t.Timers[at].Due, Fired: t.Timers[at].Fired, Cycle: t.Timers[at].Cycle})
 		}
 	}
 	for _, is := range n.Triggers {

@@ -29,6 +29,9 @@ func (c Move) apply(m *machine) error {
 	if t.Phase == Watching {
 		return refuse("%q is asking its conditions, which can be retried or skipped but not moved", t.Node)
 	}
+	if t.Final {
+		return refuse("%q closes %q, and can be retried or skipped but not moved", t.Node, m.scopeOf(t))
+	}
 	target, err := m.destination(c.To)
 	if err != nil {
 		return err
@@ -39,6 +42,9 @@ func (c Move) apply(m *machine) error {
 	}
 	if leaving == nil {
 		return refuse("%q is inside %q and %q is not; move to %q, or to a scope around it", target.ID, target.Scope, t.Node, target.Scope)
+	}
+	if scope := m.graph.Node(target.Scope); scope != nil && (scope.Passes > 0 || slices.Contains(scope.Finally, target.ID)) {
+		return refuse("%q only runs as a part of %q; move to that, or skip the step", target.ID, scope.ID)
 	}
 	if err := m.checkBranches(leaving, target); err != nil {
 		return err

@@ -71,6 +71,8 @@ type State struct {
 	// no return. The first release drops it, so only the log can show that there is none.
 	NoReturn string `json:"noReturn,omitempty"`
 	Paused   bool   `json:"paused,omitempty"`
+	// Catchers are the ancestors' triggers, nearest first. They never change.
+	Catchers []Catcher `json:"catchers,omitempty"`
 	// Stop is set while the whole instance winds down, and End once it has.
 	Stop *Stop `json:"stop,omitempty"`
 	End  *End  `json:"end,omitempty"`
@@ -167,6 +169,15 @@ type Token struct {
 	Watched    int      `json:"watched,omitempty"`
 	// Promises are those of a scope whose work has not ended.
 	Promises []Promise `json:"promises,omitempty"`
+	// Passes counts those of a loop, Pass numbers one of them from 1, and Completed is set by endPass.
+	Passes    *PassCounts `json:"passes,omitempty"`
+	Pass      int         `json:"pass,omitempty"`
+	Completed int         `json:"completed,omitempty"`
+	// Finally counts the Finally steps that a scope has begun, and Cut says that its work was stopped.
+	Finally int  `json:"finally,omitempty"`
+	Cut     bool `json:"cut,omitempty"`
+	// Final marks such a step. It obeys only a hard stop.
+	Final bool `json:"final,omitempty"`
 	// Won and Lost count the branches of a scope that needs only some.
 	Won  int `json:"won,omitempty"`
 	Lost int `json:"lost,omitempty"`
@@ -211,6 +222,8 @@ type Job struct {
 	Held bool `json:"held,omitempty"`
 	// Waits says that a retry is due, but something that came before it is not done.
 	Waits bool `json:"waits,omitempty"`
+	// AwaitsTurn says that another pass of its loop is working.
+	AwaitsTurn bool `json:"awaitsTurn,omitempty"`
 	// Blocking keeps other jobs from opening and other tokens from moving until this one has its result.
 	Blocking bool `json:"blocking,omitempty"`
 	// ForcedAt is when the sweeper retried a step that had taken too long.
@@ -222,6 +235,8 @@ type End struct {
 	Status Status `json:"status"`
 	Code   string `json:"code,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// Raised says that a rejection or an escalation, which an ancestor catches, ended it without undo.
+	Raised graph.Event `json:"raised,omitempty"`
 }
 
 // Token returns the token of this run, or nil.
@@ -241,6 +256,7 @@ func (s *State) clone() State {
 		t = copyOf(t)
 		t.Timers, t.Conditions, t.Promises = slices.Clone(t.Timers), slices.Clone(t.Conditions), slices.Clone(t.Promises)
 		t.Stop, t.Undoing, t.Children, t.Work = copyOf(t.Stop), copyOf(t.Undoing), t.Children.clone(), t.Work.clone()
+		t.Passes = copyOf(t.Passes)
 		c.Tokens[i] = t
 	}
 	return c
@@ -271,7 +287,7 @@ func (s *State) Check(g *graph.Graph) error {
 		if n == nil {
 			return fmt.Errorf("the state is at step %q, which its version does not have", t.Node)
 		}
-		if t.Parent != 0 && (t.Parent >= t.Run || s.Token(t.Parent) == nil) || !t.fits(g, n) {
+		if t.Parent != 0 && (t.Parent >= t.Run || s.Token(t.Parent) == nil) || !t.fits(g, n) || !t.fitsFrames(s, n) {
 			return fmt.Errorf("the state of step %q does not fit its version", t.Node)
 		}
 	}

@@ -31,6 +31,8 @@ type Stop struct {
 	Status Status `json:"status,omitempty"`
 	Code   string `json:"code,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// Raised becomes End.Raised.
+	Raised graph.Event `json:"raised,omitempty"`
 }
 
 func (s *State) terminating() bool { return s.Stop != nil && s.Stop.Hard }
@@ -41,7 +43,7 @@ func (s *State) outerStop(t *Token) *Stop {
 	if s.terminating() {
 		return s.Stop
 	}
-	if t.Undoing != nil || t.Unresolved {
+	if t.Undoing != nil || t.Unresolved || t.Final {
 		return nil
 	}
 	return s.stopAround(t)
@@ -67,6 +69,7 @@ func (m *machine) reject(t *Token, code, reason string) {
 	if isGuarded(m.node(t)) {
 		t.resolve()
 	}
+	t.Final = false
 	if m.Stopping(t) {
 		return // an earlier cause already decides what happens here
 	}
@@ -95,7 +98,9 @@ func (m *machine) raise(t *Token, code, reason string) {
 			}
 		}
 	}
-	m.Stop = &Stop{Then: ThenEnd, Undo: true, Status: StatusCompensated, Code: code, Reason: reason}
+	if !m.stopForAncestor(graph.OnRejection, Cause{Code: code, Reason: reason}) {
+		m.Stop = &Stop{Then: ThenEnd, Undo: true, Status: StatusCompensated, Code: code, Reason: reason}
+	}
 }
 
 // windDown takes a stopping token one stage further, if what it waits for has come.
@@ -106,6 +111,11 @@ func (m *machine) windDown(t *Token) bool {
 		return false
 	}
 	if m.parkIfInDoubt(t) {
+		return true
+	}
+	t.Passes = nil
+	goesOn := outer == nil && (t.Stop.Then == ThenOnward || m.resumesInside(t))
+	if t.Phase == Enclosing && !hard && !goesOn && m.runFinally(t, true) {
 		return true
 	}
 	if t.Phase != Drained {
@@ -150,7 +160,7 @@ func (m *machine) drain(t *Token) {
 	case t.Children != nil:
 		m.recordChildren(t)
 	case n.Undo != "" && (t.Phase == Acting && t.Tried && n.Kind == graph.Call || t.Work.mayHaveActed()):
-		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run, Unknown: true})
+		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run, Unknown: true, Frames: m.frameRuns(m.graph, t)})
 	}
 	t.Phase, t.Job, t.Children, t.Work, t.Conflicts, t.Unresolved = Drained, Job{Try: t.Try}, nil, nil, 0, false
 	t.Closed = 0

@@ -298,7 +298,7 @@ func (m *machine) applyResult(queued *PendingResult) {
 	if r.Child != nil && r.Child.Escalation != nil {
 		if t := m.Token(r.Child.Run); t != nil && !m.Stopping(t) {
 			m.actFor(t, m.reached)
-			m.escalate(t, *r.Child.Escalation)
+			m.childRaised(t, Raised{graph.OnEscalation, *r.Child.Escalation})
 		}
 	} else if r.Child != nil {
 		m.childEnded(*r.Child)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/schedule/cronspec"
 )
 
 // Timer is a trigger of a token that fires at a time.
@@ -14,6 +15,8 @@ type Timer struct {
 	Name  string `json:"name"`
 	Due   Time   `json:"due"`
 	Fired int    `json:"fired,omitempty"`
+	// Cycle is a cronspec expression for the later times of a repeating date.
+	Cycle string `json:"cycle,omitempty"`
 }
 
 func (m *machine) arm(t *Token, dates map[string]Time) {
@@ -40,7 +43,7 @@ func (s *State) Listens(t *Token, trigger *graph.Trigger) bool {
 	case Arriving, ResolvingDates, Applying, Accepting, Watching, UndoingChildren, Drained:
 		return false
 	}
-	return !s.Stopping(t) && !t.Unresolved && (!trigger.Inside || !t.Interrupted) && (!trigger.NonInterrupting || s.branches() < MaxBranches)
+	return !s.Stopping(t) && !t.Unresolved && t.Finally == 0 && (!trigger.Inside || !t.Interrupted) && (!trigger.NonInterrupting || s.branches() < MaxBranches)
 }
 
 // occurrence returns the trigger's event. Its time is zero if there is none.
@@ -122,13 +125,29 @@ func (s *State) isProxyInside(t *Token) bool { return s.scopeOf(t) == t.Node }
 func (m *machine) rearm(t *Token, trigger *graph.Trigger) {
 	at := slices.IndexFunc(t.Timers, func(timer Timer) bool { return timer.Name == trigger.Name })
 	timer := &t.Timers[at]
-	if !trigger.NonInterrupting || trigger.Repeat >= 0 && timer.Fired >= trigger.Repeat {
+	period := max(1, Time(trigger.After.Microseconds()))
+	next := timer.Due + period*(max(0, m.now-timer.Due)/period+1)
+	if trigger.On == graph.OnDate {
+		next = nextSlot(timer.Cycle, max(m.now, timer.Due))
+	}
+	if !trigger.NonInterrupting || trigger.Repeat >= 0 && timer.Fired >= trigger.Repeat || next == 0 {
 		t.Timers = slices.Delete(t.Timers, at, at+1)
 		return
 	}
-	period := max(1, Time(trigger.After.Microseconds()))
 	timer.Fired++
-	timer.Due += period * (max(0, m.now-timer.Due)/period + 1)
+	timer.Due = next
+}
+
+// nextSlot returns a cycle's first time after the given one, or zero.
+func nextSlot(cycle string, after Time) Time {
+	spec, err := cronspec.Parse(cycle, "")
+	if err != nil {
+		return 0
+	}
+	if slot := spec.Next(after.Std()); slot.Before(cronspec.Never) {
+		return TimeOf(slot)
+	}
+	return 0
 }
 
 // follow takes the way out of the trigger that fired, first applying its signal's body.

@@ -20,6 +20,8 @@ type Done struct {
 	Barrier bool `json:"barrier,omitempty"`
 	// IfLost says that a point of no return has made it final, unless its branch loses its race.
 	IfLost bool `json:"ifLost,omitempty"`
+	// Frames are the runs of the scopes with Locals that it was done in. They never change.
+	Frames []int `json:"frames,omitempty"`
 }
 
 func (m *machine) hasUndo(owner int) bool {
@@ -37,8 +39,14 @@ func (m *machine) passUndo(from, to int) {
 
 // claimUndo gives t the chosen work of its scope, for a stop of t to take back.
 func (m *machine) claimUndo(t *Token, chosen func(Done) bool) {
+	owners := []int{t.Parent}
+	if outer := m.node(t).Outer; outer != "" {
+		for around := m.Token(t.Parent); around != nil && around.Node != outer; around = m.Token(around.Parent) {
+			owners = append(owners, around.Parent)
+		}
+	}
 	for i, done := range m.Undo {
-		if done.Owner == t.Parent && chosen(done) {
+		if slices.Contains(owners, done.Owner) && chosen(done) {
 			m.Undo[i].Owner = t.Run
 		}
 	}

@@ -30,7 +30,7 @@ func (tx *Tx) Listeners(signal string, wanted func(process string) bool) ([]Reci
 			return nil, err
 		}
 		if err == nil && v.Graph.ListensFor(signal) {
-			if all, err = tx.appendListeners(all, v, signal); err != nil {
+			if all, err = tx.appendLive(all, v, func(i *Instance) bool { return i.State.WaitsFor(i.Graph, signal) }); err != nil {
 				return nil, err
 			}
 		}
@@ -38,7 +38,7 @@ func (tx *Tx) Listeners(signal string, wanted func(process string) bool) ([]Reci
 	return all, nil
 }
 
-func (tx *Tx) appendListeners(all []Recipient, v *Version, signal string) ([]Recipient, error) {
+func (tx *Tx) appendLive(all []Recipient, v *Version, wanted func(*Instance) bool) ([]Recipient, error) {
 	// One statement finds them all, so that none that changes its status meanwhile is missed.
 	live, err := pg.Column[string](tx, `
 		SELECT id FROM {s}.process_instance
@@ -53,7 +53,7 @@ func (tx *Tx) appendListeners(all []Recipient, v *Version, signal string) ([]Rec
 			return nil, err
 		}
 		for _, i := range page {
-			if i.Unreadable == nil && i.State.WaitsFor(i.Graph, signal) {
+			if i.Unreadable == nil && wanted(i) {
 				all = append(all, Recipient{i.ID, i.Process, i.Key})
 			}
 		}

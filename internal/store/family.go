@@ -56,6 +56,8 @@ func (tx *Tx) carryOut(w *Write, order machine.FamilyOrder) error {
 		return tx.stopChildren(parent, order.Run, kindDismiss)
 	case machine.TerminateChildren:
 		return tx.stopChildren(parent, order.Run, kindTerminate)
+	case machine.SendBroadcast:
+		return tx.sendBroadcast(parent, order)
 	case machine.UndoLastChild:
 		return tx.undoLastChild(parent, order.Run)
 	default:

@@ -20,7 +20,7 @@ type VersionID struct {
 	Number  int    `json:"version" db:"version"`
 }
 
-// Version is a stored graph. It never changes, so it is read once.
+// Version is a stored graph. Only its drawing ever changes, so it is read once.
 type Version struct {
 	VersionID
 	Graph *graph.Graph
@@ -38,6 +38,11 @@ func (tx *Tx) Register(g *graph.Graph) (*Version, error) {
 	if err := tx.lockVersions(g.Process); err != nil {
 		return nil, err
 	}
+	if g.Drawing != nil {
+		if fingerprint, err = tx.redraw(g, data, fingerprint); err != nil {
+			return nil, err
+		}
+	}
 	number, err := pg.Value[int](tx, `
 		INSERT INTO {s}.process_definition (process, version, fingerprint, activation, created_at, used_at, graph)
 		SELECT $1, coalesce(max(version), 0) + 1, $2, coalesce(max(activation), 0) + 1, {now}, {now}, $3::text::json
@@ -48,6 +53,37 @@ func (tx *Tx) Register(g *graph.Graph) (*Version, error) {
 		return nil, err
 	}
 	return &Version{VersionID{g.Process, number}, g}, nil
+}
+
+// redraw gives g's layout to the stored version that differs from g in nothing else,
+// and returns that version's fingerprint. If there is none, it returns g's own.
+func (tx *Tx) redraw(g *graph.Graph, data []byte, own string) (string, error) {
+	_, wanted, err := g.WithoutDrawing().Encode()
+	if err != nil {
+		return "", err
+	}
+	stored, err := pg.Select[struct {
+		VersionID
+		Fingerprint string
+	}](tx, `SELECT process, version, fingerprint FROM {s}.process_definition WHERE process = $1 ORDER BY fingerprint = $2 DESC, activation DESC`, g.Process, own)
+	if err != nil {
+		return "", err
+	}
+	for _, row := range stored {
+		v, err := tx.Version(row.VersionID)
+		if Unreadable(err) {
+			continue
+		} else if err != nil {
+			return "", err
+		}
+		if _, plain, err := v.Graph.WithoutDrawing().Encode(); err != nil || plain != wanted {
+			continue
+		}
+		tx.Store.versions.Store(v.VersionID, &Version{v.VersionID, g})
+		_, err = tx.Exec(`UPDATE {s}.process_definition SET graph = $3::text::json WHERE process = $1 AND version = $2`, v.Process, v.Number, string(data))
+		return row.Fingerprint, err
+	}
+	return own, nil
 }
 
 func (tx *Tx) lockVersions(process string) error {

@@ -36,7 +36,7 @@ func (a *attempt) act(in handler.Input) (machine.Result, error) {
 	if tx != nil {
 		err = takeBack(tx, err)
 	}
-	return machine.Result{Patch: out.Patch}, err
+	return machine.Result{Patch: out.Patch, Passes: out.Passes, Broadcast: out.Broadcast}, err
 }
 
 // takeBack ends a handler's use of its transaction, and returns the attempt's error.

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -38,7 +39,7 @@ func (a *attempt) performOn(view json.RawMessage) (machine.Result, error) {
 	if err := a.ctx.Err(); err != nil {
 		return machine.Result{}, transientError{err}
 	}
-	in := handler.Input{Payload: view, Now: a.runtime.store.Clock.Now().Std()}
+	in := handler.Input{Payload: view, Now: a.runtime.store.Clock.Now().Std(), Token: a}
 	in.InDoubt = a.Token.Doubt || a.Token.Undoing != nil && a.Token.Undoing.Unknown
 	if report := a.runtime.catalog.dropped.Load(); report != nil {
 		in.Dropped = func(field string) { (*report)(a.node.ID, field) }
@@ -70,8 +71,13 @@ func (a *attempt) performOn(view json.RawMessage) (machine.Result, error) {
 	}
 }
 
+// Position implements handler.Input's Token.
+func (a *attempt) Position() graph.Position {
+	return a.instance.State.Position(a.instance.Graph, a.Token)
+}
+
 func (a *attempt) findDates(ctx context.Context, in handler.Input) (machine.Result, error) {
-	dates := map[string]machine.Time{}
+	dates, cycles := map[string]machine.Time{}, map[string]string{}
 	for _, trigger := range a.node.Triggers {
 		if trigger.On != graph.OnDate {
 			continue
@@ -83,9 +89,9 @@ func (a *attempt) findDates(ctx context.Context, in handler.Input) (machine.Resu
 		if out.Time.IsZero() {
 			return machine.Result{}, &handler.Parked{Err: fmt.Errorf("the date that %q waits for is not set; edit the payload and retry", a.node.Title())}
 		}
-		dates[trigger.Name] = machine.TimeOf(out.Time)
+		dates[trigger.Name], cycles[trigger.Name] = machine.TimeOf(out.Time), out.Cycle
 	}
-	return machine.Result{Dates: dates}, nil
+	return machine.Result{Dates: dates, Cycles: cycles}, nil
 }
 
 func (a *attempt) askConditions(ctx context.Context, in handler.Input) (machine.Result, error) {
@@ -162,14 +168,14 @@ func (a *attempt) listItems(ctx context.Context, in handler.Input) (machine.Resu
 		return machine.Result{}, handler.Unstorable(fmt.Errorf("%d items of %d bytes in all are past the limits of %d and %d; split them into batches, each a child",
 			len(out.Items), total, maxItems, maxItemsBytes))
 	}
-	process := a.node.Children.Process
+	process := cmp.Or(out.Process, a.node.Children.Process)
 	callee := a.runtime.worker.OwnVersion(process)
 	if callee == nil {
 		if callee, err = lookUp(a, func(tx *store.Tx) (*store.Version, error) { return tx.Current(process) }); err != nil {
 			return machine.Result{}, err
 		}
 	}
-	return machine.Result{Items: out.Items, Callee: callee.Number}, nil
+	return machine.Result{Items: out.Items, Callee: callee.Number, Process: out.Process, CalleeFromFile: a.node.Handler.Spec != "" && callee.Graph.FromFile()}, nil
 }
 
 func (a *attempt) checkProgress(ctx context.Context, in handler.Input) (machine.Result, error) {
