@@ -84,16 +84,6 @@ func TestPoliciesAreRead(t *testing.T) {
 	}
 }
 
-func TestTimerStartsBecomeCron(t *testing.T) {
-	for cycle, want := range map[string]string{
-		"R/PT90M": "@every 1h30m0s", "0 30 9 ? * MON-FRI": "30 9 ? * MON-FRI", "0/5 0/1 * 1/1 * ?": "@every 5s", "15 3 * * 1": "15 3 * * 1", `="R/P1D"`: "@every 24h0m0s",
-	} {
-		if got := mainGraph(t, bpmn(`<startEvent id="a">`+timer("timeCycle", cycle)+`</startEvent>`)).Starters; len(got) != 1 || got[0].Cron != want {
-			t.Errorf("%s: got %+v, want %s", cycle, got, want)
-		}
-	}
-}
-
 // fuzzLoad checks that any input is refused with a reason, or gives graphs that
 // can be stored and whose code can be built.
 func fuzzLoad(f *testing.F, first byte, seeds ...string) {

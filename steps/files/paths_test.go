@@ -11,19 +11,24 @@ type path struct {
 	ran string
 	// ends is the status, and payload the variables at that point, if given.
 	ends, payload string
+	// open lists the open tasks in sorted order, each as its step and its people with colons between.
+	open string
 	// says is part of the error of a parked instance.
 	says string
 }
 
-// action sends a signal or, without one, lets time pass.
+// action lets time pass. It then sends a signal, completes the first open task at a
+// step, cancels the instance or, given only a body, edits the payload.
 type action struct {
-	signal, body string
-	wait         time.Duration
+	signal, complete, body string
+	cancel                 bool
+	wait                   time.Duration
 }
 
 const (
 	day      = 24 * time.Hour
-	messages = `<message id="paid" name="paid"/><message id="void" name="void"/><error id="no" errorCode="no"/>`
+	messages = `<message id="paid" name="paid"/><message id="void" name="void"/><error id="no" errorCode="no"/>` +
+		`<signal id="alarm" name="alarm"/><escalation id="late" escalationCode="late"/>`
 )
 
 func each(attributes, body string) string {

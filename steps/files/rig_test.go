@@ -53,7 +53,7 @@ func serveFiles(t *testing.T, shared *enginetest.Rig) *rig {
 // record registers handlers that note their calls; see paths.
 func (r *rig) record(names ...string) {
 	for _, name := range names {
-		r.check(files.Handle(r.handlers, name, func(_ context.Context, vars files.Vars) (files.Vars, error) {
+		r.check(files.Handle(r.handlers, name, func(ctx context.Context, vars files.Vars) (any, error) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			if r.ran = append(r.ran, name); vars["x"] != nil {
@@ -62,6 +62,18 @@ func (r *rig) record(names ...string) {
 			switch name {
 			case "reject":
 				return nil, steps.Reject("no")
+			case "explain":
+				return nil, fmt.Errorf("%w: the card has expired", steps.Reject("no"))
+			case "g_a.condition", "bean.isBig":
+				return vars["n"] != json.Number("0"), nil
+			case "a.x":
+				return 41, nil
+			case "pick":
+				return files.Vars{"task": files.Vars{"assignee": "bo"}, "event": files.Settings(ctx)["eventName"]}, nil
+			case "Mapper.mapInputVariables":
+				return files.Vars{"x": vars["n"]}, nil
+			case "Mapper.mapOutputVariables":
+				return files.Vars{"theirs": vars["subInstance"]}, nil
 			case "count":
 				return files.Vars{"n": must(vars["n"].(json.Number).Int64()) + 1}, nil
 			case "double":

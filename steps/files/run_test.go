@@ -4,18 +4,25 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/steptable/steptable/internal/dev/pgtest"
+	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/steps/files"
+	"github.com/steptable/steptable/tasks"
 )
 
 func wantPayload(t *testing.T, got []byte, want string) {
@@ -25,7 +32,40 @@ func wantPayload(t *testing.T, got []byte, want string) {
 	}
 }
 
-func TestPaths(t *testing.T) {
+func TestPaths(t *testing.T) { runPaths(t, paths) }
+
+// openTasks lists the tasks that are open in any instance, by their people and then oldest first.
+func (r *rig) openTasks() []tasks.Task {
+	open := must(tasks.For(r.Engine, tasks.Person{ID: "boss", Supervisor: true}).List(r.t.Context(), tasks.Query{Box: tasks.Everyone, Limit: 500})).Tasks
+	slices.SortFunc(open, func(a, b tasks.Task) int {
+		return cmp.Or(slices.Compare(a.WaitsFor.Users, b.WaitsFor.Users), cmp.Compare(len(a.ID), len(b.ID)), cmp.Compare(a.ID, b.ID))
+	})
+	return open
+}
+
+func (r *rig) take(a action) {
+	r.t.Helper()
+	switch r.advance(a.wait); {
+	case a.signal != "":
+		r.check(r.process().Signal(r.t.Context(), "k", message(a.signal, a.body)))
+	case a.cancel:
+		r.check(r.process().Cancel(r.t.Context(), "k", "changed my mind"))
+	case a.complete != "":
+		open := r.openTasks()
+		at := slices.IndexFunc(open, func(task tasks.Task) bool { return task.Step == a.complete })
+		if at < 0 {
+			r.t.Fatalf("no task is open at %q: %+v", a.complete, open)
+		}
+		person := tasks.Person{ID: append(open[at].WaitsFor.Users, "ann")[0], Groups: open[at].WaitsFor.Groups}
+		r.check(tasks.For(r.Engine, person).Complete(r.t.Context(), open[at].ID, json.RawMessage(cmp.Or(a.body, "{}"))))
+	case a.body != "":
+		must(r.Repair(r.t.Context(), r.rest("k").ID, orchestrator.Repair{
+			Action: orchestrator.ActionEdit, Patch: []byte(a.body), Actor: "ann", Reason: "a test", Revision: orchestrator.AnyRevision,
+		}))
+	}
+}
+
+func runPaths(t *testing.T, paths map[string]path) {
 	for name, c := range paths {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -35,10 +75,15 @@ func TestPaths(t *testing.T) {
 			must(r.process().Start(t.Context(), "k", []byte(cmp.Or(c.vars, "{}"))))
 			got := r.rest("k")
 			for _, action := range c.actions {
-				if r.advance(action.wait); action.signal != "" {
-					r.check(r.process().Signal(t.Context(), "k", message(action.signal, action.body)))
-				}
+				r.take(action)
 				got = r.rest("k")
+			}
+			var open []string
+			for _, task := range r.openTasks() {
+				open = append(open, strings.Join(slices.Concat([]string{task.Step}, task.WaitsFor.Users, task.WaitsFor.Groups), ":"))
+			}
+			if slices.Sort(open); strings.Join(open, " ") != c.open {
+				t.Errorf("the open tasks are %q, want %q", open, c.open)
 			}
 			if r.calls() != c.ran || string(got.Status) != c.ends || !strings.Contains(got.LastError, c.says) {
 				t.Errorf("ran %q and is %s at %q (%s)\nwant %q, %s (%s)", r.calls(), got.Status, got.CurrentStep, got.LastError, c.ran, c.ends, c.says)
@@ -141,5 +186,20 @@ func TestTimerStartFollowsTheDeployedVersion(t *testing.T) {
 	r.deploy(bpmn(""))
 	if left := must(r.Schedules(t.Context())); len(left) != 0 {
 		t.Errorf("a version without a timer left %+v", left)
+	}
+}
+
+// The graphs are what the first release made of a sub-process with inputs, both kinds of loop and a call activity.
+func TestGraphsOfTheFirstReleaseStillRun(t *testing.T) {
+	r := newRig(t)
+	r.record("a", "una", "b", "double")
+	for line := range strings.Lines(readFile(t, "testdata/first-release.jsonl")) {
+		must(store.InTx(t.Context(), r.Store(), pg.Write, func(tx *store.Tx) (*store.Version, error) { return tx.Register(must(graph.Decode([]byte(line)))) }))
+	}
+	sealed.Open(r.Engine).RefreshCatalog()
+	must(r.process().Start(t.Context(), "k", []byte(`{"xs": [1, 2], "same": [5, 5], "n": 3}`)))
+	wantPayload(t, r.rest("k").Payload, `{"xs": [1, 2], "same": [5, 5], "n": 3, "was": [1, 2], "twice": 6}`)
+	if got := r.calls(); got != "a(1) a(2) b(5) b(5) double(3) una(2) una(1)" {
+		t.Errorf("ran %s", got)
 	}
 }

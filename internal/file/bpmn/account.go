@@ -24,7 +24,27 @@ var harmless = strings.Fields(`
 	camunda:activiti-idm-initiator camunda:initiator-can-complete camunda:errorMessage
 	zeebe:userTask zeebe:userTaskForm zeebe:properties zeebe:versionTag zeebe:priorityDefinition zeebe:modelerTemplate
 	zeebe:modelerTemplateVersion zeebe:modelerTemplateIcon followUpDate bindingType versionTag
+	camunda:historyLevel camunda:work-form-field-validation camunda:task-candidates-type
 	id name`)
+
+// readElsewhere are the attributes that mean something only on the elements where the loader reads them.
+var readElsewhere = strings.Fields(`camunda:assignee camunda:candidateUsers camunda:candidateGroups camunda:dueDate camunda:class camunda:expression
+	camunda:delegateExpression camunda:type camunda:topic camunda:resultVariable camunda:errorCodeVariable camunda:errorMessageVariable
+	camunda:escalationCodeVariable camunda:collection camunda:elementVariable camunda:calledElementVersion camunda:calledElementVersionTag`)
+
+// hasNoEffect reports whether the engine that an attribute was written for ignores it too. The
+// loader knows all of Camunda 7's attributes, but not all of Activiti's and Flowable's.
+func hasNoEffect(e *element, a word) bool {
+	vendor, _, _ := strings.Cut(a.spelled, ":")
+	switch {
+	case advice[a.name] != "" || hostsBusiness[a.name] != "" || slices.Contains(harmless, a.name):
+		return false
+	case slices.Contains([]string{"serviceTask", "sendTask", "businessRuleTask", "messageEventDefinition"}, e.name) &&
+		slices.Contains([]string{"camunda:class", "camunda:expression", "camunda:delegateExpression", "camunda:decisionRef"}, a.name):
+		return false // a second implementation, of which engines choose differently
+	}
+	return slices.Contains(readElsewhere, a.name) || vendor == "camunda" || vendor == "operaton" || vendor == "fox"
+}
 
 // hostsBusiness are things that the embedding service has to do itself.
 var hostsBusiness = map[string]string{
@@ -37,19 +57,17 @@ var hostsBusiness = map[string]string{
 const (
 	startForm = "only a user task has a form; pass the values when you start an instance"
 	starters  = "your service decides who may start an instance"
-	listener  = "put a service task before or after the element, or map the variables"
+	elsewhere = "put a service task before or after the element"
 )
 
 var advice = map[string]string{
 	"standardLoopCharacteristics":  "draw the loop with an exclusive gateway, or make the activity multi-instance",
-	"camunda:executionListener":    listener,
-	"zeebe:executionListeners":     listener,
-	"camunda:taskListener":         "assign with an expression such as ${approver}, and do other work in a service task or a subscriber to task events",
-	"zeebe:taskListeners":          "do the work in a service task or a subscriber to task events",
+	"camunda:executionListener":    elsewhere,
+	"zeebe:executionListeners":     elsewhere,
+	"camunda:taskListener":         "only a user task on the forward path has task listeners",
+	"zeebe:taskListeners":          "only a user task on the forward path has task listeners",
 	"camunda:skipExpression":       "lead round the element with an exclusive gateway",
 	"camunda:errorEventDefinition": "have the worker report a BPMN error",
-	"camunda:errorCodeVariable":    "use one boundary event for each code",
-	"camunda:errorMessageVariable": "a rejection carries only its code, which errorCodeVariable stores",
 	"camunda:mapException":         "return steps.Reject from the handler",
 	"assignment":                   "use an input or output mapping",
 	"transformation":               "use an input or output mapping",
@@ -59,11 +77,11 @@ var advice = map[string]string{
 // fixedValues are the standard's attributes for which only one value is supported.
 var fixedValues = map[string]string{
 	"startQuantity": "1", "completionQuantity": "1", "instantiate": "false", "parallelMultiple": "false",
-	"eventGatewayType": "Exclusive", "behavior": "All", "waitForCompletion": "true",
+	"eventGatewayType": "Exclusive", "behavior": "All",
 }
 
 // booleans are the attributes where a misspelt value would pass for the default.
-var booleans = strings.Fields(`cancelActivity isSequential isForCompensation triggeredByEvent steptable:pointOfNoReturn
+var booleans = strings.Fields(`cancelActivity isInterrupting steptable:children local isSequential isForCompensation triggeredByEvent steptable:pointOfNoReturn
 	propagateAllChildVariables propagateAllParentVariables`)
 
 // cosmetic are parts of the namespaces in which tools keep colours, layout and comments.
@@ -79,6 +97,8 @@ func (l *loader) account(e *element) {
 			l.Fault(e.Place, "%s=%q is not supported; only %q is", a.spelled, a.value, only)
 		case slices.Contains(booleans, a.name) && !slices.Contains([]string{"true", "false", "1", "0"}, strings.ToLower(a.value)):
 			l.Fault(e.Place, "has %s=%q; write true or false", a.spelled, a.value)
+		case !a.used && hasNoEffect(e, a.word):
+			l.Warn(e.Place, "%s has no effect on a %s, and is ignored", a.spelled, e.spelled)
 		case !a.used && (a.foreign != "" || strings.Contains(a.name+e.name, ":")):
 			l.unused(e, a.word)
 		}
@@ -89,7 +109,7 @@ func (l *loader) account(e *element) {
 			child.name == "dataInputAssociation", child.name == "dataOutputAssociation":
 			l.account(child)
 		case isActivity(child) && child.is("isForCompensation", false):
-			l.Fault(child.Place, "is marked for compensation, but no compensation boundary has an association with it")
+			l.Warn(child.Place, "is marked for compensation, but no compensation boundary has an association with it, so it never runs")
 		case child.name == "camunda:failedJobRetryTimeCycle": // on what cannot fail
 		default:
 			l.unused(child, child.word)

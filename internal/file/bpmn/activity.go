@@ -1,13 +1,10 @@
 package bpmn
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/steptable/steptable/internal/file/check"
-	"github.com/steptable/steptable/internal/file/formula"
-	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/graph"
 )
 
@@ -16,19 +13,27 @@ type activity struct {
 	*element
 	// undo is its compensation handler.
 	undo *element
-	// listens says that it has boundary events.
-	listens bool
+	// listens says that it has boundary events, interrupted that one of them stops it, and watched that one is conditional.
+	listens, interrupted, watched bool
+	// isPass says that it lies directly in a pass of its own loop.
+	isPass bool
 }
 
 func (c *container) activity(e *element) unit {
-	a := activity{element: e, undo: c.compensation(e), listens: len(c.boundaries[e.id]) > 0}
+	boundaries := c.boundaries[e.id]
+	has := func(kind string) bool {
+		return slices.ContainsFunc(boundaries, func(b *element) bool { return len(b.find(kind+definitionSuffix)) > 0 })
+	}
+	a := activity{element: e, undo: c.compensation(e), listens: len(boundaries) > 0, interrupted: slices.ContainsFunc(boundaries, c.interrupts), watched: has("conditional")}
+	in := c.in
+	in.cancellable = has("cancel")
 	switch loop := e.child("multiInstanceLoopCharacteristics"); {
 	case loop == nil:
-		return c.once(a, c.in)
-	case loop.is("isSequential", false):
-		return c.inTurn(a, loop, c.in)
+		return c.once(a, in)
+	case e.is("steptable:children", false) && !loop.is("isSequential", false):
+		return c.asChildren(a, loop, in)
 	default:
-		return c.atOnce(a, loop, c.in)
+		return c.passes(a, loop, in)
 	}
 }
 
@@ -60,12 +65,25 @@ func (c *container) compensation(e *element) (undo *element) {
 
 // once builds one pass of an activity.
 func (b *builder) once(a activity, in scope) unit {
-	switch a.name {
-	case "transaction", "adHocSubProcess":
-		b.refuse(a.element, a.spelled, "use a plain sub-process, with compensation boundaries on its steps if it must be taken back")
+	if a.name == "adHocSubProcess" {
+		b.refuse(a.element, a.spelled, "use a plain sub-process with an inclusive gateway")
 		return b.refused(a.element, in)
-	case "subProcess":
-		return b.subProcess(a, in)
+	}
+	in.stoppable = in.stoppable || a.interrupted
+	return b.wrap(a, in, func(in scope) unit { return b.work(a, in) })
+}
+
+// work builds an activity without its local variables and listeners.
+func (b *builder) work(a activity, in scope) unit {
+	switch a.name {
+	case "subProcess", "transaction":
+		if a.undo != nil && b.holds(a.element, "compensate") {
+			b.Fault(a.Place, "has a compensation handler and so do steps inside it, and both would run; keep one or the other")
+		}
+		if len(a.find("startEvent")) > 1 {
+			b.Fault(a.Place, "has several start events; keep one, and follow it with a parallel gateway")
+		}
+		return b.undoneAsOne(a, in, b.subProcess)
 	case "callActivity":
 		if a.undo != nil {
 			b.Warn(a.Place, "has a compensation handler; the called process's own handlers run too, after it")
@@ -75,7 +93,7 @@ func (b *builder) once(a activity, in scope) unit {
 		return b.undoneAsOne(a, in, b.wait)
 	}
 	n := b.add(a.element, in, graph.Pass)
-	job := b.task(a.element, in, n)
+	job := b.task(a.element, n)
 	if r := job.Recipe; job.Kind == graph.Pass && (a.listens || len(r.Inputs)+len(r.Outputs) > 0) {
 		job.Kind = graph.Call
 	}
@@ -93,7 +111,7 @@ func (b *builder) refused(e *element, in scope) unit {
 // fill gives n its job, and the node that takes the job back.
 func (b *builder) fill(n *graph.Node, job check.Job, handler *element, in scope) {
 	if handler != nil {
-		job.Recipe.Pinned = in.locals
+		job.Recipe.Pins = in.hasLocals
 		var undo *graph.Node
 		if _, shared := b.places[handler.id]; shared {
 			undo = b.helper(handler, in, graph.Call, "for "+n.ID)
@@ -101,24 +119,26 @@ func (b *builder) fill(n *graph.Node, job check.Job, handler *element, in scope)
 			undo = b.add(handler, in, graph.Call)
 		}
 		handler.used, n.Undo, undo.UndoOf = true, undo.ID, n.ID
-		undoJob := b.task(handler, in, undo)
+		undoJob := b.task(handler, undo)
+		undoJob.HasLocals = in.hasLocals
 		if undoJob.Kind == graph.Pass {
 			undoJob.Kind = graph.Call
 		}
 		undoJob.Fill(undo)
 	}
+	job.HasLocals = in.hasLocals
 	job.Fill(n)
 }
 
 // undoneAsOne builds an activity that cannot have an undo itself. If it has a
 // handler, an empty step after it carries that.
-func (b *builder) undoneAsOne(a activity, in scope, build func(*element, scope) unit) unit {
+func (b *builder) undoneAsOne(a activity, in scope, build func(activity, scope) unit) unit {
 	if a.undo == nil {
-		return build(a.element, in)
+		return build(a, in)
 	}
 	whole := b.helper(a.element, in, graph.Scope, "whole")
-	in.node = whole.ID
-	inner := build(a.element, in)
+	in = in.inside(whole)
+	inner := build(a, in)
 	done := b.helper(a.element, in, graph.Call, "done")
 	b.fill(done, check.Job{Kind: graph.Call}, a.undo, in)
 	whole.Entries = []string{inner.entry.ID}
@@ -126,40 +146,10 @@ func (b *builder) undoneAsOne(a activity, in scope, build func(*element, scope) 
 	return single(whole)
 }
 
-// step adds a hidden step that runs r.
-func (b *builder) step(e *element, in scope, part string, r recipe.Recipe) *graph.Node {
-	n := b.helper(e, in, graph.Call, part)
-	r.Scopes = in.locals
-	n.Handler = r.Ref(graph.RoleCall, n.ID)
-	return n
-}
-
 func (b *builder) subProcess(a activity, in scope) unit {
-	if a.undo != nil && b.holds(a.element, "compensate") {
-		b.Fault(a.Place, "has a compensation handler and so do steps inside it, and both would run; keep one or the other")
-	}
-	if len(a.find("startEvent")) > 1 {
-		b.Fault(a.Place, "has several start events; keep one, and follow it with a parallel gateway")
-	}
-	return b.undoneAsOne(a, in, func(e *element, in scope) unit {
-		r := b.mappings(e, in)
-		if len(r.Inputs)+len(r.Outputs) == 0 {
-			return single(b.enclose(e, in))
-		}
-		mapped := b.helper(e, in, graph.Scope, "mapped")
-		in.node = mapped.ID
-		enter := b.step(e, in, "inputs", recipe.Recipe{Do: recipe.Enter, Local: e.id, Inputs: r.Inputs})
-		inner := b.enclose(e, in.withLocals(e.id))
-		mapped.Entries = []string{enter.ID}
-		lead(enter, inner)
-		lead(inner, b.step(e, in, "outputs", recipe.Recipe{Do: recipe.Leave, Local: e.id, Outputs: r.Outputs}))
-		return single(mapped)
-	})
-}
-
-func (b *builder) enclose(e *element, in scope) *graph.Node {
+	e := a.element
 	n := b.add(e, in, graph.Scope)
-	in.node = n.ID
+	in = in.inside(n)
 	// One entry that fans out keeps the check for spinning loops linear in the depth of nesting.
 	if n.Entries = b.contents(e, in); len(n.Entries) > 1 {
 		start := b.helper(e, in, graph.Pass, "start")
@@ -168,7 +158,7 @@ func (b *builder) enclose(e *element, in scope) *graph.Node {
 		}
 		n.Entries = []string{start.ID}
 	}
-	return n
+	return single(n)
 }
 
 // holds reports whether anything inside e catches an event of this kind.
@@ -179,53 +169,4 @@ func (b *builder) holds(e *element, kind string) bool {
 		}
 		return kind == "message" && child.name == "receiveTask" || b.holds(child, kind)
 	})
-}
-
-func (b *builder) callActivity(e *element, in scope) unit {
-	n, zeebe := b.add(e, in, graph.Spawn), e.child("zeebe:calledElement")
-	process := cmp.Or(zeebe.attr("processId"), e.attr("calledElement"))
-	if binding := cmp.Or(zeebe.attr("bindingType"), e.attr("camunda:calledElementBinding"), "latest"); binding != "latest" {
-		b.Fault(e.Place, "binds to the %q of the called process, which is not supported; it calls the latest version, so use a new process id to keep an old one", binding)
-	}
-	if process == "" || check.IsComputed(process) {
-		b.Fault(e.Place, "must name the process that it calls with a fixed id; to choose one, use a gateway and a call activity for each")
-		process = e.id
-	}
-	own := b.mappings(e, in)
-	send := recipe.Recipe{Do: recipe.Send, Scopes: in.locals, Inputs: own.Inputs, All: e.is("camunda:inheritVariables", false)}
-	receive := recipe.Recipe{Do: recipe.Receive, Scopes: in.locals, Private: zeebe == nil && len(own.Outputs) == 0}
-	if zeebe != nil {
-		send.All = zeebe.is("propagateAllParentVariables", true)
-		receive.All = zeebe.is("propagateAllChildVariables", true) && len(own.Outputs) == 0
-	}
-	b.passed(e, "camunda:in", &send.Inputs, &send.All)
-	b.passed(e, "camunda:out", &receive.Outputs, &receive.All)
-	receive.Outputs = append(receive.Outputs, own.Outputs...)
-	n.Handler = send.Ref(graph.RoleItems, e.id)
-	n.Children = &graph.Children{Process: process, Limit: 1}
-	if receive.All || len(receive.Outputs) > 0 {
-		n.Children.Collect = receive.Ref(graph.RoleCollect, e.id)
-	}
-	return single(n)
-}
-
-// passed reads the variables that go to or come from a called process.
-func (b *builder) passed(e *element, name string, mappings *[]recipe.Mapping, all *bool) {
-	for _, m := range e.all(name) {
-		source, expression, target := m.attr("source"), m.attr("sourceExpression"), m.attr("target")
-		switch {
-		case m.is("local", false):
-			b.refuse(m, "passing only local variables", "name each variable with source and target")
-		case m.attr("businessKey") != "":
-			b.Warn(m.Place, "passes a business key, but a called process gets a key of its own; pass the value as a variable if it needs it")
-		case m.attr("variables") == "all":
-			*all = true
-		case target == "" || source+expression == "":
-			b.Fault(m.Place, "has a %s with no source or no target", m.spelled)
-		case expression != "":
-			*mappings = append(*mappings, recipe.Mapping{To: []string{target}, Code: b.Read(m.Place, "mapping", expression, check.Template)})
-		default:
-			*mappings = append(*mappings, recipe.Mapping{To: []string{target}, Code: formula.Optional(source)})
-		}
-	}
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/steptable/steptable/internal/file/check"
-	"github.com/steptable/steptable/internal/file/formula"
 	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/graph"
 )
@@ -31,10 +30,9 @@ func (l *loader) definition(e *element) (kind string, definition *element) {
 }
 
 var eventAdvice = map[string]string{
-	"signal":      "use a message, which goes to one instance",
-	"conditional": "send a message when the condition comes true, or test it with a gateway",
-	"escalation":  "use an error end event with an error boundary, or a parallel branch",
-	"cancel":      "use an error event, followed by a compensation throw",
+	"conditional": "start the instance from your service when the condition comes true",
+	"compensate":  "attach a compensation boundary to the sub-process, or to the steps in it",
+	"cancel":      "it belongs at the end of a transaction, or on a transaction's boundary",
 	"multiple":    "use one event for each trigger, after an event-based gateway if they compete",
 }
 
@@ -43,15 +41,10 @@ func (b *builder) refuseEvent(e *element, kind string) {
 	b.refuse(e, "the "+cmp.Or(kind, "plain")+" "+e.spelled, advice)
 }
 
-// placeholder stands in for a refused event, so that what follows it is still checked.
-func placeholder(e *element) graph.Trigger {
-	return graph.Trigger{Name: e.id, On: graph.OnSignal, Signal: e.id}
-}
-
 // passage makes an element that only maps variables, if even that.
 func (b *builder) passage(e *element, in scope) *graph.Node {
 	n := b.add(e, in, graph.Pass)
-	if r := b.mappings(e, in); len(r.Inputs)+len(r.Outputs) > 0 {
+	if r := b.mappings(e); len(r.Inputs)+len(r.Outputs) > 0 {
 		check.Job{Kind: graph.Call, Recipe: r}.Fill(n)
 	}
 	return n
@@ -59,27 +52,34 @@ func (b *builder) passage(e *element, in scope) *graph.Node {
 
 func (c *container) event(e *element) unit {
 	kind, definition := c.definition(e)
+	if e.name == "startEvent" {
+		return c.start(e, kind)
+	}
 	switch e.name + " " + kind {
-	case "startEvent message", "startEvent timer":
-		if c.in.node != "" {
-			c.Fault(e.Place, "starts a sub-process, so it must be a plain start event")
-			e.settle()
-		}
-		return single(c.passage(e, c.in))
-	case "startEvent ", "endEvent ", "intermediateThrowEvent ":
+	case "endEvent ", "intermediateThrowEvent ":
 		return single(c.passage(e, c.in))
 	case "endEvent message", "intermediateThrowEvent message":
 		n := c.add(e, c.in, graph.Call)
-		c.service(e, definition, c.in, n).Fill(n)
+		c.fill(n, c.service(e, definition, n), nil, c.in)
+		return single(n)
+	case "endEvent signal", "intermediateThrowEvent signal":
+		return single(c.broadcast(e, definition))
+	case "endEvent escalation", "intermediateThrowEvent escalation":
+		n := c.add(e, c.in, graph.Escalate)
+		n.Code = cmp.Or(c.fixedCode(e, c.escalationCode(e, definition)), definition.ref("escalationRef"))
 		return single(n)
 	case "endEvent error":
-		n := c.add(e, c.in, graph.Throw)
-		if n.Code = c.errorCode(e, definition); n.Code == "" {
-			n.Code = definition.ref("errorRef")
+		return c.throw(e, definition)
+	case "endEvent cancel":
+		if c.element.name != "transaction" || !c.in.cancellable {
+			c.Fault(e.Place, "cancels a transaction, so it must lie directly in one that has a cancel boundary event")
 		}
+		n := c.add(e, c.in, graph.Throw)
+		n.Code = graph.CodeCancel
+		c.warnOfOrder(e, c.element)
 		return single(n)
 	case "endEvent terminate":
-		if c.in.node != "" {
+		if c.element.name != "process" {
 			return single(c.add(e, c.in, graph.Exit))
 		}
 		n := c.add(e, c.in, graph.Finish)
@@ -88,151 +88,138 @@ func (c *container) event(e *element) unit {
 	case "endEvent compensate", "intermediateThrowEvent compensate":
 		return single(c.add(e, c.in, graph.Compensate))
 	case "intermediateThrowEvent link":
-		return c.link(e, definition)
+		definition.settle()
+		return unit{entry: c.add(e, c.in, graph.Pass)} // link gives it its way out
 	case "intermediateCatchEvent link":
 		definition.settle()
 		return single(c.add(e, c.in, graph.Pass))
-	case "intermediateCatchEvent message", "intermediateCatchEvent timer":
-		return c.wait(e, c.in)
 	}
 	c.refuseEvent(e, kind)
 	return c.refused(e, c.in)
 }
 
-// link makes a link throw, whose way out leads to its catch. It has no exit of its own.
-func (c *container) link(e, definition *element) unit {
-	n, name := c.add(e, c.in, graph.Pass), cmp.Or(definition.attr("name"), e.attr("name"))
-	definition.settle()
+func (c *container) start(e *element, kind string) unit {
+	switch {
+	case isEventSubProcess(c.element):
+		return single(c.landing(e, c.in))
+	case c.element.name != "process" && kind != "":
+		c.Fault(e.Place, "starts a sub-process, so it must be a plain start event")
+		e.settle()
+	case c.element.name == "process" && c.in.host != nil:
+		// An instance begins outside every scope, so the event's own node stands before the process's.
+		outside, inside := c.passage(e, scope{}), c.helper(e, c.in, graph.Pass, "begun")
+		lead(outside, c.in.host)
+		return single(inside)
+	}
+	return single(c.passage(e, c.in))
+}
+
+func (c *container) broadcast(e, definition *element) *graph.Node {
+	n, r := c.add(e, c.in, graph.Call), c.mappings(e)
+	r.Do, r.Code = recipe.Broadcast, c.Read(e.Place, "signal name", c.signalName(e, definition), check.Computed)
+	r.Transfer = c.transfer(definition, "camunda:in", false)
+	// Camunda 8 sends the inputs.
+	for _, input := range r.Inputs {
+		if len(input.To) > 1 || len(e.find("zeebe:ioMapping")) == 0 {
+			c.refuse(e, "this input mapping on a signal", "send each variable with camunda:in, or with a Camunda 8 input that has a plain target")
+		}
+	}
+	r.Transfer.Mappings, r.Inputs = append(r.Transfer.Mappings, r.Inputs...), nil
+	n.Handler = r.Ref(graph.RoleCall, e.id)
+	return n
+}
+
+// throw makes an error end event. A code or a message that must be evaluated takes a step.
+func (c *container) throw(e, definition *element) unit {
+	code := cmp.Or(c.errorCode(e, definition), definition.ref("errorRef"))
+	message := cmp.Or(definition.attr("camunda:errorMessage"), c.byID[definition.ref("errorRef")].attr("camunda:errorMessage"))
+	if !check.IsComputed(code) && !c.catches[code] && !c.catches[""] {
+		c.Warn(e.Place, "throws an error that nothing in the file catches; unless a calling process does, the whole instance is stopped and undone, where Camunda 7 would only end this branch")
+	}
+	n := c.add(e, c.in, graph.Throw)
+	if n.Code = code; code == "" || message == "" && !check.IsComputed(code) {
+		return single(n)
+	}
+	r := recipe.Recipe{Do: recipe.Throw, Code: c.Read(e.Place, "error code", code, check.Computed)}
+	if message != "" {
+		r.Message = c.Read(e.Place, "error message", message, check.Template)
+	}
+	// Only an operator's skip gets past the step, and the error is then thrown as the file spells it.
+	thrown := c.helper(e, c.in, graph.Throw, "thrown")
+	thrown.Code, n.Code, n.Kind, n.Handler = code, "", graph.Call, r.Ref(graph.RoleCall, e.id)
+	lead(n, thrown)
+	return unit{entry: n, exit: thrown}
+}
+
+// link leads a link throw to its catch.
+func (c *container) link(e, definition *element) {
+	n, name := c.own[e.id], cmp.Or(definition.attr("name"), e.attr("name"))
 	for _, other := range c.nodes {
 		if kind, its := c.definition(other); other.name == "intermediateCatchEvent" && kind == "link" && cmp.Or(its.attr("name"), other.attr("name")) == name {
-			n.Next = append(n.Next, graph.Edge{To: other.id})
+			lead(n, c.units[other.id].entry)
 		}
 	}
 	if len(n.Next) != 1 {
 		c.Fault(e.Place, "throws the link %q, which %d events catch; there must be one, in the same process or sub-process", name, len(n.Next))
 	}
-	return unit{entry: n}
 }
 
-// aim points a compensation throw at the activity that it names.
-func (c *container) aim(e *element, throw *graph.Node) {
-	_, definition := c.definition(e)
-	if id := definition.ref("activityRef"); c.units[id].entry != nil {
-		throw.Target = c.units[id].entry.ID
-	} else if id != "" {
+// aim says what a compensation throw takes back. From an event sub-process it reaches the work of the scope around that.
+func (c *container) aim(e, definition *element) {
+	throw, id, reach := c.own[e.id], definition.ref("activityRef"), c.element
+	target := c.units[id].entry
+	if isEventSubProcess(c.element) {
+		throw.Outer, reach, target = c.in.handles, c.outer.element, cmp.Or(target, c.outer.units[id].entry)
+	}
+	if !definition.is("waitForCompletion", true) {
+		c.Warn(e.Place, "has waitForCompletion=\"false\", but waits for the compensation handlers, as Camunda 7 does")
+	}
+	switch {
+	case target != nil:
+		throw.Target, reach = target.ID, c.byID[id]
+	case id != "":
 		c.Fault(e.Place, "compensates %q, which must be an activity in the same process or sub-process", id)
+	}
+	c.warnOfOrder(e, reach)
+}
+
+// warnOfOrder reports how compensation differs from Camunda 7's, if what lies in reach can show it.
+func (c *container) warnOfOrder(e, reach *element) {
+	if c.undoable(reach) > 1 {
+		c.Warn(e.Place, "compensates one activity at a time, latest first, including interrupted ones and the steps of called processes; Camunda 7 starts all handlers at once")
 	}
 }
 
-func (b *builder) wait(e *element, in scope) unit {
+// undoable counts what may have to be compensated in e. Anything that repeats or calls counts as several.
+func (l *loader) undoable(e *element) (count int) {
+	if known, ok := l.undoables[e]; ok {
+		return known
+	}
+	if e.name == "callActivity" {
+		return 2
+	}
+	if e.name == "boundaryEvent" && len(e.find("compensate"+definitionSuffix)) > 0 {
+		count = 1 + len(l.byID[e.ref("attachedToRef")].find("multiInstanceLoopCharacteristics"))
+	}
+	for _, child := range e.children {
+		count += l.undoable(child)
+	}
+	count = min(count*(1+len(e.find("multiInstanceLoopCharacteristics"))), 2)
+	l.undoables[e] = count
+	return count
+}
+
+// wait builds a receive task or an intermediate catch event.
+func (b *builder) wait(a activity, in scope) unit {
+	e := a.element
 	n, after := b.add(e, in, graph.Wait), b.helper(e, in, graph.Pass, "over")
-	trigger := b.catch(e, in)
+	trigger := b.catch(e, true, nil)
+	if r := b.mappings(e); (trigger.On != graph.OnSignal || trigger.Broadcast) && len(r.Outputs) > 0 {
+		check.Job{Kind: graph.Call, Recipe: r}.Fill(after)
+	}
 	trigger.Next = after.ID
 	n.Triggers = append(n.Triggers, trigger)
 	return unit{entry: n, exit: after}
-}
-
-// catch makes the trigger of a receive task, or of a timer or message event.
-func (b *builder) catch(e *element, in scope) graph.Trigger {
-	kind, definition := b.definition(e)
-	if e.name == "receiveTask" {
-		kind, definition = "message", e
-	}
-	trigger := placeholder(e)
-	switch kind {
-	case "message":
-		trigger.Signal, trigger.Apply = b.messageName(e, definition), check.Accept(b.mappings(e, in), e.id)
-	case "timer":
-		trigger = b.timer(e, definition, in)
-		trigger.Name = e.id
-	default:
-		b.refuseEvent(e, kind)
-	}
-	return trigger
-}
-
-// messageName falls back on the element's id, which is how a receive task without a message is resumed.
-func (b *builder) messageName(e, definition *element) string {
-	id := definition.ref("messageRef")
-	message := b.byID[id]
-	if id != "" && (message == nil || message.name != "message") {
-		b.Fault(e.Place, "refers to the message %q, which the file does not declare", id)
-		return e.id
-	}
-	if key := message.child("zeebe:subscription").attr("correlationKey"); key != "" {
-		b.Warn(e.Place, "correlates by %q, but a message is sent to a business key; start each instance with that value as its key", key)
-	}
-	name := cmp.Or(message.attr("name"), id, e.id)
-	if check.IsComputed(name) {
-		b.refuse(e, "a computed message name", "give the message a fixed name; the business key selects the instance")
-	}
-	return name
-}
-
-// errorCode returns "" for an error event that names no code, and so catches all.
-func (b *builder) errorCode(e, definition *element) string {
-	id := definition.ref("errorRef")
-	declared := b.byID[id]
-	if id != "" && (declared == nil || declared.name != "error") {
-		b.Warn(e.Place, "refers to the error %q, which the file does not declare, so that is taken as the code", id)
-		return id
-	}
-	code := declared.attr("errorCode")
-	if check.IsComputed(code) {
-		b.refuse(e, "a computed error code", "use one error event for each code")
-	} else if strings.HasPrefix(code, "java.") {
-		b.Warn(e.Place, "has the Java class %q as its code; only steps.Reject with that code is caught, and any other error is retried", code)
-	}
-	return code
-}
-
-func (c *container) boundary(e *element) unit {
-	kind, definition := c.definition(e)
-	id := e.ref("attachedToRef")
-	host := c.units[id].entry
-	if host == nil || !isActivity(c.byID[id]) {
-		c.Fault(e.Place, "is attached to %q, which must be an activity on the forward path of the same process or sub-process", id)
-		e.settle()
-		return unit{}
-	}
-	var n *graph.Node
-	var trigger graph.Trigger
-	switch kind {
-	case "compensate":
-		return unit{} // its activity has taken the handler
-	case "error":
-		trigger = graph.Trigger{Name: e.id, On: graph.OnRejection, Code: c.errorCode(e, definition)}
-		n = c.caught(e, definition, trigger.Code)
-	case "timer":
-		trigger, n = c.catch(e, c.in), c.passage(e, c.in)
-	default:
-		trigger, n = c.catch(e, c.in), c.add(e, c.in, graph.Pass)
-	}
-	trigger.Next, trigger.NonInterrupting = n.ID, !e.is("cancelActivity", true)
-	if !trigger.NonInterrupting {
-		trigger.Repeat = 0
-	}
-	// A rejection takes the first trigger that matches, so one that catches all goes last.
-	at := slices.IndexFunc(host.Triggers, func(t graph.Trigger) bool { return t.On == graph.OnRejection && t.Code == "" })
-	if at < 0 {
-		at = len(host.Triggers)
-	}
-	host.Triggers = slices.Insert(host.Triggers, at, trigger)
-	return single(n)
-}
-
-// caught makes the node of an error boundary, which may store the code.
-func (c *container) caught(e, definition *element, code string) *graph.Node {
-	n := c.passage(e, c.in)
-	if code == "" {
-		return n
-	}
-	if name := definition.attr("camunda:errorCodeVariable", "camunda:errorVariableName"); name != "" {
-		r := c.mappings(e, c.in)
-		r.Outputs = slices.Insert(r.Outputs, 0, recipe.Mapping{To: []string{name}, Code: formula.Quote(code)})
-		check.Job{Kind: graph.Call, Recipe: r}.Fill(n)
-	}
-	return n
 }
 
 // starters makes the plain start event, or else the first, the way that Start begins.
@@ -243,9 +230,8 @@ func (b *builder) starters(starts []*element) {
 		switch kind, definition := b.definition(e); {
 		case kind == "message":
 			starter.Signal = b.messageName(e, definition)
-			if slices.ContainsFunc(g.Starters, func(s graph.Starter) bool { return s.Signal == starter.Signal }) {
-				b.Fault(e.Place, "starts on the message %q, as another start event does; keep one", starter.Signal)
-			}
+		case kind == "signal":
+			starter.Signal, starter.Broadcast = b.fixedSignal(e, definition), true
 		case kind == "timer":
 			starter.Cron = b.schedule(e, definition)
 		case kind == "" && g.Start == "":
@@ -253,6 +239,11 @@ func (b *builder) starters(starts []*element) {
 			continue
 		case kind == "":
 			b.Fault(e.Place, "is a second plain start event; keep one, and follow it with a parallel gateway")
+		default:
+			b.refuseEvent(e, kind)
+		}
+		if starter.Signal != "" && slices.ContainsFunc(g.Starters, func(s graph.Starter) bool { return s.Signal == starter.Signal }) {
+			b.Fault(e.Place, "starts on %q, as another start event does; keep one", starter.Signal)
 		}
 		g.Starters = append(g.Starters, starter)
 	}

@@ -12,13 +12,24 @@ import (
 
 // scope is where a node lies.
 type scope struct {
+	// host is the scope's node and node its id. At the top they are nil and "".
+	host *graph.Node
 	node string
-	// locals are the enclosing scopes that have variables of their own.
-	locals []string
+	// hasLocals says that some scope around it has variables of its own.
+	hasLocals bool
+	// stoppable says that an event can stop what is here while the instance goes on.
+	stoppable bool
+	// cancellable says that the nearest activity has a cancel boundary.
+	cancellable bool
+	// handles is the scope whose events the nearest event sub-process handles.
+	handles string
+	// outer is the nearest process or sub-process.
+	outer *container
 }
 
-func (s scope) withLocals(id string) scope {
-	return scope{node: s.node, locals: append(slices.Clip(s.locals), id)}
+func (s scope) inside(n *graph.Node) scope {
+	s.host, s.node, s.hasLocals = n, n.ID, s.hasLocals || n.Locals
+	return s
 }
 
 // unit is the nodes of one element, as seen from outside.
@@ -42,11 +53,20 @@ func isActivity(e *element) bool {
 	return strings.HasSuffix(e.name, "Task") || slices.Contains([]string{"task", "subProcess", "callActivity", "transaction", "adHocSubProcess"}, e.name)
 }
 
+func isSubProcess(e *element) bool { return e.name == "subProcess" || e.name == "transaction" }
+
+func isEventSubProcess(e *element) bool {
+	return e.name == "subProcess" && e.is("triggeredByEvent", false)
+}
+
 // container is the inside of a process or a sub-process while it is built.
 type container struct {
 	*builder
-	in                 scope
-	nodes              []*element
+	element *element
+	outer   *container
+	in      scope
+	// handlers are the event sub-processes, and nodes all the rest.
+	nodes, handlers    []*element
 	incoming, outgoing map[string][]*element
 	boundaries         map[string][]*element
 	units              map[string]unit
@@ -62,8 +82,11 @@ func (b *builder) contents(e *element, in scope) (entries []string) {
 	}
 	for _, node := range c.nodes {
 		if node.name == "boundaryEvent" {
-			c.units[node.id] = c.boundary(node)
+			c.units[node.id] = c.surround(node, c.boundary(node))
 		}
+	}
+	for _, handler := range c.handlers {
+		c.eventSubProcess(handler)
 	}
 	var unfed []string
 	for _, node := range c.nodes {
@@ -85,16 +108,17 @@ func (b *builder) contents(e *element, in scope) (entries []string) {
 
 func (b *builder) survey(e *element, in scope) *container {
 	c := &container{
-		builder: b, in: in, units: map[string]unit{},
+		builder: b, element: e, outer: in.outer, in: in, units: map[string]unit{},
 		incoming: map[string][]*element{}, outgoing: map[string][]*element{}, boundaries: map[string][]*element{},
 	}
+	c.in.outer, c.in.stoppable = c, in.stoppable || b.stopsItself(e)
 	inside := map[string]bool{}
 	for _, child := range e.children {
 		if !isFlowNode(child) || child.is("isForCompensation", false) {
 			continue
 		}
-		if child.used = true; child.is("triggeredByEvent", false) {
-			b.refuse(child, "an event sub-process", "put the steps that it watches in a sub-process, and attach a boundary event to that")
+		if child.used = true; isEventSubProcess(child) {
+			c.handlers = append(c.handlers, child)
 			continue
 		}
 		c.nodes, inside[child.id] = append(c.nodes, child), true
@@ -119,14 +143,22 @@ func (b *builder) survey(e *element, in scope) *container {
 }
 
 func (c *container) node(e *element) unit {
-	joins := len(c.incoming[e.id]) > 1
-	switch {
+	switch kind, _ := c.definition(e); {
 	case c.eventGateway(e) != nil:
-		return single(c.add(e, c.in, graph.Pass)) // the gateway does the waiting
+		return c.surround(e, single(c.landing(e, c.in))) // the gateway does the waiting
 	case isActivity(e):
 		return c.activity(e)
+	case e.name == "intermediateCatchEvent" && kind != "link":
+		a := activity{element: e}
+		return c.wrap(a, c.in, func(in scope) unit { return c.wait(a, in) })
 	case strings.HasSuffix(e.name, "Event"):
-		return c.event(e)
+		return c.surround(e, c.event(e))
+	}
+	return c.surround(e, c.gateway(e))
+}
+
+func (c *container) gateway(e *element) unit {
+	switch joins := len(c.incoming[e.id]) > 1; {
 	case e.name == "exclusiveGateway":
 		return single(c.add(e, c.in, graph.Choice))
 	case e.name == "parallelGateway" && joins:
@@ -153,22 +185,29 @@ func (c *container) eventGateway(e *element) *element {
 
 func (c *container) connect(e *element) {
 	from, flows := c.units[e.id].exit, c.outgoing[e.id]
+	kind, definition := c.definition(e)
+	if e.name == "intermediateThrowEvent" && kind == "link" {
+		c.link(e, definition)
+	}
 	switch {
 	case from == nil:
 		if len(flows) > 0 {
 			c.Fault(e.Place, "has an outgoing flow, which a compensation boundary or a link throw cannot have; remove it")
 		}
 		return
-	case from.Kind == graph.Compensate:
-		c.aim(e, from)
+	case c.own[e.id] != nil && c.own[e.id].Kind == graph.Compensate:
+		c.aim(e, definition)
 	case e.name == "eventBasedGateway":
-		c.race(from, flows)
+		c.race(e, from, flows)
 		return
-	case from.IsGateway() && len(flows) == 0:
+	case e.name == "exclusiveGateway" && len(flows) == 0:
 		c.Fault(e.Place, "is a gateway that leads nowhere; connect it to a step or an end event")
 	}
 	edges := c.edges(e, flows)
 	if !from.IsGateway() && slices.ContainsFunc(edges, func(edge graph.Edge) bool { return edge.Default || !edge.When.IsZero() }) {
+		if len(c.readMappings(e).inputs)+len(c.readMappings(e).outputs) > 0 {
+			c.Warn(e.Place, "has mappings, and conditions on its own flows; those see its outputs and not its inputs, where Camunda 7 has it the other way round")
+		}
 		split := c.helper(e, c.in, graph.Split, "ways out")
 		lead(from, split)
 		from = split
@@ -181,8 +220,7 @@ func (c *container) edges(e *element, flows []*element) []graph.Edge {
 	var plain []int
 	fallback := e.ref("default")
 	for _, flow := range flows {
-		target := c.units[flow.ref("targetRef")].entry
-		edge := graph.Edge{To: target.ID, Label: label(flow), Default: fallback != "" && flow.id == fallback}
+		edge := graph.Edge{To: c.along(e, flow).ID, Label: label(flow), Default: fallback != "" && flow.id == fallback}
 		switch condition := flow.child("conditionExpression"); {
 		case condition.text() == "" && condition.attr("camunda:resource") == "":
 			if !edge.Default {
@@ -193,7 +231,7 @@ func (c *container) edges(e *element, flows []*element) []graph.Edge {
 		case e.name == "parallelGateway":
 			c.Fault(flow.Place, "has a condition, but a parallel gateway takes every flow; use an inclusive gateway")
 		default:
-			edge.When = check.Condition(condition.text(), c.expression(condition, "condition"), c.in.locals)
+			edge.When = check.Condition(conditionName(condition), c.expression(condition, "condition"))
 		}
 		edges = append(edges, edge)
 	}
@@ -204,6 +242,8 @@ func (c *container) edges(e *element, flows []*element) []graph.Edge {
 	case e.name != "exclusiveGateway" || len(plain) == 0 || len(edges) == 1:
 	case len(plain) > 1 || fallback != "":
 		c.Fault(e.Place, "cannot choose: more than one of its flows has no condition; give each a condition, and mark at most one as the default")
+	case plain[0] < len(edges)-1:
+		c.Warn(flows[plain[0]].Place, "has no condition, so the gateway's flows that come after it in the file are never taken, as in Camunda 7; mark it as the default flow")
 	default:
 		edges[plain[0]].Default = true
 		c.Warn(flows[plain[0]].Place, "has no condition, so it is taken when no other is; mark it as the default flow")
@@ -211,34 +251,41 @@ func (c *container) edges(e *element, flows []*element) []graph.Edge {
 	return edges
 }
 
-// expression reads an element whose text is an expression.
+// conditionName is what messages call a condition.
+func conditionName(e *element) string { return cmp.Or(e.text(), e.attr("camunda:resource")) }
+
+// expression reads an element whose text is an expression, or a script that a handler named after its owner replaces.
 func (b *builder) expression(e *element, what string) string {
 	source, read := e.text(), formula.Expression
 	switch language := strings.ToLower(e.attr("language")); {
 	case strings.Contains(language, "feel"):
 		source, read = strings.TrimPrefix(source, "="), formula.FEEL
-	case language != "" && language != "juel" && language != "expr" && !check.IsComputed(source), e.attr("camunda:resource") != "":
-		b.refuse(e, "a "+what+" in "+cmp.Or(e.attr("language"), "a script"), "write it as ${…} or in FEEL, or compute the value in a handler")
-		return "nil"
-	case strings.Contains(source, "getDataObject("):
+	case strings.Contains(source, "getDataObject(") || strings.Contains(language, "xpath") && !check.IsComputed(source):
 		b.refuse(e, "a "+what+" in XPath", "write it as ${…} or in FEEL, such as ${approved}")
 		return "nil"
+	case language != "" && language != "juel" && language != "expr" && !isOneExpression(source), e.attr("camunda:resource") != "":
+		return formula.Call(b.scriptHandler(e, e.Element+"."+strings.ReplaceAll(what, " ", "_")))
 	}
-	return b.Read(e.Place, what, source, read)
+	return b.Read(e.Place, what, trimSemicolon(source), read)
+}
+
+// isOneExpression tells JUEL and FEEL, whatever language the file claims, from a script that has ${…} in a string.
+func isOneExpression(source string) bool {
+	return slices.ContainsFunc([]string{"${", "#{", "="}, func(opening string) bool { return strings.HasPrefix(source, opening) })
 }
 
 // race gives an event-based gateway the triggers of the events that follow it.
-func (c *container) race(gateway *graph.Node, flows []*element) {
+func (c *container) race(source *element, gateway *graph.Node, flows []*element) {
 	for _, flow := range flows {
 		e := c.byID[flow.ref("targetRef")]
 		trigger := placeholder(e)
 		if e.name != "intermediateCatchEvent" && e.name != "receiveTask" || len(c.incoming[e.id]) > 1 || len(c.boundaries[e.id]) > 0 {
-			c.Fault(e.Place, "follows an event-based gateway, so it must be a timer, a message or a receive task, with no other way in and no boundary event")
+			c.Fault(e.Place, "follows an event-based gateway, so it must be a catch event or a receive task, with no other way in and no boundary event")
 			e.settle()
 		} else {
-			trigger = c.catch(e, c.in)
+			trigger = c.catch(e, true, nil)
 		}
-		trigger.Next = e.id
+		trigger.Next = c.along(source, flow).ID
 		gateway.Triggers = append(gateway.Triggers, trigger)
 	}
 }

@@ -4,9 +4,12 @@ package bpmn
 import (
 	"cmp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/schedule/cronspec"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -28,11 +31,25 @@ type loader struct {
 	warned map[string]bool
 	// nodes counts those of all graphs.
 	nodes int
+	// catches holds the codes of the errors that the file catches, and "" if it catches all.
+	catches map[string]bool
+	// cronDialect says how the file's engine numbers the weekdays.
+	cronDialect string
+
+	// These remember what has been worked out for an element.
+	mapped    map[*element]mappings
+	listeners map[listenersOf][]listener
+	wrapped   map[*element]wrapping
+	undoables map[*element]int
 }
 
 // Load compiles every executable process of a file.
 func Load(data []byte) *check.File {
-	l := &loader{byID: map[string]*element{}, associated: map[string][]string{}, warned: map[string]bool{}}
+	l := &loader{
+		byID: map[string]*element{}, associated: map[string][]string{}, warned: map[string]bool{}, catches: map[string]bool{}, cronDialect: cronspec.Quartz,
+		mapped: map[*element]mappings{}, listeners: map[listenersOf][]listener{}, wrapped: map[*element]wrapping{}, undoables: map[*element]int{},
+	}
+	l.AllowsUnreachable = true
 	l.Graphs.Parts = map[string][]*graph.Graph{}
 	root, line, err := parse(data)
 	if err != nil {
@@ -48,6 +65,7 @@ func Load(data []byte) *check.File {
 		l.Fault(check.Place{}, "the file has %d nodes and the limit is %d; move some into a called process", l.nodes, graph.MaxNodes)
 	}
 	if len(l.Faults) == 0 {
+		l.survey(root)
 		for _, e := range l.executable() {
 			l.process(e)
 		}
@@ -74,6 +92,23 @@ func (l *loader) index(e *element) {
 	}
 	for _, child := range e.children {
 		l.index(child)
+	}
+}
+
+// survey notes what the file as a whole catches, and which engine it was made for.
+func (l *loader) survey(e *element) {
+	if strings.HasPrefix(e.name, "zeebe:") || slices.ContainsFunc(e.attributes, func(a attribute) bool { return a.spelled == "executionPlatform" && a.value == "Camunda Cloud" }) {
+		l.cronDialect = cronspec.Spring
+	}
+	if e.name == "boundaryEvent" || e.name == "startEvent" {
+		if kind, definition := l.definition(e); kind == "error" && l.byID[definition.ref("errorRef")] != nil {
+			l.catches[l.byID[definition.ref("errorRef")].attr("errorCode")] = true
+		} else if kind == "error" {
+			l.catches[definition.ref("errorRef")] = true
+		}
+	}
+	for _, child := range e.children {
+		l.survey(child)
 	}
 }
 
@@ -108,6 +143,11 @@ type builder struct {
 	*loader
 	graph  *graph.Graph
 	places map[string]check.Place
+	// own holds the node that has an element's id, and repeats counts the uses of a generated id.
+	own     map[string]*graph.Node
+	repeats map[string]int
+	// kinds says whether a name is that of a message or of a signal.
+	kinds map[string]string
 	// owner is the file's process that the graph is, or is a part of.
 	owner string
 	// initiator is the variable that names who started the instance.
@@ -117,6 +157,7 @@ type builder struct {
 func (l *loader) newBuilder(process string, e *element) *builder {
 	return &builder{
 		loader: l, owner: process, initiator: "initiator", places: map[string]check.Place{"": e.Place},
+		own: map[string]*graph.Node{}, repeats: map[string]int{}, kinds: map[string]string{},
 		graph: &graph.Graph{Process: process, Title: label(e)},
 	}
 }
@@ -130,7 +171,7 @@ func (l *loader) process(e *element) {
 			l.Warn(start.Place, "expects the starter's name in the variable %q; pass it in the payload when you start an instance", name)
 		}
 	}
-	b.contents(e, scope{})
+	b.processContents(e, starts)
 	if len(starts) == 0 {
 		l.Fault(e.Place, "has no start event; add one")
 	} else {
@@ -142,6 +183,28 @@ func (l *loader) process(e *element) {
 	l.Graphs.Processes = append(l.Graphs.Processes, b.graph)
 }
 
+// processContents puts the process in a scope if it has listeners or event sub-processes, which need one.
+func (b *builder) processContents(e *element, starts []*element) {
+	listeners := b.executionListeners(e)
+	if len(listeners) == 0 && !slices.ContainsFunc(e.children, isEventSubProcess) {
+		b.contents(e, scope{})
+		return
+	}
+	whole := &graph.Node{ID: graph.ProcessScope, Label: cmp.Or(label(e), e.id), Kind: graph.Scope, Hidden: true, Doors: map[string]string{}}
+	b.graph.Nodes, b.places[whole.ID] = append(b.graph.Nodes, whole), e.Place
+	in := scope{}.inside(whole)
+	for i, entry := range b.contents(e, in) {
+		if first := b.listen(e, in, listeners, "start"); len(first) > 0 {
+			last := chain(first, nil).ID
+			first[len(first)-1].Next, entry = []graph.Edge{{To: entry}}, last
+		}
+		if whole.Entries = append(whole.Entries, entry); i < len(starts) {
+			whole.Doors[starts[i].id] = entry
+		}
+	}
+	whole.Finally = ids(b.listen(e, in, listeners, "end"))
+}
+
 func (b *builder) seal() {
 	b.Seal(b.graph, func(node string) check.Place { return b.places[node] })
 }
@@ -150,16 +213,24 @@ func label(e *element) string { return check.Label(e.attr("name")) }
 
 // add makes the node of an element.
 func (b *builder) add(e *element, in scope, kind graph.Kind) *graph.Node {
-	n := &graph.Node{ID: e.id, Label: label(e), Kind: kind, Scope: in.node}
-	b.graph.Nodes, b.places[n.ID] = append(b.graph.Nodes, n), e.Place
+	n := b.newNode(e, in, kind, e.id)
+	b.own[e.id] = n
+	return n
+}
+
+func (b *builder) newNode(e *element, in scope, kind graph.Kind, id string) *graph.Node {
+	n := &graph.Node{ID: id, Label: label(e), Kind: kind, Scope: in.node}
+	b.graph.Nodes, b.places[id] = append(b.graph.Nodes, n), e.Place
 	return n
 }
 
 // helper makes a further node that an element needs. No XML id has a space, so its own is free.
 func (b *builder) helper(e *element, in scope, kind graph.Kind, part string) *graph.Node {
-	n := b.add(e, in, kind)
-	n.ID, n.Hidden = e.id+" ("+part+")", true
+	if b.repeats[e.id+" "+part]++; b.repeats[e.id+" "+part] > 1 {
+		part += " " + strconv.Itoa(b.repeats[e.id+" "+part])
+	}
+	n := b.newNode(e, in, kind, e.id+" ("+part+")")
+	n.Hidden = true
 	n.Label = text.Cut(cmp.Or(n.Label, e.id), text.MaxName-len(part)-3) + " (" + part + ")"
-	b.places[n.ID] = e.Place
 	return n
 }

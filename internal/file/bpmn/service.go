@@ -16,12 +16,12 @@ import (
 )
 
 // task reads what a task does, and sets n's policies. The kind is Pass if it does nothing.
-func (b *builder) task(e *element, in scope, n *graph.Node) check.Job {
+func (b *builder) task(e *element, n *graph.Node) check.Job {
 	switch e.name {
 	case "userTask":
-		return b.userTask(e, in)
+		return b.userTask(e)
 	case "serviceTask", "sendTask", "scriptTask", "businessRuleTask":
-		return b.service(e, e, in, n)
+		return b.service(e, e, n)
 	case "task":
 		b.Warn(e.Place, "is a plain task, which does nothing and is passed at once; make it a service or user task")
 	case "manualTask":
@@ -29,13 +29,13 @@ func (b *builder) task(e *element, in scope, n *graph.Node) check.Job {
 	default:
 		b.refuse(e, e.spelled, "use a service or user task")
 	}
-	return check.Job{Kind: graph.Pass, Recipe: b.mappings(e, in)}
+	return check.Job{Kind: graph.Pass, Recipe: b.mappings(e)}
 }
 
 // service reads automatic work. Camunda 7 puts a message event's settings on
 // its definition, which is how; for a task, how is e.
-func (b *builder) service(e, how *element, in scope, n *graph.Node) check.Job {
-	job := check.Job{Kind: graph.Call, Recipe: b.mappings(e, in)}
+func (b *builder) service(e, how *element, n *graph.Node) check.Job {
+	job := check.Job{Kind: graph.Call, Recipe: b.mappings(e)}
 	r := &job.Recipe
 	r.Result = how.attr("camunda:resultVariable", "camunda:resultVariableName")
 	n.Retry, n.Timeout = b.retries(e), b.Duration(e.Place, "timeout", e.attr("steptable:timeout"))
@@ -59,7 +59,8 @@ func (b *builder) service(e, how *element, in scope, n *graph.Node) check.Job {
 		b.Fault(e.Place, "has the execution %q; use machine, transaction, hybrid or external", execution)
 	}
 	if engineType != "" {
-		b.refuse(e, "a task of type "+strconv.Quote(engineType), "register a handler that does the work, and name it in a delegate expression")
+		r.Handler = engineType
+		b.Warn(e.Place, "has the type %q, which is not built in; the handler of that name runs in its place, with the task's fields", engineType)
 	} else if !b.implementation(e, how, r) {
 		if r.Handler = cmp.Or(zeebeType, e.id); zeebeType == "" && e.name != "scriptTask" {
 			b.Warn(e.Place, "names no implementation, so it runs the handler named after its id")
@@ -67,6 +68,9 @@ func (b *builder) service(e, how *element, in scope, n *graph.Node) check.Job {
 	}
 	if own := e.attr("steptable:handler"); own != "" {
 		r.Handler, r.Code, r.HTTP = own, "", nil
+	}
+	if e.name == "scriptTask" && check.IsComputed(r.Handler) {
+		r.Handler = e.id
 	}
 	if r.Handler != "" {
 		b.fixed(e, "handler name", r.Handler)
@@ -99,10 +103,7 @@ func (b *builder) implementation(e, how *element, r *recipe.Recipe) bool {
 		r.Handler, r.Result = cmp.Or(decision.attr("decisionId"), e.id), decision.attr("resultVariable")
 		decision.settle()
 	} else if delegate := how.attr("camunda:delegateExpression"); delegate != "" {
-		call, ok := formula.ReadMethodCall(delegate)
-		if r.Handler = call.Name; !ok || call.Called {
-			b.Fault(e.Place, "has the delegate expression %q; name one handler, as in ${chargeCard}", text.Cut(delegate, 80))
-		}
+		r.Handler = b.delegate(e, delegate)
 	} else if expression := how.attr("camunda:expression"); expression != "" {
 		b.invoke(e, expression, r)
 	} else if strings.EqualFold(e.attr("scriptFormat"), "juel") && source != "" {
@@ -114,10 +115,30 @@ func (b *builder) implementation(e, how *element, r *recipe.Recipe) bool {
 	return true
 }
 
-var setVariable = regexp.MustCompile(`(?s)^[$#]\{\s*execution\.setVariable\(\s*["']([^"'\\]+)["']\s*,(.*)\)\s*}$`)
+// delegate returns the handler that a delegate expression names.
+func (b *builder) delegate(e *element, source string) string {
+	call, ok := formula.ReadMethodCall(trimSemicolon(source))
+	if !ok || len(call.Arguments) > 0 {
+		b.Fault(e.Place, "has the delegate expression %q; name one handler, as in ${chargeCard}", text.Cut(source, 80))
+	}
+	return call.Name
+}
+
+// trimSemicolon drops the one that a Java programmer puts after an expression.
+func trimSemicolon(source string) string {
+	if trimmed := strings.TrimRight(source, "; \t\r\n"); strings.HasSuffix(trimmed, "}") {
+		return trimmed
+	}
+	return source
+}
+
+var setVariable = regexp.MustCompile(`(?s)^[$#]\{\s*(?:execution|task|task\.execution)\.setVariable\(\s*["']([^"'\\]+)["']\s*,(.*)\)\s*}$`)
 
 // invoke reads a task's expression: a value, an assignment, or a method call, which names a handler.
 func (b *builder) invoke(e *element, source string, r *recipe.Recipe) {
+	if r.Result == "" {
+		source = trimSemicolon(source) // in a value it is part of the text
+	}
 	if match := setVariable.FindStringSubmatch(source); match != nil && r.Result == "" {
 		r.Result, source = match[1], "${"+match[2]+"}"
 	}
@@ -202,10 +223,10 @@ func (b *builder) connector(e *element, r *recipe.Recipe) {
 	}
 	r.HTTP = b.Request(e.Place, given["method"].text(), given["url"].text(), given["payload"].text())
 	if payload := given["payload"]; payload != nil && len(payload.children) > 0 {
-		r.HTTP.Body = b.value(payload)
+		r.HTTP.Body = b.value(payload, e.Element+".payload")
 	}
 	if headers := given["headers"]; headers != nil {
-		r.HTTP.Headers = b.value(headers)
+		r.HTTP.Headers = b.value(headers, e.Element+".headers")
 	}
 	for _, output := range r.Outputs {
 		r.HTTP.ReadsStatus = r.HTTP.ReadsStatus || strings.Contains(output.Code, "statusCode")

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/schedule/cronspec"
@@ -35,31 +36,58 @@ func (b *builder) timerValue(e, definition *element) (part, value string) {
 	return part, value
 }
 
-func (b *builder) timer(e, definition *element, in scope) graph.Trigger {
+// timer makes a timer's trigger. repeats says that it goes on after it has fired, and inputs are what a computed one may read.
+func (b *builder) timer(e, definition *element, repeats bool, inputs []recipe.Mapping) graph.Trigger {
 	part, value := b.timerValue(e, definition)
+	if !check.IsComputed(value) {
+		inputs = nil
+	}
 	switch part {
 	case "timeDuration":
-		return b.Timer(e.Place, recipe.After, value, in.locals)
+		return b.Timer(e.Place, recipe.After, value, inputs)
 	case "timeDate":
-		return b.Timer(e.Place, recipe.Until, value, in.locals)
-	case "timeCycle":
-		times, period, err := parseCycle(value)
-		if err != nil {
-			b.Fault(e.Place, "cannot use the cycle %q: %v", text.Cut(value, 80), err)
-			break
-		}
-		trigger := graph.Trigger{On: graph.OnTimer, After: period}
-		if e.name == "boundaryEvent" {
-			trigger.Repeat = times - 1
-		}
-		return trigger
+		return b.Timer(e.Place, recipe.Until, value, inputs)
+	case "":
+		return placeholder(e)
 	}
-	return placeholder(e)
+	var trigger graph.Trigger
+	if times, period, err := parseCycle(value); err == nil {
+		trigger = graph.Trigger{On: graph.OnTimer, After: period, Repeat: times - 1}
+	} else {
+		if !check.IsComputed(value) {
+			b.cycle(e, value)
+		}
+		r := recipe.Recipe{Do: recipe.Repeat, Code: b.Read(e.Place, "cycle", value, check.Computed), Inputs: inputs, Dialect: b.cronDialect}
+		trigger = graph.Trigger{On: graph.OnDate, Date: r.Ref(graph.RoleDate, value), Repeat: -1}
+	}
+	if !repeats {
+		trigger.Repeat = 0
+	}
+	return trigger
+}
+
+// cycle turns a fixed cycle into a cronspec expression.
+func (b *builder) cycle(e *element, value string) string {
+	expression, err := recipe.Cycle(value, b.cronDialect)
+	if err != nil {
+		b.Fault(e.Place, "cannot use the cycle %q: %v", text.Cut(value, 80), err)
+	} else if fields := strings.Fields(value); len(fields) >= 5 && !isEveryHourAndDay(fields) {
+		b.Warn(e.Place, "has a cron expression, which is read in UTC, not in the server's time zone")
+	}
+	return expression
+}
+
+func isEveryHourAndDay(fields []string) bool {
+	hour := 2
+	if len(fields) == 5 {
+		hour = 1
+	}
+	return !slices.ContainsFunc(fields[hour:], func(field string) bool { return !always.MatchString(field) })
 }
 
 var isoCycle = regexp.MustCompile(`^[Rr]([1-9]\d{0,8})?/([^/]+)$`)
 
-// parseCycle reads R3/PT10M. It returns 0 times for a cycle without end.
+// parseCycle reads the plain form R3/PT10M. It returns 0 times for a cycle without end.
 func parseCycle(s string) (times int, period time.Duration, err error) {
 	match := isoCycle.FindStringSubmatch(s)
 	if match == nil {
@@ -72,60 +100,52 @@ func parseCycle(s string) (times int, period time.Duration, err error) {
 	return times, period, err
 }
 
-// schedule turns a timer start into a cron expression.
+// schedule turns a timer start into a cronspec expression.
 func (b *builder) schedule(e, definition *element) string {
 	part, value := b.timerValue(e, definition)
-	if part != "timeCycle" {
-		if part != "" {
-			b.refuse(e, "a timer start that fires once", "use a cycle, or a plain start followed by a timer")
-		}
+	if check.IsComputed(value) {
+		b.refuse(e, "a computed timer start", "give it a fixed time, or set a schedule from your service")
 		return ""
 	}
-	spec, err := cronOf(value)
-	if err == nil {
-		_, err = cronspec.Parse(spec, "")
+	once := cronspec.Interval{Times: 1}
+	var err error
+	switch part {
+	case "":
+		return ""
+	case "timeCycle":
+		return b.startCycle(e, value)
+	case "timeDate":
+		once.Start, err = recipe.ParseDate(value)
+		b.Warn(e.Place, "starts one instance at that time, and none if the file is deployed later; Camunda 7 would then start it at once")
+	default:
+		var span recipe.Span
+		span, err = recipe.ParseSpan(value)
+		// A schedule's first slot must lie ahead when the deployment commits.
+		once.Months, once.Every = span.Months, max(span.Exact, time.Second)
 	}
 	if err != nil {
-		b.Fault(e.Place, "cannot start on the cycle %q: %v", text.Cut(value, 80), err)
+		b.Fault(e.Place, "cannot use the timer: %v", err)
 	}
-	return spec
+	return once.String()
 }
 
-func cronOf(cycle string) (string, error) {
-	if strings.HasPrefix(strings.ToUpper(cycle), "R") {
-		times, period, err := parseCycle(cycle)
-		if times != 0 || period%time.Second != 0 {
-			err = errors.New("a schedule repeats in whole seconds and without end; write it like R/PT10M")
-		}
-		return "@every " + period.String(), err
+var always = regexp.MustCompile(`^(\*|\?|[*01]/1)$`)
+
+// startCycle prefers the expressions that replicas of the first release can read too.
+func (b *builder) startCycle(e *element, value string) string {
+	if times, period, err := parseCycle(value); err == nil && times == 0 && period%time.Second == 0 {
+		b.Warn(e.Place, "starts at whole multiples of %v, not that long after the deployment; give the cycle a start date to choose the times", period)
+		return "@every " + period.String()
 	}
-	fields := strings.Fields(cycle)
+	expression, fields := b.cycle(e, value), strings.Fields(value)
 	if len(fields) == 7 && fields[6] == "*" {
 		fields = fields[:6]
 	}
-	if len(fields) == 6 {
-		return fromSixFields(fields)
+	if len(fields) == 6 && strings.Trim(fields[0], "0") == "" && !strings.ContainsAny(fields[5], "0123456789") {
+		plain := strings.Join(fields[1:], " ")
+		if _, err := cronspec.Parse(plain, ""); err == nil {
+			return plain
+		}
 	}
-	return strings.Join(fields, " "), nil
-}
-
-var (
-	everySeconds = regexp.MustCompile(`^[0*]/(1|2|3|4|5|6|10|12|15|20|30)$`)
-	always       = regexp.MustCompile(`^(\*|\?|[*01]/1)$`)
-)
-
-// fromSixFields reads the form of Quartz and Spring, which begins with seconds.
-func fromSixFields(fields []string) (string, error) {
-	step := everySeconds.FindStringSubmatch(fields[0])
-	switch {
-	case step != nil && !slices.ContainsFunc(fields[1:], func(f string) bool { return !always.MatchString(f) }):
-		return "@every " + step[1] + "s", nil
-	case strings.Trim(fields[0], "0") != "":
-		return "", errors.New("its first field, the seconds, must be 0; or write it like R/PT30S")
-	case strings.ContainsAny(fields[5], "0123456789"):
-		return "", errors.New("engines number the weekdays differently; name them, as in MON-FRI")
-	case strings.Trim(fields[3], "*?") != "" && strings.Trim(fields[5], "*?") != "":
-		return "", errors.New("engines differ on a day of the month together with a weekday; make one of them ?")
-	}
-	return strings.Join(fields[1:], " "), nil
+	return expression
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,8 +15,8 @@ import (
 	"github.com/steptable/steptable/internal/text"
 )
 
-func (b *builder) userTask(e *element, in scope) check.Job {
-	r := b.mappings(e, in)
+func (b *builder) userTask(e *element) check.Job {
+	r := b.mappings(e)
 	if len(e.all("zeebe:taskDefinition")) > 0 {
 		b.Warn(e.Place, "has a job type, which a user task does not use; it goes to the task inbox")
 		e.child("zeebe:taskDefinition").settle()
@@ -25,7 +26,7 @@ func (b *builder) userTask(e *element, in scope) check.Job {
 
 // offer reads who does a task, by when, and on which form.
 func (b *builder) offer(e *element, r recipe.Recipe) *graph.WorkSpec {
-	zeebe, form := e.child("zeebe:assignmentDefinition"), e.child("zeebe:formDefinition")
+	form := e.child("zeebe:formDefinition")
 	offer := &graph.WorkSpec{
 		Station: e.attr("steptable:station"),
 		FormKey: cmp.Or(e.attr("camunda:formKey", "camunda:formRef"), form.attr("formKey", "formId", "externalReference")),
@@ -33,8 +34,36 @@ func (b *builder) offer(e *element, r recipe.Recipe) *graph.WorkSpec {
 		Form:    b.form(e),
 	}
 	b.fixed(e, "form key", offer.FormKey)
-	users := []string{cmp.Or(e.attr("camunda:assignee"), zeebe.attr("assignee")), e.attr("camunda:candidateUsers"), zeebe.attr("candidateUsers")}
-	groups := []string{e.attr("camunda:candidateGroups"), zeebe.attr("candidateGroups")}
+	users, groups := b.people(e)
+	if users[0] != "" && strings.Join(slices.Concat(users[1:], groups), "") != "" {
+		b.Warn(e.Place, "has an assignee and candidates, and any of them may claim it; in Camunda 7 the assignee has it, so remove one or the other")
+	}
+	if !b.wrapped[e].drafts {
+		b.Assign(e.Place, offer, r, users, groups)
+		return offer
+	}
+	offer.Assign = recipe.Recipe{Do: recipe.AssignDraft}.Ref(graph.RoleAssign, e.id)
+	if offer.OrAnyone = strings.Join(slices.Concat(users, groups), "") == ""; offer.OrAnyone && offer.Station == "" {
+		b.Warn(e.Place, "is a task that anyone may do, unless a create listener assigns it")
+	}
+	return offer
+}
+
+// draft adds the step that shows a task to its listeners.
+func (b *builder) draft(e *element, in scope) *graph.Node {
+	users, groups := b.people(e)
+	assignee := append(b.People(e.Place, users[:1]), recipe.People{Code: "nil"})[0]
+	return b.step(e, in, "assignees", recipe.Recipe{
+		Do: recipe.Draft, Users: append([]recipe.People{assignee}, b.People(e.Place, users[1:])...), Groups: b.People(e.Place, groups),
+		Settings: map[string]string{"name": label(e), "taskDefinitionKey": e.id},
+	})
+}
+
+// people lists the sources of those who may do a task. The first user is the assignee, or "".
+func (b *builder) people(e *element) (users, groups []string) {
+	zeebe := e.child("zeebe:assignmentDefinition")
+	users = []string{cmp.Or(e.attr("camunda:assignee"), zeebe.attr("assignee")), e.attr("camunda:candidateUsers"), zeebe.attr("candidateUsers")}
+	groups = []string{e.attr("camunda:candidateGroups"), zeebe.attr("candidateGroups")}
 	if users[0] == "$INITIATOR" {
 		users[0] = "${" + b.initiator + "}"
 	}
@@ -42,7 +71,11 @@ func (b *builder) offer(e *element, r recipe.Recipe) *graph.WorkSpec {
 		return role.child("resourceAssignmentExpression").child("formalExpression").text()
 	}
 	for _, performer := range e.all("humanPerformer") {
-		users = append(users, named(performer))
+		if users[0] == "" {
+			users[0] = named(performer)
+		} else {
+			users = append(users, named(performer))
+		}
 	}
 	for _, owner := range e.all("potentialOwner") {
 		for _, match := range ownerPattern.FindAllStringSubmatch(named(owner), -1) {
@@ -53,8 +86,7 @@ func (b *builder) offer(e *element, r recipe.Recipe) *graph.WorkSpec {
 			}
 		}
 	}
-	b.Assign(e.Place, offer, r, users, groups)
-	return offer
+	return users, groups
 }
 
 var (

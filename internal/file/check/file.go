@@ -45,6 +45,8 @@ type Finding struct {
 type File struct {
 	Graphs           graph.File
 	Faults, Warnings []Finding
+	// AllowsUnreachable makes a node that nothing leads to a warning.
+	AllowsUnreachable bool
 
 	expressionBytes int
 }
@@ -94,13 +96,16 @@ func Text(data []byte) (converted []byte, marked bool, err error) {
 func (f *File) Seal(g *graph.Graph, where func(node string) Place) {
 	if faults, ok := errors.AsType[*graph.Faults](g.Seal()); ok {
 		for _, fault := range faults.List {
-			f.Fault(where(fault.Node), "%s", fault.Problem)
+			if fault.Unreachable && f.AllowsUnreachable {
+				f.Warn(where(fault.Node), "%s", fault.Problem)
+			} else {
+				f.Fault(where(fault.Node), "%s", fault.Problem)
+			}
 		}
 	}
 	if len(g.Nodes) <= graph.MaxNodes && !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return g.Node(n.ID) != n }) {
 		f.checkEnds(g, where)
 		f.checkJoins(g, where)
-		f.checkOverlap(g, where)
 	}
 	for _, n := range g.Nodes {
 		if o := n.Work; o != nil && n.Kind != graph.External && len(o.Users)+len(o.Groups) == 0 && o.Assign.IsZero() && o.Station == "" {

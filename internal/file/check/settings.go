@@ -48,8 +48,8 @@ func (f *File) Duration(at Place, what, source string) time.Duration {
 }
 
 // Condition makes an edge's condition from its code, named as the file spells it.
-func Condition(source, code string, scopes []string) graph.Ref {
-	return recipe.Recipe{Do: recipe.Test, Code: code, Scopes: scopes}.Ref(graph.RoleCondition, source)
+func Condition(source, code string) graph.Ref {
+	return recipe.Recipe{Do: recipe.Test, Code: code}.Ref(graph.RoleCondition, source)
 }
 
 // IsComputed reports whether a setting is an expression and not a constant.
@@ -65,8 +65,8 @@ func Computed(source string) (string, error) {
 	return Template(source)
 }
 
-// Timer makes the trigger for a duration (recipe.After) or a date (recipe.Until).
-func (f *File) Timer(at Place, op recipe.Op, source string, scopes []string) graph.Trigger {
+// Timer makes the trigger for a duration (recipe.After) or a date (recipe.Until). A computed one may read inputs.
+func (f *File) Timer(at Place, op recipe.Op, source string, inputs []recipe.Mapping) graph.Trigger {
 	var err error
 	switch source = strings.TrimSpace(source); {
 	case IsComputed(source):
@@ -81,7 +81,7 @@ func (f *File) Timer(at Place, op recipe.Op, source string, scopes []string) gra
 	if err != nil {
 		f.Fault(at, "cannot use the timer: %v", err)
 	}
-	date := recipe.Recipe{Do: op, Code: f.Read(at, "timer", source, Computed), Scopes: scopes}
+	date := recipe.Recipe{Do: op, Code: f.Read(at, "timer", source, Computed), Inputs: inputs}
 	return graph.Trigger{On: graph.OnDate, Date: date.Ref(graph.RoleDate, source)}
 }
 
@@ -92,7 +92,7 @@ func (f *File) Assign(at Place, offer *graph.WorkSpec, base recipe.Recipe, users
 		offer.Users, offer.Groups = f.names(at, users), f.names(at, groups)
 		return
 	}
-	r := recipe.Recipe{Do: recipe.Assign, Scopes: base.Scopes, Inputs: base.Inputs, Users: f.people(at, users), Groups: f.people(at, groups)}
+	r := recipe.Recipe{Do: recipe.Assign, Inputs: base.Inputs, Users: f.People(at, users), Groups: f.People(at, groups)}
 	offer.Assign = r.Ref(graph.RoleAssign, strings.Join(slices.DeleteFunc(slices.Concat(users, groups), func(s string) bool { return s == "" }), ", "))
 }
 
@@ -104,7 +104,8 @@ func (f *File) names(at Place, sources []string) []string {
 	return names
 }
 
-func (f *File) people(at Place, sources []string) []recipe.People {
+// People reads the sources that Assign takes, leaving out the empty ones.
+func (f *File) People(at Place, sources []string) []recipe.People {
 	var people []recipe.People
 	for _, source := range sources {
 		if call, ok := formula.ReadMethodCall(source); ok && call.Called && !call.Builtin {
@@ -154,6 +155,8 @@ type Job struct {
 	Kind   graph.Kind
 	Recipe recipe.Recipe
 	Offer  *graph.WorkSpec
+	// HasLocals says that it lies in a scope with variables of its own.
+	HasLocals bool
 }
 
 // Fill gives n the job's kind and code.
@@ -162,8 +165,8 @@ func (j Job) Fill(n *graph.Node) {
 	r := j.Recipe
 	if j.Offer != nil {
 		n.Work.Apply = Accept(r, n.ID)
-		if j.Kind == graph.External && len(r.Scopes)+len(r.Inputs) > 0 {
-			n.Work.Input = recipe.Recipe{Do: recipe.Show, Scopes: r.Scopes, Inputs: r.Inputs}.Ref(graph.RoleAssign, n.ID)
+		if j.Kind == graph.External && (j.HasLocals || len(r.Inputs) > 0) {
+			n.Work.Input = recipe.Recipe{Do: recipe.Show, Inputs: r.Inputs}.Ref(graph.RoleAssign, n.ID)
 		}
 	}
 	role, runs := map[graph.Kind][2]graph.Role{graph.Call: {graph.RoleCall, graph.RoleUndo}, graph.Tx: {graph.RoleTx, graph.RoleUndoTx}}[j.Kind]
@@ -183,6 +186,6 @@ func (j Job) Fill(n *graph.Node) {
 // Accept makes the code that writes a signal's body or a task's result as r maps it.
 func Accept(r recipe.Recipe, name string) graph.Ref {
 	return recipe.Recipe{
-		Do: recipe.Accept, Scopes: r.Scopes, Pinned: r.Pinned, Inputs: r.Inputs, Outputs: r.Outputs, Private: r.Private, Result: r.Result,
+		Do: recipe.Accept, Wrapped: r.Wrapped, Pins: r.Pins, Inputs: r.Inputs, Outputs: r.Outputs, Private: r.Private, Result: r.Result,
 	}.Ref(graph.RoleApply, name)
 }

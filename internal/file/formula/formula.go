@@ -104,14 +104,24 @@ func (p *Program) Holds(env Env) (bool, error) {
 	if err != nil {
 		return false, err
 	} else if value == nil && r.reason != "" {
-		return false, fmt.Errorf("it gives null, because %s", r.reason)
+		return false, unsetError("it gives null, because " + r.reason)
 	}
 	return as[bool](value)
 }
 
+// ErrUnset marks an expression that needs a variable which is not set, and a FEEL condition that gives null.
+var ErrUnset = errors.New("not set")
+
+type unsetError string
+
+func (e unsetError) Error() string { return string(e) }
+func (e unsetError) Unwrap() error { return ErrUnset }
+
 // plain drops the excerpt that expr appends, which would show translated code.
 func plain(err error) error {
-	if located, ok := errors.AsType[*file.Error](err); ok {
+	if located, ok := errors.AsType[*file.Error](err); ok && errors.Is(err, ErrUnset) {
+		return unsetError(located.Message)
+	} else if ok {
 		return errors.New(located.Message)
 	}
 	return err

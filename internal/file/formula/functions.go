@@ -67,7 +67,7 @@ func variable(name string, optional bool) operation {
 	return func(r *run, _ []Value) (Value, error) {
 		value, ok := r.Vars[name]
 		if !ok && !optional {
-			return nil, fmt.Errorf("the variable %q is not set", name)
+			return nil, fmt.Errorf("the variable %q is %w", name, ErrUnset)
 		}
 		return value, nil
 	}

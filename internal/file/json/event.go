@@ -16,7 +16,7 @@ func condition(o *object) (when graph.Ref, isDefault bool) {
 		return when, true
 	case "Expression":
 		source := o.text("expression")
-		return check.Condition(source, o.Read(o.at("expression"), "condition", source, formula.Expression), nil), false
+		return check.Condition(source, o.Read(o.at("expression"), "condition", source, formula.Expression)), false
 	case "VariableEq":
 		name, value := o.text("variable"), o.get("value")
 		if _, given := o.fields["value"]; !given || name == "" {
@@ -24,11 +24,11 @@ func condition(o *object) (when graph.Ref, isDefault bool) {
 		}
 		constant := literal(o, value, func(s string) (string, error) { return formula.Quote(s), nil })
 		code := o.Read(o.Place, "condition", formula.Variable(name)+" == "+constant, formula.Expression)
-		return check.Condition(name+" == "+cmp.Or(value.Get("@ugly").Raw, "null"), code, nil), false
+		return check.Condition(name+" == "+cmp.Or(value.Get("@ugly").Raw, "null"), code), false
 	default:
 		o.Fault(o.at("type"), "has a condition of type %q; use VariableEq, Expression or Default", kind)
 		o.asked = append(o.asked, o.keys...)
-		return check.Condition(kind, "nil", nil), false
+		return check.Condition(kind, "nil"), false
 	}
 }
 

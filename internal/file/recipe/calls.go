@@ -48,6 +48,10 @@ func (a *attempt) invoke(name string, h Handler, view formula.Object) (formula.V
 	if h.InTx && a.in.Tx == nil {
 		return nil, park("the handler %q needs a transaction, and %q has none; register it with files.Handle", name, a.name)
 	}
+	if a.Listener != nil {
+		view = maps.Clone(view)
+		delete(view, eventNameVariable)
+	}
 	vars, err := json.Marshal(view)
 	if err != nil {
 		return nil, err

@@ -18,6 +18,8 @@ const (
 	// maxScatterBytes bounds the children's payloads together, each being a copy of the variables.
 	maxScatterBytes = 64 << 20
 
+	totalName     = "nrOfInstances"
+	activeName    = "nrOfActiveInstances"
 	completedName = "nrOfCompletedInstances"
 	itemsSuffix   = " items"
 	// inheritedKey holds, in a child, a digest of each variable that it began with.
@@ -29,7 +31,7 @@ func number(n int) json.Number { return json.Number(strconv.Itoa(n)) }
 // counters are the variables that a completion condition reads, by Camunda 7's and Camunda 8's names.
 func counters(total, completed, active int) formula.Object {
 	return formula.Object{
-		"nrOfInstances": number(total), completedName: number(completed), "nrOfActiveInstances": number(active),
+		totalName: number(total), completedName: number(completed), activeName: number(active),
 		"numberOfInstances": number(total), "numberOfCompletedInstances": number(completed), "numberOfActiveInstances": number(active),
 	}
 }

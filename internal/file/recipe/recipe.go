@@ -31,6 +31,35 @@ const (
 	Show Op = "show"
 	// Assign names who may do a task.
 	Assign Op = "assign"
+	// Repeat answers a timer with the cycle that Code gives.
+	Repeat Op = "repeat"
+	// Await is Test for a conditional event.
+	Await Op = "await"
+	// Open puts Inputs in the innermost frame. Close applies Outputs, or stores a Loop's results, and removes the frame.
+	Open  Op = "open"
+	Close Op = "close"
+	// Count begins a Loop, BeginPass sets a pass's variables, KeepResult stores
+	// its output element, and Complete asks the completion condition.
+	Count      Op = "count"
+	BeginPass  Op = "begin pass"
+	KeepResult Op = "keep result"
+	Complete   Op = "complete"
+	// CallProcess makes a called process's variables by Transfer, and names it if there
+	// is Code. TakeResults takes its results by Transfer, and Receive as Camunda 8 does.
+	CallProcess Op = "call process"
+	TakeResults Op = "take results"
+	Receive     Op = "receive"
+	// Broadcast sends the signal that Code names. Throw rejects with Code and
+	// Message. Catch stores a code in the variable Result, and its message in Reason.
+	Broadcast Op = "broadcast"
+	Throw     Op = "throw"
+	Catch     Op = "catch"
+	// Listen is Work for a Listener. Draft prepares a task for its listeners, and AssignDraft answers as they have left it.
+	Listen      Op = "listen"
+	Draft       Op = "draft"
+	AssignDraft Op = "assign draft"
+
+	// Only graphs that the first release stored have these, with Scopes, Pinned and Local.
 	// Enter opens the scope Local with Inputs. Leave applies Outputs and closes it.
 	Enter Op = "enter"
 	Leave Op = "leave"
@@ -39,9 +68,9 @@ const (
 	First Op = "first"
 	More  Op = "more"
 	Next  Op = "next"
-	// Send makes a called process's variables, and Receive takes its results.
-	Send    Op = "send"
-	Receive Op = "receive"
+	// Send makes a called process's variables from Inputs.
+	Send Op = "send"
+
 	// Scatter makes the children of a parallel Loop, Enough asks its completion
 	// condition, and Gather takes their results.
 	Scatter Op = "scatter"
@@ -75,12 +104,29 @@ type Recipe struct {
 	Users  []People `json:"users,omitempty"`
 	Groups []People `json:"groups,omitempty"`
 	Loop   *Loop    `json:"loop,omitempty"`
+
+	// Wrapped says that the innermost frame is the element's own, so that Outputs are written outside it.
+	Wrapped bool `json:"wrapped,omitempty"`
+	// Pins keeps the local variables for the step's undo.
+	Pins bool `json:"pins,omitempty"`
+	// WhenDone and WhenStopped say when Close applies Outputs.
+	WhenDone    bool `json:"whenDone,omitempty"`
+	WhenStopped bool `json:"whenStopped,omitempty"`
+
+	Transfer *Transfer `json:"transfer,omitempty"`
+	Listener *Listener `json:"listener,omitempty"`
+	Message  string    `json:"message,omitempty"`
+	Reason   string    `json:"reason,omitempty"`
+	// Dialect is cronspec.Quartz or cronspec.Spring.
+	Dialect string `json:"dialect,omitempty"`
 }
 
 // Mapping sets a variable, or a field inside one.
 type Mapping struct {
 	To   []string `json:"to"`
 	Code string   `json:"code"`
+	// Local, in a Transfer, reads or writes the element's own variables.
+	Local bool `json:"local,omitempty"`
 }
 
 // People gives a name, names with commas between, or a list of names.
@@ -104,7 +150,8 @@ type Loop struct {
 	Output string `json:"output,omitempty"`
 	Into   string `json:"into,omitempty"`
 	// Own is a variable that belongs to each pass, because Output reads it.
-	Own string `json:"own,omitempty"`
+	Own        string `json:"own,omitempty"`
+	Sequential bool   `json:"sequential,omitempty"`
 }
 
 // Ref stores the recipe under the name that messages will use for it.
@@ -153,7 +200,12 @@ func (r *Recipe) stepHandlers() []string {
 
 // codes lists the recipe's expressions, with "" for those that it lacks.
 func (r *Recipe) codes() []string {
-	codes := []string{r.Code}
+	codes := []string{r.Code, r.Message}
+	if r.Transfer != nil {
+		for _, m := range r.Transfer.Mappings {
+			codes = append(codes, m.Code)
+		}
+	}
 	for _, mappings := range [][]Mapping{r.Inputs, r.Outputs} {
 		for _, m := range mappings {
 			codes = append(codes, m.Code)

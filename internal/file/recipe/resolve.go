@@ -69,6 +69,10 @@ var ops = map[Op]func(*attempt) (handler.Output, error){
 	Enter: (*attempt).enter, Leave: (*attempt).leave, First: (*attempt).first, More: (*attempt).more, Next: (*attempt).next,
 	Send: (*attempt).send, Receive: (*attempt).receive,
 	Scatter: (*attempt).scatter, Enough: (*attempt).enough, Gather: (*attempt).gather,
+	Open: (*attempt).open, Close: (*attempt).close, Count: (*attempt).count, BeginPass: (*attempt).beginOwnPass,
+	KeepResult: (*attempt).keepResult, Complete: (*attempt).complete, CallProcess: (*attempt).callProcess, TakeResults: (*attempt).takeResults,
+	Broadcast: (*attempt).broadcast, Throw: (*attempt).throw, Catch: (*attempt).catch, Await: (*attempt).await, Repeat: (*attempt).repeat,
+	Listen: (*attempt).listen, Draft: (*attempt).draft, AssignDraft: (*attempt).assignDraft,
 }
 
 // Resolve is a handler.Resolver for the refs of definition files.
@@ -113,6 +117,9 @@ func (g *Registry) Resolve(ref graph.Ref) (handler.Func, error) {
 		vars, err := readVariables(in.Payload, r.Scopes)
 		if err != nil {
 			return handler.Output{}, err
+		}
+		if in.Token != nil {
+			vars.locate(in.Token.Position())
 		}
 		return op(&attempt{step: s, ctx: ctx, in: in, vars: vars})
 	}, nil

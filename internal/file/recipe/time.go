@@ -79,7 +79,11 @@ func ParseDate(s string) (time.Time, error) {
 }
 
 func (a *attempt) timerText() (string, error) {
-	value, err := a.eval("the timer "+a.name, a.Code, a.vars.view())
+	view, _, err := a.withInputs()
+	if err != nil {
+		return "", err
+	}
+	value, err := a.eval("the timer "+a.name, a.Code, view)
 	if err != nil {
 		return "", err
 	}

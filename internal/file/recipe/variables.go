@@ -7,19 +7,25 @@ import (
 	"strings"
 
 	"github.com/steptable/steptable/internal/file/formula"
+	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/payload"
 )
 
 // privatePrefix begins the payload's keys that hold a scope's variables or a
 // loop's state. Expressions and handlers do not see them.
-const privatePrefix = "$local:"
+const privatePrefix = graph.LocalsPrefix
+
+func isPrivate(name string, _ formula.Value) bool { return strings.HasPrefix(name, privatePrefix) }
 
 // variables is a payload as seen from inside some scopes. Values are shared and
 // never changed: a write replaces every object on the way to it.
 type variables struct {
 	before, root formula.Object
 	scopes       []string
+	at           graph.Position
+	// pinned are, for an undo, the local variables as its step left them.
+	pinned formula.Object
 }
 
 func readVariables(stored json.RawMessage, scopes []string) (*variables, error) {
@@ -61,25 +67,32 @@ func (v *variables) local(scope string) formula.Object {
 // view returns a new map of all visible variables.
 func (v *variables) view() formula.Object {
 	view := maps.Clone(v.root)
-	maps.DeleteFunc(view, func(name string, _ formula.Value) bool { return strings.HasPrefix(name, privatePrefix) })
 	for _, scope := range v.scopes {
 		maps.Copy(view, v.local(scope))
 	}
+	maps.Copy(view, v.passCounters())
+	maps.Copy(view, v.pinned)
+	maps.DeleteFunc(view, isPrivate)
 	return view
 }
 
 // set writes to the innermost scope that has the variable, else to the process.
-func (v *variables) set(path []string, value formula.Value) {
+func (v *variables) set(path []string, value formula.Value) { v.setIn(v.scopes, path, value) }
+
+func (v *variables) setIn(scopes, path []string, value formula.Value) {
 	if strings.HasPrefix(path[0], privatePrefix) {
 		return
 	}
-	for _, scope := range slices.Backward(v.scopes) {
+	for _, scope := range slices.Backward(scopes) {
 		if _, has := v.local(scope)[path[0]]; has {
-			path = append([]string{privatePrefix + scope}, path...)
-			break
+			put(v.root, append([]string{privatePrefix + scope}, path...), value)
+			return
 		}
 	}
-	put(v.root, path, value)
+	// An undo's write to a variable of a scope that has ended goes nowhere.
+	if _, wasLocal := v.pinned[path[0]]; !wasLocal {
+		put(v.root, path, value)
+	}
 }
 
 func (v *variables) setAll(vars formula.Object) {
@@ -103,6 +116,7 @@ func put(into formula.Object, path []string, value formula.Value) {
 
 // changes returns what was written.
 func (a *attempt) changes() (handler.Output, error) {
+	a.tidy()
 	before, err := json.Marshal(a.vars.before)
 	if err != nil {
 		return handler.Output{}, handler.Unstorable(err)

@@ -26,6 +26,7 @@ func SettingsFrom(ctx context.Context) map[string]string {
 // withInputs returns the visible variables with the step's inputs on top, and those inputs alone.
 func (a *attempt) withInputs() (view, inputs formula.Object, err error) {
 	view, inputs = a.vars.view(), formula.Object{}
+	a.showEvent(view)
 	for _, m := range a.Inputs {
 		value, err := a.eval(fmt.Sprintf("the input %q", strings.Join(m.To, ".")), m.Code, view)
 		if err != nil {
@@ -38,12 +39,19 @@ func (a *attempt) withInputs() (view, inputs formula.Object, err error) {
 }
 
 func (a *attempt) applyOutputs(view formula.Object) error {
+	scopes := a.vars.scopes
+	if a.Wrapped && len(a.Outputs) > 0 && len(scopes) > 0 {
+		scopes = scopes[:len(scopes)-1]
+		a.vars.setLocal(mappedKey, true)
+	}
 	for _, m := range a.Outputs {
 		value, err := a.eval(fmt.Sprintf("the output %q", strings.Join(m.To, ".")), m.Code, view)
-		if err != nil {
+		if a.skips(err) {
+			continue
+		} else if err != nil {
 			return err
 		}
-		a.vars.set(m.To, value)
+		a.vars.setIn(scopes, m.To, value)
 		put(view, m.To, value)
 	}
 	return nil
@@ -54,9 +62,12 @@ func (a *attempt) work() (handler.Output, error) {
 	if err != nil {
 		return handler.Output{}, err
 	}
-	result, err := a.produce(view)
+	written, err := a.written(view)
 	if err != nil {
 		return handler.Output{}, err
+	}
+	if by := handler.OriginFrom(a.ctx).By; a.Wrapped && by != "" && a.task() != nil {
+		a.noteCompleter(by)
 	}
 	// An outside worker's local variables are for the output mappings alone.
 	if encoded := handler.OriginFrom(a.ctx).Locals; encoded != nil {
@@ -65,12 +76,10 @@ func (a *attempt) work() (handler.Output, error) {
 			return handler.Output{}, err
 		}
 		object, _ := locals.(formula.Object)
-		maps.Copy(view, object)
-	}
-	written := formula.Object{a.Result: result}
-	if a.Result == "" {
-		if written, err = asVariables("the result", result); err != nil {
-			return handler.Output{}, err
+		for name, value := range object {
+			if view[name] = value; a.Wrapped && !isPrivate(name, value) {
+				a.vars.setLocal(name, value)
+			}
 		}
 	}
 	for name, value := range written {
@@ -83,6 +92,15 @@ func (a *attempt) work() (handler.Output, error) {
 		return handler.Output{}, err
 	}
 	return a.changes()
+}
+
+// written does the work, and returns the variables that its result sets.
+func (a *attempt) written(view formula.Object) (formula.Object, error) {
+	result, err := a.produce(view)
+	if err != nil || a.Result != "" {
+		return formula.Object{a.Result: result}, err
+	}
+	return asVariables("the result", result)
 }
 
 func (a *attempt) produce(view formula.Object) (formula.Value, error) {
@@ -221,6 +239,9 @@ func (a *attempt) send() (handler.Output, error) {
 }
 
 func (a *attempt) receive() (handler.Output, error) {
+	if a.vars.at.Stopped {
+		return handler.Output{}, nil
+	}
 	view := a.vars.view()
 	if a.Private {
 		view = formula.Object{}
