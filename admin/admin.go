@@ -21,6 +21,7 @@ import (
 	"github.com/steptable/steptable/admin/internal/processes"
 	"github.com/steptable/steptable/admin/internal/web"
 	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/tasks"
 )
 
 // Role is what an actor may do. Each role includes those before it, and the zero Role may do nothing.
@@ -84,6 +85,8 @@ type Config struct {
 	// Replica, if set, is an engine on a read replica, which need not be running.
 	// It answers all reads but those of tasks, and those just before and after a change.
 	Replica *orchestrator.Engine
+	// Directory, if set, lets people and groups be picked instead of typed, and shows their names.
+	Directory tasks.Directory
 	// TrustedOrigins may send changes from another origin: "https://support.example.com".
 	TrustedOrigins []string
 	// MaxBodyBytes limits a request's body. The default is 8 MiB.
@@ -115,7 +118,7 @@ func New(engine *orchestrator.Engine, config Config) (http.Handler, error) {
 	}
 	console, err := web.New(parsed, web.Config{
 		Primary: engine, Replica: cmp.Or(config.Replica, engine), Authorize: config.authorize,
-		Challenge: config.Challenge, SignInURL: config.SignInURL, TrustedOrigins: config.TrustedOrigins,
+		Challenge: config.Challenge, SignInURL: config.SignInURL, TrustedOrigins: config.TrustedOrigins, Directory: config.Directory,
 		MaxBodyBytes: cmp.Or(config.MaxBodyBytes, 8<<20), Title: cmp.Or(config.Title, "steptable"), Logger: cmp.Or(config.Logger, slog.Default()),
 	})
 	if err != nil {

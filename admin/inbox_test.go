@@ -77,8 +77,9 @@ func (o *office) do(path, action string, fields ...string) reply {
 }
 
 type expense struct {
-	Sum int    `json:"sum" min:"1"`
-	PIN string `json:"pin,omitempty"`
+	Sum     int         `json:"sum" min:"1"`
+	PIN     string      `json:"pin,omitempty"`
+	Receipt *steps.File `json:"receipt"`
 }
 
 func asking[R any](name string) steps.TaskStep[vars] {
@@ -107,7 +108,7 @@ func TestEveryTaskOperationOnScreen(t *testing.T) {
 	o.do(ask, "withdraw", "withdraw.text", "too little").is(200, "Withdrawn.")
 
 	ask = o.task(id, "ask")
-	o.get(ask).is(200, "Withdrawn by ana: too little", `value="12"`, "last time")
+	o.get(ask).is(200, "Withdrawn by <bdi>ana</bdi></b><br><bdi>too little", `value="12"`, "last time")
 	o.do(ask, "complete", "f/sum", "20").is(200)
 	o.as("bo").do(o.task(id, "sign"), "return", "return.step", "ask", "return.text", "no receipt").is(200, "Sent back.")
 	o.as("ana").do(o.task(id, "ask"), "complete", "f/sum", "21").is(200)
@@ -165,7 +166,11 @@ func TestTaskResponsesFitTheOpenAPIDocument(t *testing.T) {
 	o.get(ask+"/progress").is(200, `"state":"open"`)
 	act(vars{"action": "cancel_send"}).is(200).lacks("answers")
 	act(vars{"action": "reassign", "to": vars{"users": []string{"bo"}}}).is(200, "{}")
-	o.as("bo")
+	o.as("bo").get(ask+"/thread").is(200, `"kind":"REASSIGNED"`)
+	o.get("/api/directory?q=a").is(200, `"entries":[]`)
+	var receipt steps.File
+	must(0, json.Unmarshal([]byte(o.send("POST", ask+"/files?name=r.txt", strings.NewReader("12 euros")).is(200).body), &receipt))
+	o.get(ask+"/files/"+receipt.ID).is(200, "12 euros")
 	act(vars{"action": "complete", "result": vars{"sum": 1, "pin": "secret-pin"}}).is(200, `"status":"DONE"`).lacks("secret")
 	act(vars{"action": "claim"}).is(409, `"code":"closed"`)
 	o.task(id, "file")
@@ -205,7 +210,7 @@ func TestProgressTellsOfSlownessAndKeepsErrorsBack(t *testing.T) {
 	o.as("ana").do(ask, "complete").is(200)
 	o.await(progress, "An outside system is slow to answer at “pay”").is(200, `{"title":"book","state":"done"`)
 	answer <- steps.Park(errors.New("secret-error"))
-	o.await(ask, "held up at “pay”").lacks("secret-error")
+	o.await(ask, "parked at “pay”").lacks("secret-error")
 	o.get(progress).is(200, `"state":"held"`).lacks("secret-error")
 	answer <- nil
 	must(0, o.process.Retry(t.Context(), "trip-1"))

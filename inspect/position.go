@@ -54,7 +54,7 @@ func (s situation) standOf(t *machine.Token) stand {
 	case t.Phase == machine.Waiting:
 		text, st.advice = s.wait(t, n)
 	case t.Phase == machine.Offered:
-		text = s.offer(t, n, age)
+		text, st.WithPerson = s.offer(t, n, age), n.Kind != graph.External
 	case t.Phase == machine.Spawning:
 		text = s.brood(t, &st, age)
 	case t.Phase == machine.UndoingChildren:

@@ -74,6 +74,8 @@ type Position struct {
 	Parked   bool `json:"parked,omitempty"`
 	Retrying bool `json:"retrying,omitempty"`
 	Undoing  bool `json:"undoing,omitempty"`
+	// WithPerson says that it waits for somebody to do a task.
+	WithPerson bool `json:"with_person,omitempty"`
 	// Overdue says that it has been here for longer than the step allows.
 	Overdue bool `json:"overdue,omitempty"`
 }

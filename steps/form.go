@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/steptable/steptable/internal/graph"
 )
 
 // schema is the part of JSON Schema that a result type can express. It is
@@ -29,6 +31,8 @@ type schema struct {
 	Items       *schema           `json:"items,omitempty"`
 	Properties  properties        `json:"properties,omitempty"`
 	Required    []string          `json:"required,omitempty"`
+	MaxBytes    json.Number       `json:"x-max-bytes,omitempty"`
+	Accept      string            `json:"x-accept,omitempty"`
 	// Others is false, or the schema of a map's values.
 	Others json.RawMessage `json:"additionalProperties,omitempty"`
 }
@@ -61,7 +65,7 @@ func formOf(t reflect.Type) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.Type != "object" {
+	if s.Type != "object" || s.Format == "file" {
 		return nil, fmt.Errorf("%s is not a struct; wrap it in one", t)
 	}
 	return json.Marshal(s)
@@ -73,6 +77,12 @@ func schemaOf(t reflect.Type, depth int) (*schema, error) {
 		return nil, fmt.Errorf("%s is nested more than %d deep, or contains itself", t, maxFormDepth)
 	case t == reflect.TypeFor[time.Time]():
 		return &schema{Type: "string", Format: "date-time"}, nil
+	case t == reflect.TypeFor[File]():
+		return &schema{Type: "object", Format: "file"}, nil
+	case t == reflect.TypeFor[User]():
+		return &schema{Type: "string", Format: "user"}, nil
+	case t == reflect.TypeFor[Group]():
+		return &schema{Type: "string", Format: "group"}, nil
 	case t == reflect.TypeFor[json.Number]():
 		return &schema{Type: "number"}, nil
 	case pointer.Implements(reflect.TypeFor[json.Unmarshaler]()):
@@ -131,7 +141,7 @@ func (s *schema) addFields(t reflect.Type, depth int) error {
 		if err != nil {
 			return fmt.Errorf("field %s: %w", f.Name, err)
 		}
-		if embedded && field.Type == "object" {
+		if embedded && field.Type == "object" && field.Format == "" {
 			s.Properties, s.Required = append(s.Properties, field.Properties...), append(s.Required, field.Required...)
 			continue
 		}
@@ -158,6 +168,9 @@ func (s *schema) addFields(t reflect.Type, depth int) error {
 
 func (s *schema) readTags(tag reflect.StructTag) error {
 	s.Title, s.Description = tag.Get("title"), tag.Get("help")
+	if file := cmp.Or(s.Items, s); file.Format == "file" {
+		return file.readFileTags(tag)
+	}
 	bounds := map[string][2]*json.Number{
 		"integer": {&s.Minimum, &s.Maximum}, "number": {&s.Minimum, &s.Maximum},
 		"string": {&s.MinLength, &s.MaxLength}, "array": {&s.MinItems, &s.MaxItems},
@@ -186,6 +199,23 @@ func (s *schema) readTags(tag reflect.StructTag) error {
 			return fmt.Errorf("the tag enum:%q must list strings on a string, or numbers on a number", choices)
 		}
 		s.Enum = append(s.Enum, value)
+	}
+	return nil
+}
+
+func (s *schema) readFileTags(tag reflect.StructTag) error {
+	s.Accept = tag.Get("accept")
+	for ending := range strings.SplitSeq(s.Accept, ",") {
+		if s.Accept != "" && !strings.HasPrefix(strings.TrimSpace(ending), ".") {
+			return fmt.Errorf(`the tag accept:%q must list endings, such as ".pdf,.png"`, s.Accept)
+		}
+	}
+	if limit, ok := tag.Lookup("max"); ok {
+		n, err := strconv.Atoi(limit)
+		if err != nil || n < 1 || n > graph.MaxFileBytes {
+			return fmt.Errorf("the tag max:%q on a file must be a number of bytes, up to %d", limit, graph.MaxFileBytes)
+		}
+		s.MaxBytes = json.Number(strconv.Itoa(n))
 	}
 	return nil
 }

@@ -35,6 +35,7 @@ type TaskStep[P any] struct {
 	form     reflect.Type
 	apply    *work
 	assign   *work
+	except   *work
 	try      *work
 	undo     *work
 	faults   []string
@@ -235,6 +236,9 @@ func (t TaskStep[P]) compile(c *compiler[P], in ways) ways {
 		return c.bind(n.ID, graph.Ref{Role: role, Name: n.ID}, w.present, w.run)
 	}
 	n.Handler, o.Assign, o.Apply = bind(graph.RoleCall, t.try), bind(graph.RoleAssign, t.assign), bind(graph.RoleApply, t.apply)
+	if t.except != nil {
+		o.Except = c.bind(n.ID, graph.Ref{Role: graph.RoleAssign, Name: derived(n.ID, "except")}, t.except.present, t.except.run)
+	}
 	if t.try != nil {
 		n.Kind = graph.Call
 	}

@@ -38,6 +38,8 @@ type Archived struct {
 	Signals     []json.RawMessage `json:"signals,omitempty"`
 	Tasks       []json.RawMessage `json:"tasks,omitempty"`
 	OutsideWork []json.RawMessage `json:"outside_work,omitempty"`
+	// Files are its rows of process_task_file, each with its content in base64.
+	Files []json.RawMessage `json:"files,omitempty"`
 }
 
 // archive calls the hook with no transaction open.
@@ -105,7 +107,7 @@ func (w *pass) partCopies(ctx context.Context, part sweep.Part, ids []string) (m
 // another sweeper has deleted meanwhile is left out instead of cut short.
 func (w *pass) copies(ctx context.Context, doomed []sweep.PruneTarget) ([]Archived, error) {
 	ids, parts := idsOf(doomed), map[sweep.Part]map[string][]json.RawMessage{}
-	for _, part := range []sweep.Part{sweep.PartHistory, sweep.PartSignals, sweep.PartTasks, sweep.PartOutsideWork} {
+	for _, part := range []sweep.Part{sweep.PartHistory, sweep.PartSignals, sweep.PartTasks, sweep.PartFiles, sweep.PartOutsideWork} {
 		var err error
 		if parts[part], err = w.partCopies(ctx, part, ids); err != nil {
 			return nil, err
@@ -123,7 +125,7 @@ func (w *pass) copies(ctx context.Context, doomed []sweep.PruneTarget) ([]Archiv
 				ID: c.ID, Revision: c.Revision, RootID: d.Root, Process: c.Process, BusinessKey: tenant.Plain(c.Key), Tenant: tenant.Of(c.Key),
 				FinishedAt: c.FinishedAt.Time.UTC(), Instance: c.Row,
 				History: parts[sweep.PartHistory][c.ID], Signals: parts[sweep.PartSignals][c.ID],
-				Tasks: parts[sweep.PartTasks][c.ID], OutsideWork: parts[sweep.PartOutsideWork][c.ID],
+				Tasks: parts[sweep.PartTasks][c.ID], Files: parts[sweep.PartFiles][c.ID], OutsideWork: parts[sweep.PartOutsideWork][c.ID],
 			})
 		}
 	}

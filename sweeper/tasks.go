@@ -33,7 +33,19 @@ type taskExam struct {
 }
 
 func (w *pass) examineTasks(ctx context.Context) error {
-	return errors.Join(w.examineOpenWork(ctx, false), w.examineOpenWork(ctx, true))
+	return errors.Join(w.examineOpenWork(ctx, false), w.examineOpenWork(ctx, true), w.dropWaitingFiles(ctx))
+}
+
+// dropWaitingFiles deletes the uploads of forms that started no instance within a day.
+func (w *pass) dropWaitingFiles(ctx context.Context) error {
+	const size = 20 // files are large
+	for !w.dryRun {
+		before := w.store.Clock.Now().Add(-24 * time.Hour)
+		if n, err := batch(ctx, w, func(tx *store.Tx) (int64, error) { return task.DropWaitingFiles(tx, before, size) }); err != nil || n < size {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *pass) examineOpenWork(ctx context.Context, external bool) error {

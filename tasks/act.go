@@ -7,6 +7,7 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/task"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/steps"
 )
@@ -41,6 +42,9 @@ func (d *Desk) answer(s *subject, result json.RawMessage, at machine.Time) error
 		return err
 	}
 	result, err := fit(s.offer().Form, result)
+	if err == nil {
+		result, err = d.checkFiles(s, result)
+	}
 	if err != nil {
 		return err
 	}
@@ -68,7 +72,7 @@ func (d *Desk) Claim(ctx context.Context, id string) error {
 	return d.change(ctx, id, func(s *subject) error { return s.Claim(d.person) })
 }
 
-// Release lifts the person's claim. A supervisor who has none lifts the others'.
+// Release lifts the person's claim, or takes back a group's part that they handed to a colleague. A supervisor who has none lifts the others'.
 func (d *Desk) Release(ctx context.Context, id string) error {
 	return d.change(ctx, id, func(s *subject) error { return s.Release(d.person) })
 }
@@ -76,20 +80,30 @@ func (d *Desk) Release(ctx context.Context, id string) error {
 // Reassign gives the person's part in the task to others, and takes it from all
 // who had it. from is normally empty: a supervisor uses it to name the user or
 // group whose part it is, in a task with several approvers.
+//
+// Somebody who gives their part away cannot answer another. Unless the person is
+// a supervisor or the step has FreeReassign, a group's part can go only to one of
+// its members and, among several approvers, only with [Desk.WithDirectory].
 func (d *Desk) Reassign(ctx context.Context, id, from string, to steps.Assignees) error {
 	if fault := graph.Assignment(to).Fault(0); fault != "" {
 		return text.Invalid("the new assignment %s", fault)
 	}
 	names := graph.Assignment(to).With(graph.Assignment{})
-	return d.change(ctx, id, func(s *subject) error { return s.Reassign(d.person, from, names) })
+	members, err := d.lookUp(ctx, steps.Assignees(names))
+	if err != nil {
+		return err
+	}
+	return d.change(ctx, id, func(s *subject) error {
+		return s.Reassign(d.person, task.Handover{From: from, To: names, Members: members}, s.now)
+	})
 }
 
 // AddSigner makes the task need this user's answer too, whatever else it needs.
 func (d *Desk) AddSigner(ctx context.Context, id, user string) error {
-	if err := text.CheckName("the signer", user); err != nil {
+	if err := d.checkUser(ctx, "the signer", user); err != nil {
 		return err
 	}
-	return d.change(ctx, id, func(s *subject) error { return s.AddSigner(d.person, user) })
+	return d.change(ctx, id, func(s *subject) error { return s.AddSigner(d.person, user, s.now) })
 }
 
 // Comment adds a remark to an open task that the person can read.
@@ -100,18 +114,18 @@ func (d *Desk) Comment(ctx context.Context, id, remark string) error {
 	return d.change(ctx, id, func(s *subject) error { return s.Comment(d.person, remark, s.now) })
 }
 
-// Nudge logs a NUDGED entry, for a subscriber to pass on. The remark may be empty.
+// Nudge marks the task in its people's lists, and logs a NUDGED entry for a subscriber to pass on. The remark may be empty.
 func (d *Desk) Nudge(ctx context.Context, id, remark string) error {
 	if err := checkRemark("the remark", remark); remark != "" && err != nil {
 		return err
 	}
-	return d.change(ctx, id, func(s *subject) error { return s.Nudge(d.person, remark) })
+	return d.change(ctx, id, func(s *subject) error { return s.Nudge(d.person, remark, s.now) })
 }
 
 // CopyIn lets a user read the task and comment on it, and lists it in their [Copied] box.
 func (d *Desk) CopyIn(ctx context.Context, id, user string) error {
-	if err := text.CheckName("the user", user); err != nil {
+	if err := d.checkUser(ctx, "the user", user); err != nil {
 		return err
 	}
-	return d.change(ctx, id, func(s *subject) error { return s.Copy(d.person, user) })
+	return d.change(ctx, id, func(s *subject) error { return s.Copy(d.person, user, s.now) })
 }

@@ -2,10 +2,12 @@ package tasks
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/task"
 	"github.com/steptable/steptable/internal/text"
 )
@@ -82,15 +84,9 @@ func (d *Desk) Withdraw(ctx context.Context, id, reason string) error {
 	}
 	return d.change(ctx, id, func(s *subject) error {
 		if s.Verdict == nil || s.AnswerOf(d.person.ID) == nil {
-			return s.Retract(d.person, reason)
+			return s.Retract(d.person, reason, s.now)
 		}
-		if s.Status() != string(Done) {
-			return s.CheckOpen()
-		}
-		if s.Verdict.Actor != d.person.ID {
-			return fmt.Errorf("%w: %s has answered since", machine.ErrRefused, s.Verdict.Actor)
-		}
-		next, err := s.lockNext()
+		next, err := s.withdrawable(d.person, task.Lock)
 		for _, t := range next {
 			if err == nil {
 				t.Return(d.person, task.LogWithdrawn, s.Task, reason, s.now)
@@ -101,8 +97,27 @@ func (d *Desk) Withdraw(ctx context.Context, id, reason string) error {
 	})
 }
 
-// lockNext locks the open tasks that came of s, provided that nobody has acted on any.
-func (s *subject) lockNext() ([]*task.Task, error) {
+// canWithdraw reports whether Withdraw would succeed now.
+func (s *subject) canWithdraw(p task.Person) (bool, error) {
+	seat := s.AnswerOf(p.ID)
+	if seat == nil || s.Verdict == nil {
+		return seat != nil && !seat.Pending && s.CheckRetract(p) == nil, nil
+	}
+	_, err := s.withdrawable(p, task.Read)
+	if errors.Is(err, machine.ErrRefused) || errors.Is(err, ErrClosed) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// withdrawable returns the open tasks that came of s, which p closed, provided that nobody has acted on any.
+func (s *subject) withdrawable(p task.Person, read func(pg.Querier, task.ID) (*task.Task, error)) ([]*task.Task, error) {
+	if s.Status() != string(Done) {
+		return nil, s.CheckOpen()
+	}
+	if s.Verdict.Actor != p.ID {
+		return nil, fmt.Errorf("%w: %s has answered since", machine.ErrRefused, s.Verdict.Actor)
+	}
 	all, err := task.OfInstance(s.tx, s.InstanceID)
 	if err != nil {
 		return nil, err
@@ -112,7 +127,7 @@ func (s *subject) lockNext() ([]*task.Task, error) {
 		if t.Run <= s.Run || t.Step != s.Step && !s.instance.Graph.Follows(t.Step, s.Step) {
 			continue
 		}
-		if t, err = task.Lock(s.tx, task.ID{InstanceID: t.InstanceID, Run: t.Run}); err != nil {
+		if t, err = read(s.tx, task.ID{InstanceID: t.InstanceID, Run: t.Run}); err != nil {
 			return nil, err
 		}
 		if t.Acted() || t.Step == s.Step || t.Status() == string(Returned) {

@@ -16,6 +16,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
@@ -41,6 +42,8 @@ const (
 	maxGroups = 1000
 	// keptRequests is how many operations a task remembers, to tell a repeated one.
 	keptRequests = 4
+	// MaxRemark is the most characters in a comment or a reason.
+	MaxRemark = 4096
 )
 
 // Person is somebody whom your service has identified.
@@ -61,6 +64,8 @@ type Desk struct {
 	person task.Person
 	scope  orchestrator.Scope
 	tx     orchestrator.Tx
+	// directory may be nil.
+	directory Directory
 }
 
 // For returns a person's desk. The engine need not be running, nor have any process registered.
@@ -140,7 +145,14 @@ func load(tx *store.Tx, t *task.Task) (*subject, error) {
 		return s, nil
 	}
 	n := instance.Graph.Node(instance.State.Token(t.Run).Node)
-	t.Step, t.Title = n.ID, n.Title()
+	t.Step, t.Title, t.Seq = n.ID, n.Title(), instance.State.Seq
+	if spec := s.offer(); len(spec.NotBy) > 0 { // one of those tasks may run beside this one
+		people, err := task.Answerers(tx, t.InstanceID, spec.NotBy)
+		if err != nil {
+			return nil, err
+		}
+		t.Except = graph.Assignment{Users: t.Except}.With(graph.Assignment{Users: people}).Users
+	}
 	t.Advance(s.now)
 	return s, nil
 }
@@ -182,6 +194,9 @@ func (d *Desk) changeIn(tx *store.Tx, id task.ID, request string, act func(*subj
 	if wasOpen && (notAwaited == nil || t.WaitsFor().String() != waitedFor) {
 		t.Touch(s.now)
 	}
+	if wasOpen && s.instance.Payload != nil {
+		t.Facts = t.Summarize(s.instance.Payload)
+	}
 	t.Requests = append(t.Requests[max(0, len(t.Requests)-keptRequests+1):], request)
 	return s, tx.SaveTask(t)
 }
@@ -189,11 +204,11 @@ func (d *Desk) changeIn(tx *store.Tx, id task.ID, request string, act func(*subj
 // checkRemark refuses text that could not be stored whole.
 func checkRemark(what, remark string) error {
 	switch {
-	case len(remark) > text.MaxDetail:
-		return fmt.Errorf("%s is %w: %d bytes, and the limit is %d", what, payload.ErrTooLarge, len(remark), text.MaxDetail)
+	case utf8.RuneCountInString(remark) > MaxRemark:
+		return fmt.Errorf("%s is %w: %d characters, and the limit is %d", what, payload.ErrTooLarge, utf8.RuneCountInString(remark), MaxRemark)
 	case strings.TrimSpace(remark) == "":
 		return text.Invalid("%s is empty; give one", what)
-	case text.Clean(remark) != remark:
+	case !utf8.ValidString(remark) || strings.ContainsRune(remark, 0):
 		return text.Invalid("%s contains NUL or is not valid UTF-8", what)
 	}
 	return nil

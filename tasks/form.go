@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -104,11 +105,35 @@ func tidy(value any, dropNull bool) (_ any, err error) {
 	return value, err
 }
 
+// compiled holds schemas by their text. It is emptied when full, as only a deployment brings a new form.
+var compiled = struct {
+	sync.Mutex
+	forms map[string]*jsonschema.Schema
+}{forms: map[string]*jsonschema.Schema{}}
+
+const maxCompiled = 1000
+
 func compileForm(form json.RawMessage) (*jsonschema.Schema, error) {
+	compiled.Lock()
+	schema := compiled.forms[string(form)]
+	compiled.Unlock()
+	if schema != nil {
+		return schema, nil
+	}
 	c := jsonschema.NewCompiler()
 	c.AssertFormat()
 	registerGoFormats(c)
-	return formschema.Compile(c, form)
+	schema, err := formschema.Compile(c, form)
+	if err != nil {
+		return nil, err
+	}
+	compiled.Lock()
+	defer compiled.Unlock()
+	if len(compiled.forms) == maxCompiled {
+		clear(compiled.forms)
+	}
+	compiled.forms[string(form)] = schema
+	return schema, nil
 }
 
 // registerGoFormats makes sure that what the form accepts, the result type can hold.

@@ -12,6 +12,7 @@ import (
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task"
 	"github.com/steptable/steptable/internal/text"
+	"github.com/steptable/steptable/orchestrator"
 )
 
 const (
@@ -60,17 +61,47 @@ func (d *Desk) List(ctx context.Context, query Query) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	listed, err := read(ctx, d, func(tx *store.Tx) ([]task.Listed, error) { return task.List(tx, q) })
-	page := Page{Tasks: []Task{}}
-	if len(listed) == q.Limit {
-		listed = listed[:q.Limit-1]
-		last := listed[len(listed)-1]
-		page.Next = fmt.Sprintf("%d_%s", last.At, ID(last.InstanceID, last.Run))
+	return read(ctx, d, func(tx *store.Tx) (Page, error) {
+		listed, err := task.List(tx, q)
+		page := Page{Tasks: []Task{}}
+		if len(listed) == q.Limit {
+			listed = listed[:q.Limit-1]
+			last := listed[len(listed)-1]
+			page.Next = fmt.Sprintf("%d_%s", last.At, ID(last.InstanceID, last.Run))
+		}
+		// A group's part may have been handed to somebody who turns out not to be a member.
+		listed = slices.DeleteFunc(listed, func(l task.Listed) bool { return !l.Involves(d.person) })
+		if err != nil || len(listed) == 0 {
+			return page, err
+		}
+		page.Tasks, err = d.rows(tx, listed)
+		return page, err
+	})
+}
+
+// rows adds to each task its summary, and how its instance stands.
+func (d *Desk) rows(tx *store.Tx, listed []task.Listed) ([]Task, error) {
+	ids, standings := make([]string, len(listed)), map[string]task.Standing{}
+	for i, l := range listed {
+		ids[i] = l.InstanceID
 	}
+	found, err := task.Standings(tx, ids)
+	for _, standing := range found {
+		standings[standing.ID] = standing
+	}
+	rows := make([]Task, len(listed))
 	for i := range listed {
-		page.Tasks = append(page.Tasks, d.view(&listed[i].Task))
+		t, standing := &listed[i].Task, standings[ids[i]]
+		if t.Verdict == nil && standing.Payload != nil {
+			t.Facts = t.Summarize(standing.Payload)
+		}
+		rows[i] = d.view(t)
+		rows[i].InstanceStatus = orchestrator.Status(standing.Status)
+		for _, fact := range t.Facts {
+			rows[i].Summary = append(rows[i].Summary, Fact(fact))
+		}
 	}
-	return page, err
+	return rows, err
 }
 
 func (d *Desk) plan(query Query) (q task.Query, err error) {

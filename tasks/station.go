@@ -42,6 +42,11 @@ func (d *Desk) Stations(ctx context.Context) ([]Station, error) {
 	return stations, err
 }
 
+// StationNames returns the stations that any stored version has, whether or not tasks wait there.
+func (d *Desk) StationNames(ctx context.Context) ([]string, error) {
+	return read(ctx, d, func(tx *store.Tx) ([]string, error) { return task.StationNames(tx) })
+}
+
 // Scanned is what a scan did.
 type Scanned struct {
 	Task Task `json:"task"`
@@ -74,6 +79,25 @@ func (d *Desk) Scan(ctx context.Context, station, businessKey string, result any
 			return Scanned{}, err
 		}
 		return Scanned{Task: d.view(s.Task), Repeat: err != nil}, nil
+	})
+}
+
+// Find returns the task that [Desk.Scan] would complete, or has completed, and changes nothing.
+func (d *Desk) Find(ctx context.Context, station, businessKey string) (Detail, error) {
+	key := strings.TrimSpace(businessKey)
+	if err := cmp.Or(text.CheckName("the station", station), text.CheckName("the business key", key)); err != nil {
+		return Detail{}, err
+	}
+	return read(ctx, d, func(tx *store.Tx) (Detail, error) {
+		t, err := d.findAt(tx, station, key)
+		if err != nil {
+			return Detail{}, err
+		}
+		s, err := d.open(tx, task.ID{InstanceID: t.InstanceID, Run: t.Run})
+		if err != nil {
+			return Detail{}, err
+		}
+		return d.detail(s)
 	})
 }
 

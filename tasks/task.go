@@ -12,6 +12,7 @@ import (
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task"
 	"github.com/steptable/steptable/internal/tenant"
+	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
 
@@ -50,6 +51,15 @@ type Task struct {
 	Reason string `json:"reason,omitempty"`
 	// IsUndo marks a task that takes an earlier step back. It cannot be rejected or returned.
 	IsUndo bool `json:"is_undo,omitempty"`
+	// Round is 1 the first time that the instance comes to the step.
+	Round int `json:"round"`
+	// Returned is who sent the instance back to this task, or withdrew its answer, and why. Nudged is the latest nudge.
+	Returned *Event `json:"returned,omitempty"`
+	Nudged   *Event `json:"nudged,omitempty"`
+	// Summary is a few values of the payload, and InstanceStatus how the request
+	// as a whole stands. [Desk.List] sets both, and [Desk.Get] the status.
+	Summary        []Fact              `json:"summary,omitempty"`
+	InstanceStatus orchestrator.Status `json:"instance_status,omitempty"`
 
 	// WaitsFor is who can answer now. It is empty if anyone can, or nobody.
 	WaitsFor steps.Assignees `json:"waits_for"`
@@ -67,6 +77,12 @@ type Task struct {
 	PastDue  bool      `json:"past_due,omitempty"`
 	ClosedAt time.Time `json:"closed_at,omitzero"`
 	ClosedBy string    `json:"closed_by,omitempty"`
+}
+
+// Fact is one value of a payload. Its Path is keys with dots between them.
+type Fact struct {
+	Path  string          `json:"path"`
+	Value json.RawMessage `json:"value"`
 }
 
 // Part is the place for one person's answer.
@@ -89,13 +105,22 @@ type Detail struct {
 	Form json.RawMessage `json:"form,omitempty"`
 	// FormKey is the name that a definition file gives to a form of your own.
 	FormKey string `json:"form_key,omitempty"`
-	// Payload is the instance's whole payload as it is now. Show only what this person may see.
+	// Payload is as it is now while the task is open, and afterwards as it was when
+	// the task closed. It has only the fields that the step shows, but for a
+	// supervisor. Somebody who only did the task before gets what that task gives them.
 	Payload  json.RawMessage `json:"payload"`
 	Answers  []Answer        `json:"answers,omitempty"`
 	Comments []Comment       `json:"comments,omitempty"`
 	Copied   []string        `json:"copied,omitempty"`
 	// ReturnTo lists the earlier tasks that [Desk.Return] accepts, latest first.
 	ReturnTo []Earlier `json:"return_to,omitempty"`
+	// CanWithdraw and CanRelease say that [Desk.Withdraw] and [Desk.Release] would succeed now.
+	CanWithdraw bool `json:"can_withdraw,omitempty"`
+	CanRelease  bool `json:"can_release,omitempty"`
+	// Shared says that others could answer the person's part, so that a claim keeps it from them.
+	Shared bool `json:"shared,omitempty"`
+	// Draft is the answer that the person last took back from this task.
+	Draft json.RawMessage `json:"draft,omitempty"`
 }
 
 // Answer is what one person submitted: a result, or the reason for rejecting.
@@ -124,37 +149,66 @@ type Earlier struct {
 // Get returns a task, open or closed, to its assignees, to those who are copied
 // in or completed the task before it, and to supervisors.
 func (d *Desk) Get(ctx context.Context, id string) (Detail, error) {
+	return readTask(ctx, d, id, d.detail)
+}
+
+// readTask calls f with a task that the person may read.
+func readTask[T any](ctx context.Context, d *Desk, id string, f func(*subject) (T, error)) (none T, _ error) {
 	workID, err := task.ParseID(id)
 	if err != nil {
-		return Detail{}, err
+		return none, err
 	}
-	return read(ctx, d, func(tx *store.Tx) (Detail, error) {
-		t, err := task.Read(tx, workID)
+	return read(ctx, d, func(tx *store.Tx) (T, error) {
+		s, err := d.open(tx, workID)
 		if err != nil {
-			return Detail{}, err
+			return none, err
 		}
-		s, err := load(tx, t)
-		if err != nil {
-			return Detail{}, err
-		}
-		if !t.Visible(d.person) {
-			return Detail{}, fmt.Errorf("task %s: %w: %s has no part in it", id, ErrNotAllowed, d.person.ID)
-		}
-		return d.detail(s)
+		return f(s)
 	})
+}
+
+func (d *Desk) open(tx *store.Tx, id task.ID) (*subject, error) {
+	t, err := task.Read(tx, id)
+	if err != nil {
+		return nil, err
+	}
+	s, err := load(tx, t)
+	if err == nil && !t.Visible(d.person) {
+		err = fmt.Errorf("task %s: %w: %s has no part in it, or has none any more", id, ErrNotAllowed, d.person.ID)
+	}
+	return s, err
 }
 
 func (d *Desk) detail(s *subject) (detail Detail, err error) {
 	detail = Detail{Task: d.view(s.Task), Form: slices.Clone(s.offer().Form), FormKey: s.offer().FormKey, Copied: s.Copied}
+	detail.InstanceStatus = orchestrator.Status(s.instance.Status)
+	own, err := d.ownTask(s)
+	if err != nil {
+		return detail, err
+	}
 	for _, a := range s.Answers {
 		if a.By == d.person.ID || a.At <= s.now {
-			detail.Answers = append(detail.Answers, Answer{a.By, a.At.Std(), a.Result, a.Objection})
+			detail.Answers = append(detail.Answers, Answer{a.By, a.At.Std(), d.resultFor(own, s.Task, a), a.Objection})
 		}
 	}
 	for _, c := range s.Comments {
 		detail.Comments = append(detail.Comments, Comment{c.By, c.At.Std(), c.Text})
 	}
-	if detail.Payload, err = s.tx.Payload(s.InstanceID); err != nil || !detail.CanAnswer {
+	for _, draft := range s.Drafts {
+		if draft.By == d.person.ID {
+			detail.Draft = draft.Result
+		}
+	}
+	for _, seat := range s.Awaited() {
+		detail.CanRelease = detail.CanRelease || seat.Holder == d.person.ID || slices.Contains(seat.HandedBy, d.person.ID) || seat.Holder != "" && d.person.Supervisor
+	}
+	if seat, err := s.SeatFor(d.person); err == nil {
+		detail.Shared = len(seat.Groups) > 0 || len(seat.Users) != 1
+	}
+	if detail.CanWithdraw, err = s.canWithdraw(d.person); err != nil {
+		return detail, err
+	}
+	if detail.Payload, err = d.payloadAt(s, own); err != nil || !detail.CanAnswer {
 		return detail, err
 	}
 	earlier, err := s.earlier()
@@ -176,6 +230,7 @@ func (d *Desk) view(t *task.Task) Task {
 		WaitsFor: steps.Assignees(t.WaitsFor()), CanAnswer: notAwaited == nil, Need: t.Need,
 		OpenedAt: t.Opened.Std(), TouchedAt: t.Touched.Std(), DueAt: t.Due.Std(), PastDue: t.PastDue, ClosedAt: t.Closed.Std(),
 	}
+	v.Round, v.Returned, v.Nudged = t.Repeats+1, eventOf(t, t.Returned), eventOf(t, t.Nudged)
 	if t.Verdict != nil {
 		v.ClosedBy = t.Verdict.Actor
 	}

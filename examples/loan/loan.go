@@ -31,9 +31,10 @@ type Loan struct {
 
 // Application, Assessment and Signature are results of tasks, and so also their forms.
 type Application struct {
-	Amount  int    `json:"amount" title:"Amount in euros" min:"500" max:"500000" help:"Above 10,000 an underwriter decides; from 50,000, two of the board too."`
-	Months  int    `json:"months" title:"Term in months" enum:"12,24,36,60"`
-	Purpose string `json:"purpose" max:"120"`
+	Amount  int         `json:"amount" title:"Amount in euros" min:"500" max:"500000" help:"Above 10,000 an underwriter decides; from 50,000, two of the board too."`
+	Months  int         `json:"months" title:"Term in months" enum:"12,24,36,60"`
+	Purpose string      `json:"purpose" max:"120"`
+	Payslip *steps.File `json:"payslip" accept:".pdf,.png,.jpg"`
 }
 
 type Assessment struct {
@@ -48,22 +49,24 @@ type Signature struct {
 func (b *bank) process() steps.Definition[Loan] {
 	return steps.Define("loan",
 		steps.Loop("needs rework",
-			steps.Task("prepare application", prepare).Groups("branch").Due(24*time.Hour),
+			steps.Task("prepare application", prepare).Groups("branch").Summary("applicant", "amount").Due(24*time.Hour),
 			steps.Parallel[Loan]("checks",
 				steps.Call("credit scoring", b.score).Retry(steps.Interval{Every: time.Hour, Attempts: 24}),
 				steps.Call("security check", b.checkSecurity),
 			),
-			steps.Task("pre-approval", assess).TryFirst(preApprove).Groups("credit").Due(48*time.Hour).
+			steps.Task("pre-approval", assess).TryFirst(preApprove).Groups("credit").NotBy("prepare application").
+				Summary("applicant", "amount", "credit_score").Due(48*time.Hour).
 				Remind(threeDays, steps.Call("remind the underwriters", b.remind)),
 		).While(func(l *Loan) bool { return l.Rework != "" }),
 
 		steps.Tx("reserve funds", b.reserve).UndoTx(b.release),
 		steps.If("large sum", func(l *Loan) bool { return l.Amount >= largeSum },
-			steps.Task("board approval", func(*Loan, steps.Answer[Signature]) error { return nil }).Groups("board").Need(2).Due(5*24*time.Hour).
+			steps.Task("board approval", func(*Loan, steps.Answer[Signature]) error { return nil }).Groups("board").Need(2).
+				NotBy("prepare application", "pre-approval").Summary("applicant", "amount").Due(5*24*time.Hour).
 				Remind(threeDays, steps.Call("remind the board", b.remind)),
 		),
 		steps.Call("post the contract", b.postContract),
-		steps.Confirm[Loan]("receive signed contract").AtStation("signed contracts").Groups("mailroom"),
+		steps.Confirm[Loan]("receive signed contract").AtStation("signed contracts").Groups("mailroom").Show("applicant"),
 		steps.Tx("pay out", b.payOut).PointOfNoReturn(),
 	).StuckAfter(25 * time.Hour)
 }

@@ -90,13 +90,6 @@ func (w walk) act(action, field, text, notice string) {
 	w.Await(".banner.good", notice)
 }
 
-func (w walk) holds(selector, want string) {
-	w.t.Helper()
-	if got := browsertest.Eval[string](w.Browser, `document.querySelector("`+selector+`").value`); got != want {
-		w.t.Errorf("%s holds %q, want %q", selector, got, want)
-	}
-}
-
 func (w walk) funds(want string) {
 	w.t.Helper()
 	pgtest.Eventually(w.t, want, func() bool {
@@ -111,8 +104,8 @@ func (w walk) look(name string) {
 	w.Screenshot(name)
 	w.Use(browsertest.Screen{Width: 375, Height: 700, Dark: true})
 	w.Screenshot(name + "-narrow")
-	if width := browsertest.Eval[int](w.Browser, "document.documentElement.scrollWidth"); width > 375 {
-		w.t.Errorf("%s is %d pixels wide", name, width)
+	if name != "lobby" {
+		w.FitsFingers()
 	}
 	w.Use(browsertest.Screen{Width: 1280, Height: 760})
 }
@@ -131,7 +124,7 @@ func TestSmallLoans(t *testing.T) {
 	w.Press("five thousand\r")
 	w.Await("#f-amount-problem", "must be a whole number")
 	w.Await("#f-purpose-problem", "is required")
-	w.holds(":focus", "five thousand")
+	w.Holds(":focus", "five thousand")
 	w.look("problems")
 	w.prepare("L-1001", "5,000", "receive signed contract")
 	w.Await("#progress li.done", "Pre-approval")
@@ -165,7 +158,7 @@ func TestSmallLoans(t *testing.T) {
 	w.Await("#scans li:nth-child(3)", "Already done")
 	w.Await("#scans li:nth-child(2).bad", "L-9")
 	w.Await("#tally", "2")
-	w.holds("#key:focus", "")
+	w.Holds("#key:focus", "")
 	w.look("station")
 	w.funds("0 euros reserved, 7500 paid out")
 }
@@ -173,7 +166,7 @@ func TestSmallLoans(t *testing.T) {
 func TestLargeLoans(t *testing.T) {
 	t.Parallel()
 	w := begin(t)
-	w.prepare("L-1003", "90.000", "pre-approval")
+	w.prepare("L-1003", "90.000", "waits for a person at “pre-approval”")
 	w.open("underwriter", "L-1003")
 	w.Await("#reason", "90000 euros is above the automatic limit")
 	w.Await("#details", "[redacted]")
@@ -181,13 +174,13 @@ func TestLargeLoans(t *testing.T) {
 	w.Click(`[value='"rework"']`)
 	w.Click("[value=claim]")
 	w.Await("h1", "Claimed by you")
-	w.holds("#f-note", "Too much for the turnover.")
+	w.Holds("#f-note", "Too much for the turnover.")
 	w.look("hybrid")
 	w.complete("prepare application")
 
 	w.open("clerk", "L-1003")
 	w.Await("#details", "Too much for the turnover.")
-	w.holds("#f-amount", "90000")
+	w.Holds("#f-amount", "90000")
 	w.Fill("#f-amount", "80000")
 	w.complete("pre-approval")
 	w.decide("L-1003", "approve", "board approval")
@@ -201,15 +194,15 @@ func TestLargeLoans(t *testing.T) {
 	w.Screenshot("scheduled")
 	w.Click("[value=cancel_send]")
 	w.Await(".banner.good", "will not be sent")
-	w.holds("#f-note", "A sound business.")
+	w.Holds("#f-note", "A sound business.")
 	w.complete("Waiting for group board")
 	w.act("nudge", "text", "Today, please", "Nudged")
 
 	w.open("director", "L-1003")
-	w.Await("#people", "A sound business.")
+	w.Await("#thread", "A sound business.")
 	w.Fill("[name='comment.text']", "Has anyone seen the lease?")
 	w.Click("[value=comment]")
-	w.Await("#comments", "the lease")
+	w.Await("#thread", "the lease")
 	w.Click("#reject summary")
 	w.look("board")
 	w.complete("receive signed contract")

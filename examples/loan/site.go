@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/steptable/steptable/admin"
+	"github.com/steptable/steptable/tasks"
 )
 
 // A member of staff has a console under /as/name/, which stands in for signing in.
@@ -28,6 +29,17 @@ func participant(name, group string) admin.Actor {
 	return admin.Actor{Name: name, Role: admin.RoleParticipant, Groups: []string{group}}
 }
 
+// directory stands in for a company's list of people.
+func directory() (all tasks.Entries) {
+	for _, m := range staff {
+		all = append(all, tasks.Entry{ID: m.Name, Name: "The " + m.Name, Groups: m.Groups})
+	}
+	for _, group := range []string{"branch", "credit", "board", "mailroom"} {
+		all = append(all, tasks.Entry{ID: group, Name: group, Group: true})
+	}
+	return all
+}
+
 // hideAccount keeps the account number from all but the branch.
 func hideAccount(f admin.Field) bool { return f.Name == "account" && f.Actor.Name != "clerk" }
 
@@ -40,7 +52,7 @@ func (o *office) site() (http.Handler, error) {
 	mux := http.NewServeMux()
 	for _, m := range staff {
 		console, err := admin.New(o.engine, admin.Config{
-			Title: "Loans", SignInURL: "/", Redact: hideAccount,
+			Title: "Loans", SignInURL: "/", Redact: hideAccount, Directory: directory(),
 			Authorize: func(*http.Request) (admin.Actor, error) { return m.Actor, nil },
 		})
 		if err != nil {

@@ -64,7 +64,7 @@ func (g *Graph) lowestFormat() int {
 }
 
 func (n *Node) needsFormat2() bool {
-	return n.Kind == Escalate || n.usesFileFeatures() || n.Children != nil && n.Children.UndoPastNoReturn ||
+	return n.Kind == Escalate || n.usesFileFeatures() || n.Work.restrictsAccess() || n.Children != nil && n.Children.UndoPastNoReturn ||
 		slices.ContainsFunc(n.Triggers, func(t Trigger) bool { return t.needsFormat2() })
 }
 

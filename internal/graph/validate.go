@@ -111,7 +111,7 @@ func (g *Graph) starts() []string {
 }
 
 func (c *checker) checkSettings(n *Node) {
-	problems := n.workFaults()
+	problems := append(n.workFaults(), c.accessFaults(n)...)
 	for _, limit := range n.Limits {
 		problems = append(problems, limit.faults()...)
 	}

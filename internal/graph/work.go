@@ -35,6 +35,16 @@ type WorkSpec struct {
 	Escalations []Escalation `json:"escalations,omitempty"`
 	// RejectUntouched lets the sweeper reject a task that nobody has touched.
 	RejectUntouched bool `json:"rejectUntouched,omitempty"`
+	// These people cannot do the task: those whom Except returns, those named at
+	// the payload's paths NotIn, and those who answered the tasks NotBy.
+	Except Ref      `json:"except,omitzero"`
+	NotIn  []string `json:"notIn,omitempty"`
+	NotBy  []string `json:"notBy,omitempty"`
+	// FreeReassign lets an assignee hand a group's part to anybody.
+	FreeReassign bool `json:"freeReassign,omitempty"`
+	// Show, if set, lists the only paths of the payload that the task's people see, and Summary those that lists show.
+	Show    []string `json:"show,omitempty"`
+	Summary []string `json:"summary,omitempty"`
 	// Form is a JSON Schema of the task's result; without one, any object will do.
 	Form json.RawMessage `json:"form,omitempty"`
 	// FormKey names a form that the host provides.
@@ -121,7 +131,7 @@ func (w *WorkSpec) Assignees(computed json.RawMessage) (Assignment, error) {
 			return a, fmt.Errorf("the task's assignment %s, then retry", fault)
 		}
 	}
-	return a.With(Assignment{}), nil
+	return w.without(a.With(Assignment{}), Excluded(computed))
 }
 
 // Follows reports whether a token that has left earlier can come to id, or to a
@@ -136,7 +146,7 @@ func (g *Graph) Follows(id, earlier string) bool {
 	return false
 }
 
-func (w *WorkSpec) refs() []Ref { return []Ref{w.Assign, w.Input, w.Apply} }
+func (w *WorkSpec) refs() []Ref { return []Ref{w.Assign, w.Input, w.Apply, w.Except} }
 
 func (n *Node) workFaults() []string {
 	w := n.Work

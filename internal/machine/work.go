@@ -94,7 +94,7 @@ func (m *machine) beginWork(t *Token, reason string) {
 	t.Work = &WorkItem{Reason: reason, Doubt: t.Doubt}
 	m.startJob(t, Assigning)
 	// An outside worker's undo is given the payload as its own run left it, which takes a job to read.
-	if n := m.node(t); n.Work.Assign.IsZero() && n.Work.Input.IsZero() && (n.Kind != graph.External || t.Undoing == nil) {
+	if n := m.node(t); n.Work.Assign.IsZero() && n.Work.Input.IsZero() && !n.Work.Excludes() && (n.Kind != graph.External || t.Undoing == nil) {
 		m.handOut(t, nil)
 	}
 }

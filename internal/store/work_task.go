@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/task"
@@ -34,7 +35,7 @@ func (tx *Tx) orderTask(w *Write, order machine.WorkOrder) error {
 	if err != nil || t.Verdict != nil {
 		return err // its verdict is already in the inbox
 	}
-	if order.Action == machine.Drop {
+	if t.Seq = w.Before.State.Seq; order.Action == machine.Drop {
 		return tx.AbandonTask(t, w.Now)
 	}
 	if t.Advance(order.At); order.Action == machine.Revoke && t.Verdict == nil {
@@ -58,10 +59,17 @@ func (tx *Tx) openTask(w *Write, order machine.WorkOrder) error {
 	}
 	t := task.New(n, to, w.Now)
 	t.InstanceID, t.Run, t.Process, t.Key, t.Reason = i.ID, order.Run, i.Process, i.Key, order.Reason
-	if previous, err := task.Previous(tx, task.ID{InstanceID: i.ID, Run: t.Run}); err == nil {
-		t.Follow(previous)
-	} else if !errors.Is(err, pg.ErrNotFound) {
+	t.Seq, t.Except = i.State.Seq, graph.Excluded(order.Value)
+	earlier, err := task.Earlier(tx, task.ID{InstanceID: i.ID, Run: t.Run})
+	if err != nil {
 		return err
+	}
+	if t.Follow(earlier); len(t.Summary) > 0 { // lists do not read a large payload
+		current, err := tx.Payload(i.ID)
+		if err != nil {
+			return err
+		}
+		t.Facts = t.Summarize(current)
 	}
 	return task.Write(tx, t)
 }

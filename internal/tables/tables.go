@@ -47,6 +47,7 @@ var All = []Table{
 	{Name: "process_item", Owner: Instance, Documents: []string{"payload"}},
 	{Name: "process_event", Owner: Instance, Indexed: []string{"subscriber = ANY(ARRAY(SELECT name FROM {s}.process_subscriber))"}},
 	{Name: "process_task_listing", Owner: Instance},
+	{Name: "process_task_file", Owner: Instance, Texts: []string{"name", "content"}},
 	{Name: "process_task", Owner: Instance, Key: "business_key", Documents: []string{"state"}},
 	{Name: "process_external_task", Owner: Instance, Documents: []string{"input", "result", "locals"}, Texts: []string{"error_message", "error_details"}},
 	{Name: "process_variable_type", Owner: Instance, Documents: []string{"type"}},

@@ -21,6 +21,7 @@ func (t *Task) Complete(p Person, result json.RawMessage, at, now machine.Time) 
 		return err
 	}
 	seat.By, seat.At, seat.Pending = p.ID, max(at, now), at > now
+	t.dropDraft(p.ID)
 	t.Answers = append(t.Answers, Answer{By: p.ID, At: seat.At, Result: result})
 	if seat.Pending {
 		t.note(LogScheduled, p.ID, "for "+at.Std().Format(time.RFC3339))
@@ -39,7 +40,7 @@ func (t *Task) CancelSend(p Person) error {
 	if seat == nil || !seat.Pending {
 		return refuse("%s has no answer that is waiting to be sent", p.ID)
 	}
-	t.erase(seat)
+	t.takeBack(seat)
 	t.note(LogUnscheduled, p.ID, "")
 	return nil
 }
@@ -69,13 +70,13 @@ func (t *Task) Claim(p Person) error {
 	return err
 }
 
-// Release lifts p's claim or, for a supervisor who has none, everybody's.
+// Release lifts p's claim, or the one that p handed to a colleague or, for a supervisor who has none, everybody's.
 func (t *Task) Release(p Person) error {
 	if err := t.checkReader(p); err != nil {
 		return err
 	}
 	held := slices.DeleteFunc(t.Awaited(), func(s *Seat) bool { return s.Holder == "" })
-	if own := slices.IndexFunc(held, func(s *Seat) bool { return s.Holder == p.ID }); own >= 0 {
+	if own := slices.IndexFunc(held, func(s *Seat) bool { return s.Holder == p.ID || slices.Contains(s.HandedBy, p.ID) }); own >= 0 {
 		held = held[own : own+1]
 	} else if len(held) == 0 {
 		return refuse("nobody has claimed the task")
@@ -84,56 +85,17 @@ func (t *Task) Release(p Person) error {
 	}
 	for _, seat := range held {
 		t.note(LogReleased, p.ID, fmt.Sprintf("from %s to %s", seat.Holder, seat.Assignment))
-		seat.Holder = ""
+		seat.free()
 	}
 	return nil
-}
-
-// Reassign gives a seat to others: p's own or, for a supervisor, that of the user or group from.
-func (t *Task) Reassign(p Person, from string, to graph.Assignment) error {
-	seat, err := t.seatToMove(p, from)
-	if err != nil {
-		return err
-	}
-	before := *seat
-	seat.Assignment, seat.Holder = graph.Assignment{}, ""
-	if len(to.Groups) == 0 && !slices.ContainsFunc(to.Users, t.canJoin) {
-		*seat = before
-		return refuse("%s already has a part in this task, and nobody answers twice", to)
-	}
-	seat.Assignment = to
-	t.note(LogReassigned, p.ID, fmt.Sprintf("from %s to %s", before.Assignment, to))
-	return nil
-}
-
-func (t *Task) canJoin(id string) bool { return t.AnswerOf(id) == nil && !t.reserves(id) }
-
-func (t *Task) seatToMove(p Person, from string) (*Seat, error) {
-	if !p.Supervisor && from != "" && from != p.ID {
-		return nil, fmt.Errorf("%w: only a supervisor can reassign another person's part", ErrNotAllowed)
-	}
-	if own, err := t.SeatFor(p); !p.Supervisor || t.Verdict != nil || err == nil && from == "" {
-		return own, err
-	}
-	var found []*Seat
-	for i := range t.Seats {
-		s := &t.Seats[i]
-		if s.By == "" && from != "" && s.Holder == from {
-			return s, nil
-		}
-		if s.By == "" && (from == "" || slices.Contains(s.Users, from) || slices.Contains(s.Groups, from)) {
-			found = append(found, s)
-		}
-	}
-	if len(found) == 0 || from == "" && len(found) > 1 {
-		return nil, refuse("say whose part to reassign; %s", t.whereabouts())
-	}
-	return found[0], nil
 }
 
 // AddSigner makes the task need one more person. In turn, they come next.
-func (t *Task) AddSigner(p Person, user string) error {
+func (t *Task) AddSigner(p Person, user string, now machine.Time) error {
 	if _, err := t.SeatFor(p); err != nil && (!p.Supervisor || t.Verdict != nil) {
+		return err
+	}
+	if err := t.checkNotExcluded(user); err != nil {
 		return err
 	}
 	if !t.canJoin(user) {
@@ -148,6 +110,7 @@ func (t *Task) AddSigner(p Person, user string) error {
 	}
 	t.Seats = slices.Insert(t.Seats, at, Seat{Assignment: graph.Assignment{Users: []string{user}}, Added: true})
 	t.note(LogSignerAdded, p.ID, user)
+	t.record(LogSignerAdded, p, user, "", now)
 	return nil
 }
 
@@ -173,20 +136,21 @@ func (t *Task) Comment(p Person, remark string, now machine.Time) error {
 }
 
 // Nudge asks those whom the task waits for to get on with it.
-func (t *Task) Nudge(p Person, remark string) error {
+func (t *Task) Nudge(p Person, remark string, now machine.Time) error {
 	if err := t.checkReader(p); err != nil {
 		return err
 	}
 	t.note(LogNudged, p.ID, remark)
+	t.Nudged = t.record(LogNudged, p, "", remark, now)
 	return nil
 }
 
 // Copy lets a user read the task. Those who only read it cannot pass it on.
-func (t *Task) Copy(p Person, user string) error {
+func (t *Task) Copy(p Person, user string, now machine.Time) error {
 	if err := t.checkReader(p); err != nil {
 		return err
 	}
-	if !p.Supervisor && !slices.ContainsFunc(t.Seats, func(s Seat) bool { return s.By == p.ID || s.admits(p) }) {
+	if !p.Supervisor && !t.assigns(p) {
 		return fmt.Errorf("%w: only an assignee or a supervisor can copy somebody in", ErrNotAllowed)
 	}
 	if slices.Contains(t.Copied, user) {
@@ -197,6 +161,7 @@ func (t *Task) Copy(p Person, user string) error {
 	}
 	t.Copied = append(t.Copied, user)
 	t.note(LogCopied, p.ID, user)
+	t.record(LogCopied, p, user, "", now)
 	return nil
 }
 
@@ -208,13 +173,25 @@ func (t *Task) Return(p Person, outcome string, to *Task, reason string, now mac
 		verb = "withdrawn"
 	}
 	t.note(outcome, p.ID, fmt.Sprintf("to %q: %s", to.Title, reason))
+	t.Sent = &Event{Comment{p.ID, now, reason}, outcome, to.Title}
 	t.Close(machine.Verdict{
 		Kind: machine.WorkReturned, Actor: p.ID, Target: to.Step, TargetRun: to.Run, Reason: fmt.Sprintf("%s by %s: %s", verb, p.ID, reason),
 	}, now)
 }
 
 // Retract takes back p's answer to a task that still waits for others, none of whom has acted since.
-func (t *Task) Retract(p Person, reason string) error {
+func (t *Task) Retract(p Person, reason string, now machine.Time) error {
+	if err := t.CheckRetract(p); err != nil {
+		return err
+	}
+	t.takeBack(t.AnswerOf(p.ID))
+	t.note(LogWithdrawn, p.ID, reason)
+	t.record(LogWithdrawn, p, "", reason, now)
+	return nil
+}
+
+// CheckRetract says why Retract would be refused, if it would.
+func (t *Task) CheckRetract(p Person) error {
 	own := t.AnswerOf(p.ID)
 	if own == nil {
 		return fmt.Errorf("%w: %s has submitted nothing here", ErrNotAllowed, p.ID)
@@ -227,7 +204,5 @@ func (t *Task) Retract(p Person, reason string) error {
 			return refuse("%s has claimed the task", seat.Holder)
 		}
 	}
-	t.erase(own)
-	t.note(LogWithdrawn, p.ID, reason)
 	return nil
 }

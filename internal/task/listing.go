@@ -70,8 +70,11 @@ func (t *Task) Listings() []Listing {
 	}
 	to := t.WaitsFor()
 	for _, user := range to.Users {
-		add("user:"+user, list, t.Opened, answered)
+		if !t.barred(user) || t.reserves(user) {
+			add("user:"+user, list, t.Opened, slices.Concat(answered, t.Except))
+		}
 	}
+	answered = slices.Concat(answered, t.barredPeople())
 	for _, group := range to.Groups {
 		add("group:"+group, list, t.Opened, answered)
 	}

@@ -13,6 +13,20 @@ func (s *Seat) admits(p Person) bool {
 		slices.ContainsFunc(s.Groups, func(group string) bool { return slices.Contains(p.Groups, group) })
 }
 
+// free lifts a claim, and with it a hand-over within the group.
+func (s *Seat) free() { s.Holder, s.HandedBy = "", nil }
+
+// barredPeople cannot take a seat that others could take too.
+func (t *Task) barredPeople() []string {
+	people := slices.Clone(t.Except)
+	for _, seat := range t.Seats {
+		people = append(append(people, seat.Passed...), seat.HandedBy...)
+	}
+	return people
+}
+
+func (t *Task) barred(id string) bool { return slices.Contains(t.barredPeople(), id) }
+
 // Awaited returns the seats that can be answered now.
 func (t *Task) Awaited() []*Seat {
 	if t.Verdict != nil {
@@ -57,6 +71,9 @@ func (t *Task) AnswerOf(id string) *Seat {
 // SeatFor returns the seat that p may answer now, or says why there is none.
 // Nobody answers twice, so a person takes the seat that fewest others could.
 func (t *Task) SeatFor(p Person) (*Seat, error) {
+	if slices.Contains(t.Except, p.ID) {
+		return nil, fmt.Errorf("%w: the task must be done by somebody other than %s", ErrNotAllowed, p.ID)
+	}
 	if !t.Visible(p) {
 		return nil, fmt.Errorf("%w: the task is not assigned to %s", ErrNotAllowed, p.ID)
 	}
@@ -69,9 +86,9 @@ func (t *Task) SeatFor(p Person) (*Seat, error) {
 	var best *Seat
 	for _, seat := range t.Awaited() {
 		switch {
-		case seat.Holder == p.ID:
+		case seat.Holder == p.ID && (seat.HandedBy == nil || seat.admits(p)):
 			return seat, nil
-		case seat.Holder != "" || !seat.admits(p):
+		case seat.Holder != "" || !seat.admits(p) || !seat.isOnlyFor(p.ID) && t.barred(p.ID):
 		case best == nil || seat.isOnlyFor(p.ID) && !best.isOnlyFor(p.ID):
 			best = seat
 		}
@@ -100,8 +117,16 @@ func (t *Task) reserves(id string) bool {
 
 // Visible reports whether p may read the task.
 func (t *Task) Visible(p Person) bool {
-	return p.Supervisor || slices.Contains(t.Copied, p.ID) || slices.Contains(t.Submitters, p.ID) ||
-		slices.ContainsFunc(t.Seats, func(s Seat) bool { return s.By == p.ID || s.admits(p) })
+	return t.Involves(p) || slices.Contains(t.Submitters, p.ID)
+}
+
+// Involves reports whether p may read the task for a reason other than having done the one before it.
+func (t *Task) Involves(p Person) bool {
+	return p.Supervisor || slices.Contains(t.Copied, p.ID) || t.assigns(p)
+}
+
+func (t *Task) assigns(p Person) bool {
+	return slices.ContainsFunc(t.Seats, func(s Seat) bool { return s.By == p.ID || s.admits(p) && !slices.Contains(t.Except, p.ID) })
 }
 
 // Acted reports whether anybody has claimed or answered the task.
@@ -150,6 +175,21 @@ func (t *Task) decide(seat *Seat, objection string, now machine.Time) {
 	} else if t.InTurn {
 		t.note(machine.LogOffered, "", "to "+t.WaitsFor().String())
 	}
+}
+
+// takeBack erases an answer at its sender's wish, and keeps it for them to start from.
+func (t *Task) takeBack(seat *Seat) {
+	t.dropDraft(seat.By)
+	for _, a := range t.Answers {
+		if a.By == seat.By && a.Result != nil {
+			t.Drafts = append(t.Drafts, a)
+		}
+	}
+	t.erase(seat)
+}
+
+func (t *Task) dropDraft(id string) {
+	t.Drafts = slices.DeleteFunc(t.Drafts, func(a Answer) bool { return a.By == id })
 }
 
 // erase takes a seat's answer back.

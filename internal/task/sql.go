@@ -44,11 +44,11 @@ func TryLock(tx pg.Querier, id ID) (*Task, error) {
 	return readTask(tx, id, ` FOR NO KEY UPDATE SKIP LOCKED`)
 }
 
-// Previous returns, without its bulky parts, the instance's last task before a run that was done or sent back.
-func Previous(tx pg.Querier, id ID) (*Task, error) {
-	return pg.First(readTasks(tx, `
+// Earlier returns, latest run first and without their bulky parts, the instance's last tasks before a run that were done or sent back.
+func Earlier(tx pg.Querier, id ID) ([]*Task, error) {
+	return readTasks(tx, `
 		SELECT `+briefTask+` FROM {s}.process_task t
-		WHERE instance_id = $1 AND run < $2 AND status IN ('DONE', 'RETURNED') ORDER BY run DESC LIMIT 1`, id.InstanceID, id.Run))
+		WHERE instance_id = $1 AND run < $2 AND status IN ('DONE', 'RETURNED') ORDER BY run DESC LIMIT 50`, id.InstanceID, id.Run)
 }
 
 // Write stores a task and its places in people's lists.

@@ -13,7 +13,7 @@ import (
 )
 
 // briefTask selects a task from a table named t, without its bulky parts unless it is encrypted.
-const briefTask = `CASE WHEN jsonb_typeof(t.state) = 'object' THEN t.state - 'answers' - 'comments' ELSE t.state END`
+const briefTask = `CASE WHEN jsonb_typeof(t.state) = 'object' THEN t.state - '{answers,comments,drafts,events}'::text[] ELSE t.state END`
 
 // maxTasksOfInstance bounds how far back the tasks of one instance are read.
 const maxTasksOfInstance = 1000

@@ -73,6 +73,21 @@ type Task struct {
 	// Reason is why a handler declined, or why the task was sent back.
 	Reason string `json:"reason,omitempty"`
 	IsUndo bool   `json:"isUndo,omitempty"`
+	// Returned is who sent the instance back to this task, and why. Repeats counts the step's earlier tasks.
+	Returned *Event `json:"returned,omitempty"`
+	Repeats  int    `json:"repeats,omitempty"`
+	// Sent is who sent the instance back from this task.
+	Sent *Event `json:"sent,omitempty"`
+	// Nudged is the latest nudge.
+	Nudged *Event `json:"nudged,omitempty"`
+
+	// Seq is the instance's last log entry when the task was last changed. Once
+	// the task has closed, its people see the payload as that entry left it.
+	Seq int `json:"seq,omitempty"`
+	// Show and Summary are as in graph.WorkSpec, and Facts is the summary as of Seq.
+	Show    []string `json:"show,omitempty"`
+	Summary []string `json:"summary,omitempty"`
+	Facts   []Fact   `json:"facts,omitempty"`
 
 	Seats []Seat `json:"seats"`
 	// Need is how many seats, not counting added ones, must complete.
@@ -81,6 +96,9 @@ type Task struct {
 	// Copied and Submitters, who did the task before, may read it and comment.
 	Copied     []string `json:"copied,omitempty"`
 	Submitters []string `json:"submitters,omitempty"`
+	// Except can never answer.
+	Except       []string `json:"except,omitempty"`
+	FreeReassign bool     `json:"freeReassign,omitempty"`
 
 	Opened  machine.Time `json:"opened"`
 	Touched machine.Time `json:"touched"`
@@ -94,7 +112,10 @@ type Task struct {
 	RejectUntouched bool               `json:"rejectUntouched,omitempty"`
 	Verdict         *machine.Verdict   `json:"verdict,omitempty"`
 
-	// Answers and Comments can be large, so lists leave them out.
+	// Drafts, Events, Answers and Comments can be large, so lists leave them out.
+	// Drafts are the answers that their senders took back.
+	Drafts   []Answer  `json:"drafts,omitempty"`
+	Events   []Event   `json:"events,omitempty"`
 	Answers  []Answer  `json:"answers,omitempty"`
 	Comments []Comment `json:"comments,omitempty"`
 	// Requests are the latest operations, so that one whose commit was in doubt is not done twice.
@@ -109,6 +130,10 @@ type Seat struct {
 	// Added marks a signer who joined the running task, and whose consent is always needed.
 	Added  bool   `json:"added,omitempty"`
 	Holder string `json:"holder,omitempty"`
+	// Passed have given this seat away, and HandedBy are the members of its group
+	// who made Holder hold it. Neither can answer another seat.
+	Passed   []string `json:"passed,omitempty"`
+	HandedBy []string `json:"handedBy,omitempty"`
 	// By answered At. While Pending, that time is still to come.
 	By       string       `json:"by,omitempty"`
 	At       machine.Time `json:"at,omitempty"`
@@ -132,12 +157,30 @@ type Comment struct {
 	Text string       `json:"text"`
 }
 
+// Event is something other than an answer or a comment that a person did to a task.
+type Event struct {
+	Comment
+	// Outcome is its entry in the log, and To the people or the task that it was directed at.
+	Outcome string `json:"outcome"`
+	To      string `json:"to,omitempty"`
+}
+
+// maxEvents is how many of its latest events a task keeps.
+const maxEvents = 100
+
+func (t *Task) record(outcome string, p Person, to, remark string, now machine.Time) *Event {
+	e := Event{Comment{p.ID, now, remark}, outcome, to}
+	t.Events = append(t.Events[max(0, len(t.Events)-maxEvents+1):], e)
+	return &e
+}
+
 // New returns the open task for a node. The caller says which instance it belongs to.
 func New(n *graph.Node, to graph.Assignment, now machine.Time) *Task {
 	o := n.Work
 	t := &Task{
 		Step: n.ID, Title: n.Title(), Station: o.Station, IsUndo: n.UndoOf != "", Need: max(o.Need, 1), InTurn: o.InTurn,
 		Opened: now, Touched: now, Escalations: o.Escalations, RejectUntouched: o.RejectUntouched,
+		Show: o.Show, Summary: o.Summary, FreeReassign: o.FreeReassign,
 	}
 	if o.Due > 0 {
 		t.Due = now.Add(o.Due)
@@ -158,16 +201,35 @@ func New(n *graph.Node, to graph.Assignment, now machine.Time) *Task {
 	return t
 }
 
-// Follow notes what led to t: who submitted the task before it, or who sent it back and why.
-func (t *Task) Follow(previous *Task) {
-	for _, seat := range previous.Seats {
+// Follow notes what led to t: who submitted the task before it, and who sent it
+// back and why. earlier are the instance's tasks that were done or sent back, the latest run first.
+func (t *Task) Follow(earlier []*Task) {
+	if len(earlier) == 0 {
+		return
+	}
+	for _, seat := range earlier[0].Seats {
 		if seat.By != "" && !seat.Pending {
 			t.Submitters = append(t.Submitters, seat.By)
 		}
 	}
-	if v := previous.Verdict; v != nil && v.Kind == machine.WorkReturned && v.Target == t.Step && t.Reason == "" {
-		t.Reason = v.Reason
+	// The task that sent it back need not be the latest: others ran beside it.
+	for _, e := range earlier {
+		if e.Step == t.Step {
+			t.Repeats = e.Repeats + 1
+			return
+		}
+		if v := e.Verdict; t.Returned == nil && v != nil && v.Kind == machine.WorkReturned && v.Target == t.Step {
+			t.Returned, t.Reason = e.Ending(), cmp.Or(t.Reason, v.Reason)
+		}
 	}
+}
+
+// Ending is the event that sent the instance back from t, which has that verdict.
+func (t *Task) Ending() *Event {
+	if t.Sent != nil {
+		return t.Sent
+	}
+	return &Event{Comment: Comment{t.Verdict.Actor, t.Closed, t.Verdict.Reason}, Outcome: LogReturned} // the first release stored only this
 }
 
 // Status is Open, or the kind of the verdict.
@@ -203,7 +265,7 @@ func (t *Task) Close(v machine.Verdict, now machine.Time) {
 		}
 	}
 	v.Reason = text.Clean(v.Reason)
-	t.Verdict, t.Closed = &v, now
+	t.Verdict, t.Closed, t.Drafts = &v, now, nil
 }
 
 // CheckOpen returns ErrClosed, with how the task ended, unless it is open.

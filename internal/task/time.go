@@ -32,7 +32,7 @@ func (t *Task) fire(due, now machine.Time) {
 	t.Escalations = t.Escalations[1:]
 	for i := range t.Seats {
 		if seat := &t.Seats[i]; seat.By == "" || seat.Pending {
-			if seat.Holder = ""; seat.Len() > 0 {
+			if seat.free(); seat.Len() > 0 {
 				seat.Assignment = seat.With(to)
 			}
 		}

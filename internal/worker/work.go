@@ -25,6 +25,8 @@ func (a *attempt) performForWork(ctx context.Context, in handler.Input) (machine
 		ref = a.node.Work.Input
 	}
 	switch {
+	case a.node.Work.Excludes():
+		return a.assignExcluding(ctx, in)
 	case !ref.IsZero():
 		out, err := a.code[ref](ctx, in)
 		return machine.Result{Value: out.Value}, err

@@ -8,8 +8,8 @@ import (
 	"github.com/steptable/steptable/admin/internal/web"
 )
 
-//go:embed templates
+//go:embed templates assets
 var embedded embed.FS
 
-// Area holds the templates "form" and "facts".
-var Area = web.Area{Files: embedded}
+// Area holds the templates "form" and "facts", and the search of the directory.
+var Area = web.Area{Files: embedded, Add: addDirectory}

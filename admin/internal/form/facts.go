@@ -3,6 +3,7 @@ package form
 import (
 	"cmp"
 	"encoding/json"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,43 @@ type Fact struct {
 	Hidden      bool
 	// JSON is a value that is too deep or too long to spell out.
 	JSON json.RawMessage
+	// FileID and Size are set for a file, whose name is Text, and Link where it can be had.
+	FileID, Size, Link string
+	// Was is what an answer had here in the round before, if that differs.
+	Was *Fact
+}
+
+// LinkFiles makes each file lead to prefix and its id.
+func LinkFiles(facts []Fact, prefix string) []Fact {
+	for i, f := range facts {
+		if f.FileID != "" {
+			facts[i].Link = prefix + url.PathEscape(f.FileID)
+		}
+	}
+	return facts
+}
+
+// Compared notes on each fact what it was before, and adds those that are gone.
+func Compared(facts, before []Fact) []Fact {
+	for i, f := range facts {
+		was := Fact{Text: "nothing"}
+		if at := slices.IndexFunc(before, func(b Fact) bool { return b.Label == f.Label }); at >= 0 {
+			was = before[at]
+		}
+		if was.Text != f.Text || was.FileID != f.FileID {
+			facts[i].Was = &was
+		}
+	}
+	for _, b := range before {
+		if !slices.ContainsFunc(facts, func(f Fact) bool { return f.Label == b.Label }) {
+			facts = append(facts, Fact{Label: b.Label, Text: "nothing", Was: &b})
+		}
+	}
+	return facts
+}
+
+func isFile(value gjson.Result) bool {
+	return value.IsObject() && len(value.Get("id").Str) == 36 && value.Get("name").Str != "" && value.Get("size").Int() > 0 && len(value.Map()) == 3
 }
 
 const maxFacts, maxFactDepth = 100, 3
@@ -39,6 +77,8 @@ func FactsOf(document json.RawMessage, form *Field) []Fact {
 func addFacts(facts []Fact, path []string, value gjson.Result, form *Field) []Fact {
 	f := Fact{Label: cmp.Or(strings.Join(path, " · "), "All"), Text: value.String(), Hidden: value.Str == web.Placeholder}
 	switch nested := value.Type == gjson.JSON; {
+	case isFile(value):
+		f.FileID, f.Text, f.Size = value.Get("id").Str, value.Get("name").Str, size(value.Get("size").Int())
 	case nested && len(path) < maxFactDepth:
 		var members [][2]gjson.Result
 		value.ForEach(func(key, member gjson.Result) bool {

@@ -22,7 +22,8 @@ const AnswerMark = "answering"
 
 // A Field is a control, or a group of them, made from a JSON Schema.
 type Field struct {
-	// Kind is group, choice, boolean, integer, number, date, date-time, text, prose, lines or json.
+	// Kind is group, choice, boolean, integer, number, date, date-time, text, prose, lines, json,
+	// file, user or team, which is a group of the directory.
 	Kind string
 	// path is as in tasks.FormError, and key its last part.
 	path, key   string
@@ -32,6 +33,9 @@ type Field struct {
 	Fields      []*Field
 	// item describes each line of the kind lines.
 	item *Field
+	upload
+	// refusals are the problems that Accept found in the whole form.
+	refusals map[string]string
 
 	Value, Problem string
 	// InUTC says that the browser should move Value to its own time zone.
@@ -64,6 +68,11 @@ func fieldOf(schema gjson.Result, path, key string, depth int) *Field {
 	switch kind, format := schema.Get("type").Str, schema.Get("format").Str; {
 	case depth > maxFormDepth:
 	case slices.ContainsFunc([]string{"$ref", "allOf", "anyOf", "oneOf"}, func(word string) bool { return schema.Get(word).Exists() }):
+	case format == "file":
+		f.Kind, f.MaxBytes, f.Endings = "file", cmp.Or(schema.Get("x-max-bytes").Int(), tasks.DefaultFileBytes), schema.Get("x-accept").Str
+	case kind == "array" && schema.Get("items.format").Str == "file":
+		f.Kind, f.upload = "file", fieldOf(schema.Get("items"), path, key, depth).upload
+		f.Many = true
 	case schema.Get("enum").IsArray():
 		f.Kind = "choice"
 		for _, value := range schema.Get("enum").Array() {
@@ -82,12 +91,16 @@ func fieldOf(schema gjson.Result, path, key string, depth int) *Field {
 		f.Kind = kind
 	case kind == "string" && (format == "date" || format == "date-time"):
 		f.Kind = format
+	case kind == "string" && format == "user":
+		f.Kind = "user"
+	case kind == "string" && format == "group":
+		f.Kind = "team"
 	case kind == "string" && schema.Get("maxLength").Int() > 200:
 		f.Kind = "prose"
 	case kind == "string":
 		f.Kind = "text"
 	case kind == "array":
-		if item := fieldOf(schema.Get("items"), path, key, depth+1); slices.Contains([]string{"text", "integer", "number", "date"}, item.Kind) {
+		if item := fieldOf(schema.Get("items"), path, key, depth+1); slices.Contains([]string{"text", "integer", "number", "date", "user", "team"}, item.Kind) {
 			f.Kind, f.item = "lines", item
 		}
 	}
@@ -111,7 +124,9 @@ func (f *Field) place(key string) int {
 
 // Fill puts back what was typed.
 func (f *Field) Fill(typed url.Values) {
-	f.Value = typed.Get(f.Name())
+	if f.Value = typed.Get(f.Name()); f.Kind == "file" {
+		f.keep(typed[f.Name()])
+	}
 	for _, inner := range f.Fields {
 		inner.Fill(typed)
 	}
@@ -126,6 +141,12 @@ func (f *Field) Prefill(value gjson.Result) {
 			inner.Prefill(members[inner.key])
 		}
 	case !value.Exists(), value.Type == gjson.False && f.Kind == "boolean", strings.Contains(value.Raw, web.Placeholder):
+	case f.Kind == "file":
+		var descriptions []string
+		for _, file := range value.Array() {
+			descriptions = append(descriptions, file.Raw)
+		}
+		f.keep(descriptions)
 	case f.Kind == "lines":
 		var lines strings.Builder
 		for _, line := range value.Array() {
@@ -148,12 +169,22 @@ func (f *Field) Prefill(value gjson.Result) {
 	}
 }
 
+// ClearChoices empties the choices and tick boxes, so that a decision is made anew.
+func (f *Field) ClearChoices() {
+	if f.Kind == "choice" || f.Kind == "boolean" {
+		f.Value = ""
+	}
+	for _, inner := range f.Fields {
+		inner.ClearChoices()
+	}
+}
+
 // Read turns what was typed into a result, which the task has yet to check.
 func (f *Field) Read(typed url.Values) (json.RawMessage, error) {
 	f.Fill(typed)
 	unreadable, missing := map[string]string{}, map[string]string{}
 	result := f.value(typed.Get("zone"), unreadable, missing)
-	if len(unreadable) > 0 {
+	if maps.Copy(unreadable, f.refusals); len(unreadable) > 0 {
 		maps.Copy(missing, unreadable)
 		return nil, &tasks.FormError{Fields: missing}
 	}
@@ -192,6 +223,8 @@ func (f *Field) value(zone string, unreadable, missing map[string]string) json.R
 
 func (f *Field) parse(text, zone string) (json.RawMessage, error) {
 	switch f.Kind {
+	case "file":
+		return f.keptJSON(), nil
 	case "choice":
 		if !slices.ContainsFunc(f.Choices, func(c choice) bool { return c.JSON == text }) {
 			return nil, errors.New("must be one of the choices")

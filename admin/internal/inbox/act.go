@@ -29,22 +29,43 @@ type taskRequest struct {
 }
 
 // A taskAction has the request's fields that it takes, and the notice that follows it.
-type taskAction struct{ name, takes, done string }
+type taskAction struct {
+	name, takes, done string
+	// event is what it adds to the thread, if anything.
+	event tasks.EventKind
+}
 
 var taskActions = []taskAction{
-	{"complete", "result", "Your answer is in."},
-	{"schedule", "result, at", "Scheduled. You can cancel until it is sent."},
-	{"cancel_send", "", "Cancelled. Your answer will not be sent."},
-	{"reject", "text", "You have rejected it."},
-	{"return", "step, text", "Sent back."},
-	{"withdraw", "text", "Withdrawn. The task comes back to you."},
-	{"claim", "", "Claimed. It is yours until you release it."},
-	{"release", "", "Released."},
-	{"reassign", "to, from", "Reassigned."},
-	{"add_signer", "user", "Signer added."},
-	{"copy_in", "user", "Copied in."},
-	{"comment", "text", "Comment added."},
-	{"nudge", "text", "Nudged."},
+	{"complete", "result", "Your answer is in.", tasks.EventAnswered},
+	{"schedule", "result, at", "Scheduled. You can cancel until it is sent.", ""},
+	{"cancel_send", "", "Cancelled. Your answer will not be sent.", ""},
+	{"reject", "text", "You have rejected it.", tasks.EventRejected},
+	{"return", "step, text", "Sent back.", tasks.EventReturned},
+	{"withdraw", "text", "Withdrawn. The task comes back to you.", tasks.EventWithdrawn},
+	{"claim", "", "Claimed. It is yours until you release it.", ""},
+	{"release", "", "Released.", ""},
+	{"reassign", "to, from", "Reassigned.", tasks.EventReassigned},
+	{"add_signer", "user", "Signer added.", tasks.EventSignerAdded},
+	{"copy_in", "user", "Copied in.", tasks.EventCopied},
+	{"comment", "text", "Comment added.", tasks.EventCommented},
+	{"nudge", "text", "Nudged.", tasks.EventNudged},
+}
+
+// notice returns the action's words for as long as the task bears them out.
+func (a taskAction) notice(r *web.Request, d *taskData, thread tasks.Thread) string {
+	holds := map[string]bool{
+		"schedule": d.Own.Scheduled, "cancel_send": d.CanAnswer && d.Detail.Draft != nil, "claim": d.CanAnswer && d.Own.ClaimedBy != "",
+		"release": d.Status == tasks.Open && !d.Detail.CanRelease && d.Now.Sub(d.TouchedAt) < time.Minute,
+	}[a.name]
+	for _, e := range thread.Events {
+		if e.By == r.Actor.Name && a.event != "" {
+			holds = e.Kind == a.event && d.Now.Sub(e.At) < time.Minute
+		}
+	}
+	if !holds {
+		return ""
+	}
+	return a.done
 }
 
 func taskActionNamed(name string) taskAction {
@@ -127,7 +148,12 @@ func submitTask(r *web.Request) error {
 	if err != nil {
 		return err
 	}
-	in, err := typedRequest(r, before, typed)
+	fields := form.Of(before.Form)
+	var in taskRequest
+	// Files are stored whichever button was pressed, as the page that follows could not bring them back.
+	if err = fields.Accept(r, uploadTo(r, id)); err == nil {
+		in, err = typedRequest(r, fields, typed)
+	}
 	if err == nil {
 		err = in.apply(r.Context(), writer(r), id)
 	}
@@ -139,50 +165,70 @@ func submitTask(r *web.Request) error {
 			typed.Del(name)
 		}
 	}
-	switch {
-	case in.Action == "reassign" && r.Actor.Role < web.RoleViewer, in.Action == "withdraw" && before.Status != tasks.Open:
-		return r.Redirect("tasks?done=" + in.Action)
-	case in.Action == "cancel_send", in.Action == "withdraw":
-		return taskPage(r, visit{done: in.Action, draft: ownResult(r, before)})
-	case typed.Get("comment.text") != "", typed.Has(form.AnswerMark) && !slices.Contains([]string{"complete", "schedule", "reject", "return"}, in.Action):
+	if in.Action == "reassign" {
+		if _, err := reader(r).Get(r.Context(), id); errors.Is(err, tasks.ErrNotAllowed) {
+			return r.Render(web.View{Template: "reassigned", Title: "Reassigned", Section: inboxSection, Notice: "Reassigned.", Data: before.Task})
+		}
+	}
+	if typed.Get("comment.text") != "" || typed.Has(form.AnswerMark) && !slices.Contains([]string{"complete", "schedule", "reject", "return", "reassign"}, in.Action) {
 		return taskPage(r, visit{done: in.Action, typed: typed}) // a redirect would lose what is half written
 	}
 	return r.Redirect("tasks/" + before.ID + "?done=" + in.Action)
 }
 
-func typedRequest(r *web.Request, task tasks.Detail, typed url.Values) (in taskRequest, err error) {
-	in.Action = typed.Get("do")
+// typedWords reads the text and the person that an action takes.
+func typedWords(r *web.Request, in *taskRequest, typed url.Values) error {
 	get := func(name string) string { return form.CleanText(typed.Get(in.Action + "." + name)) }
 	in.Text, in.User, in.Step, in.From = get("text"), get("user"), typed.Get("return.step"), typed.Get("reassign.from")
-	if in.To.Users = []string{in.User}; get("kind") == "group" {
+	problems, takes := web.FieldErrors{}, taskActionNamed(in.Action).takes
+	if strings.Contains(takes, "text") && (in.Action != "nudge" || in.Text != "") {
+		problems.Add(in.Action+".text", web.CheckText("this", in.Text, tasks.MaxRemark))
+	}
+	if takes != "user" && in.Action != "reassign" {
+		return problems.Err()
+	}
+	kind := "user"
+	if get("kind") == "group" {
+		kind = "group"
+	}
+	if in.User == "" {
+		return web.FieldErrors{in.Action + ".user": "Name somebody."}
+	}
+	id, problem, err := form.Resolve(r, in.User, kind)
+	if problem != "" {
+		return web.FieldErrors{in.Action + ".user": "This " + problem + "."}
+	}
+	if in.User, in.To.Users = id, []string{id}; kind == "group" {
 		in.To = steps.Assignees{Groups: in.To.Users}
 	}
+	return err
+}
+
+func typedRequest(r *web.Request, fields *form.Field, typed url.Values) (in taskRequest, err error) {
+	in.Action = typed.Get("do")
 	if in.Action != "complete" && in.Action != "schedule" {
-		return in, nil
-	}
-	if in.Result, err = form.Of(task.Form).Read(typed); err != nil || in.Action == "complete" {
-		// Enter in a field presses the first button, whatever the person meant.
-		if err == nil && typed.Get("schedule.at") != "" {
-			err = web.Invalid("you have set a time to send at; press Schedule, or clear the time to send now")
-		}
+		err = typedWords(r, &in, typed)
 		return in, err
 	}
-	if get("at") == "" {
-		return in, web.Invalid("choose the time to send at")
+	if in.Result, err = fields.Read(typed); err != nil {
+		return in, err
 	}
-	if in.At, err = form.TypedTime(get("at"), typed.Get("zone")); err != nil {
-		return in, web.Invalid("the time to send at %w", err)
+	at := form.CleanText(typed.Get("schedule.at"))
+	wrong := func(problem string) error { return web.FieldErrors{"schedule.at": problem} }
+	switch {
+	case in.Action == "complete" && at != "": // Enter in a field presses the first button, whatever the person meant
+		return in, wrong("You have set a time to send at; press Schedule, or clear the time to send now.")
+	case in.Action == "complete":
+		return in, nil
+	case at == "":
+		return in, wrong("Choose the time to send at.")
+	}
+	if in.At, err = form.TypedTime(at, typed.Get("zone")); err != nil {
+		return in, wrong("This " + err.Error() + ".")
 	}
 	now, err := clock(r)
 	if err == nil && !in.At.After(now) {
-		err = web.Invalid("the time to send at has passed; choose a later one")
+		err = wrong("This time has passed; choose a later one.")
 	}
 	return in, err
-}
-
-func ownResult(r *web.Request, task tasks.Detail) json.RawMessage {
-	if at := slices.IndexFunc(task.Answers, func(a tasks.Answer) bool { return a.By == r.Actor.Name }); at >= 0 {
-		return task.Answers[at].Result
-	}
-	return nil
 }

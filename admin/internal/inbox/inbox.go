@@ -1,13 +1,13 @@
 package inbox
 
 import (
+	"bytes"
 	"cmp"
+	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/steptable/steptable/admin/internal/web"
-	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/tasks"
 )
 
@@ -17,6 +17,15 @@ func addInbox(c *web.Console) {
 	c.AddSection(inboxSection, "tasks", web.RoleParticipant)
 	c.Page("GET /tasks", web.RoleParticipant, inboxPage)
 	c.Page("GET /tasks/{id}", web.RoleParticipant, func(r *web.Request) error { return taskPage(r, visit{done: r.URL.Query().Get("done")}) })
+	addFiles(c)
+	web.Answer(c, "GET /api/tasks/{id}/thread", web.Operation{ID: "getTaskThread", Summary: "What people have said and answered about the task's request", Role: web.RoleParticipant},
+		func(r *web.Request) (tasks.Thread, error) {
+			detail, err := reader(r).Get(r.Context(), r.PathValue("id"))
+			if err != nil {
+				return tasks.Thread{}, err
+			}
+			return readThread(r, detail)
+		})
 	c.Page("POST /tasks/{id}", web.RoleParticipant, submitTask)
 	web.Answer(c, "GET /api/tasks", web.Operation{ID: "listTasks", Summary: "A page of the actor's tasks", Role: web.RoleParticipant, Query: []web.Parameter{
 		web.Param("box", "string", "inbox (the default), scheduled, answered, copied or, from the role viewer up, everyone"),
@@ -39,7 +48,8 @@ func addInbox(c *web.Console) {
 
 // deskOf is always on the primary: an inbox that lags offers work that is done.
 func deskOf(r *web.Request, supervisorFrom web.Role) *tasks.Desk {
-	return tasks.For(r.Primary().Engine, tasks.Person{ID: r.Actor.Name, Groups: r.Actor.Groups, Supervisor: r.Actor.Role >= supervisorFrom})
+	return tasks.For(r.Primary().Engine, tasks.Person{ID: r.Actor.Name, Groups: r.Actor.Groups, Supervisor: r.Actor.Role >= supervisorFrom}).
+		WithDirectory(r.Config().Directory)
 }
 
 // A viewer reads everyone's tasks, but it takes an operator to change them.
@@ -60,6 +70,7 @@ func readTask(r *web.Request, desk *tasks.Desk, id string) (tasks.Detail, error)
 	d := r.Redactor(detail.Process)
 	detail.Payload = d.Document(detail.Payload)
 	d.Task = detail.Step
+	detail.Draft = d.Document(detail.Draft)
 	for i, a := range detail.Answers {
 		detail.Answers[i].Result = d.Document(a.Result)
 	}
@@ -78,7 +89,18 @@ func listTasks(r *web.Request) (tasks.Page, error) {
 	if err != nil {
 		return tasks.Page{}, err
 	}
-	return reader(r).List(r.Context(), tasks.Query{Box: tasks.Box(query.Get("box")), Station: query.Get("station"), After: query.Get("after"), Limit: limit})
+	return list(r, tasks.Query{Box: tasks.Box(query.Get("box")), Station: query.Get("station"), After: query.Get("after"), Limit: limit})
+}
+
+// list leaves out of each summary what is hidden from the actor.
+func list(r *web.Request, query tasks.Query) (tasks.Page, error) {
+	page, err := reader(r).List(r.Context(), query)
+	for i, t := range page.Tasks {
+		page.Tasks[i].Summary = slices.DeleteFunc(t.Summary, func(f tasks.Fact) bool {
+			return bytes.Contains(r.Redactor(t.Process).At(f.Path).Document(f.Value), []byte(web.Placeholder))
+		})
+	}
+	return page, err
 }
 
 // A tab is a box, with what it says when it is empty.
@@ -96,11 +118,13 @@ var tabs = []tab{
 }
 
 type inboxData struct {
-	Tabs        []tab
-	Tab         tab
-	Rows        []Row
-	After, Next string
-	Now         time.Time
+	Tabs []tab
+	Tab  tab
+	Rows []Row
+	// Refused are requests that the actor answered, and that have lately ended badly.
+	Refused []Row
+	Paging  web.Paging
+	Now     time.Time
 }
 
 func inboxPage(r *web.Request) error {
@@ -109,7 +133,7 @@ func inboxPage(r *web.Request) error {
 		return err
 	}
 	query := r.URL.Query()
-	data := inboxData{Rows: rowsOf(r, page.Tasks), After: query.Get("after"), Next: page.Next}
+	data := inboxData{Rows: rowsOf(r, page.Tasks), Paging: r.Paging("tasks", url.Values{"box": {query.Get("box")}}, "after", page.Next)}
 	for _, t := range tabs {
 		if t.Box != tasks.Everyone || r.Actor.Role >= web.RoleViewer {
 			data.Tabs = append(data.Tabs, t)
@@ -121,63 +145,24 @@ func inboxPage(r *web.Request) error {
 	if data.Now, err = clock(r); err != nil {
 		return err
 	}
-	return r.Render(web.View{Template: "inbox", Title: inboxSection, Section: inboxSection, Refresh: 3, Notice: taskActionNamed(query.Get("done")).done, Data: data})
-}
-
-// A Row is a task with the words that describe it to one person.
-type Row struct {
-	tasks.Task
-	State web.Label
-	// With is whom it waits for, and Signed how many have completed their part.
-	With   string
-	Signed int
-	// Own is the part that the person has claimed or answered.
-	Own tasks.Part
-}
-
-func rowsOf(r *web.Request, list []tasks.Task) []Row {
-	rows := make([]Row, len(list))
-	for i, t := range list {
-		rows[i] = rowOf(r, t)
-	}
-	return rows
-}
-
-var closedLabels = map[tasks.Status]web.Label{
-	tasks.Done: {Text: "Done", Tone: "good"}, tasks.Rejected: {Text: "Rejected", Tone: "warn"}, tasks.Returned: {Text: "Sent back", Tone: "human"}, tasks.Cancelled: {Text: "No longer needed", Tone: "plain"},
-}
-
-func rowOf(r *web.Request, t tasks.Task) Row {
-	row := Row{Task: t, With: namesOf(t.WaitsFor)}
-	for _, part := range t.Parts {
-		if cmp.Or(part.AnsweredBy, part.ClaimedBy) == r.Actor.Name {
-			row.Own = part
-		}
-		if part.AnsweredBy != "" && !part.Scheduled && !part.Rejected {
-			row.Signed++
+	if data.Tab.Box == tasks.Inbox && query.Get("after") == "" {
+		if data.Refused, err = lateRefusals(r, data.Now); err != nil {
+			return err
 		}
 	}
-	switch {
-	case t.Status != tasks.Open:
-		row.State = closedLabels[t.Status]
-	case row.Own.Scheduled:
-		row.State = web.Label{Text: "Scheduled", Tone: "human"}
-	case t.PastDue:
-		row.State = web.Label{Text: "Overdue", Tone: "bad"}
-	case !t.CanAnswer:
-		row.State = web.Label{Text: "With others", Tone: "calm"}
-	case row.Own.ClaimedBy != "":
-		row.State = web.Label{Text: "Claimed by you", Tone: "human"}
-	default:
-		row.State = web.Label{Text: "To do", Tone: "busy"}
-	}
-	return row
+	return r.Render(web.View{Template: "inbox", Title: inboxSection, Section: inboxSection, Refresh: 3, Data: data})
 }
 
-func namesOf(a steps.Assignees) string {
-	names := slices.Clone(a.Users)
-	for _, group := range a.Groups {
-		names = append(names, "group "+group)
-	}
-	return strings.Join(names, ", ")
+// The inbox tells of up to maxRefusals requests among the actor's last answers of the past refusalsFor.
+const maxRefusals, refusalsFor = 5, 14 * 24 * time.Hour
+
+func lateRefusals(r *web.Request, now time.Time) ([]Row, error) {
+	page, err := list(r, tasks.Query{Box: tasks.Answered})
+	seen := map[string]bool{}
+	refused := slices.DeleteFunc(page.Tasks, func(t tasks.Task) bool {
+		latest := !seen[t.InstanceID]
+		seen[t.InstanceID] = true
+		return !latest || t.Status != tasks.Done || endings[t.InstanceStatus] == (web.Label{}) || now.Sub(t.ClosedAt) > refusalsFor
+	})
+	return rowsOf(r, refused[:min(len(refused), maxRefusals)]), err
 }

@@ -42,8 +42,8 @@ type progressState struct {
 
 var progressStates = map[string]progressState{
 	"open": {web.Label{Text: "open", Tone: "calm"}, 3, 0}, "waiting": {web.Label{Text: "waiting", Tone: "calm"}, 5, 1}, "working": {web.Label{Text: "running", Tone: "busy"}, 1, 2},
-	"slow": {web.Label{Text: "taking a while", Tone: "warn"}, 2, 3}, "held": {web.Label{Text: "held up", Tone: "bad"}, 5, 4},
-	"with_person": {web.Label{Text: "waiting for a person", Tone: "human"}, 5, 0}, "passed_on": {web.Label{Text: "passed on", Tone: "human"}, 0, 0},
+	"slow": {web.Label{Text: "taking a while", Tone: "warn"}, 2, 3}, "held": {web.Label{Text: "waiting for support", Tone: "bad"}, 5, 4},
+	"with_person": {web.Label{Text: "waiting for a person", Tone: "human"}, 3, 0}, "passed_on": {web.Label{Text: "passed on", Tone: "human"}, 5, 0},
 	"done": {web.Label{Text: "done", Tone: "good"}, 0, 0}, "rejected": {web.Label{Text: "rejected", Tone: "warn"}, 0, 0},
 	"undone": {web.Label{Text: "undone", Tone: "warn"}, 0, 0}, "cancelled": {web.Label{Text: "cancelled", Tone: "plain"}, 0, 0},
 }
@@ -60,7 +60,7 @@ var instanceEndings = map[orchestrator.Status][2]string{
 }
 
 func mayFollow(r *web.Request, task tasks.Detail) bool {
-	return r.Actor.Role >= web.RoleViewer || rowOf(r, task.Task).Own.AnsweredBy != "" || task.ClosedBy == r.Actor.Name
+	return r.Actor.Role >= web.RoleViewer || ownPart(r, task.Task).AnsweredBy != "" || task.ClosedBy == r.Actor.Name
 }
 
 func progressAfter(r *web.Request, task tasks.Detail) (*taskProgress, error) {
@@ -90,16 +90,22 @@ func progressAfter(r *web.Request, task tasks.Detail) (*taskProgress, error) {
 			kinds[step.ID] = step.Kind
 		}
 	}
+	var handedOver *inspect.Entry
 	for _, e := range slices.Backward(entries) {
-		if e.Outcome == "OFFERED" && kinds[e.Step] == "task" {
-			return p.handOver(e, report), nil
+		// A step that tries a handler first has that handler's kind.
+		if e.Outcome == "OFFERED" && kinds[e.Step] != "external" && handedOver == nil {
+			handedOver = &e
+			p.handOver(e, report)
 		}
-		if state := stepEndings[e.Outcome]; state != "" && kinds[e.Step] != "" {
+		if state := stepEndings[e.Outcome]; state != "" && kinds[e.Step] != "" && (handedOver == nil || state == "rejected") {
 			p.Steps = append(p.Steps, progressStep{e.Title, state, e.OccurredAt})
 		}
 	}
 	if ending, ended := instanceEndings[report.Instance.Status]; ended {
 		return p.say(ending[0], ending[1]), nil
+	}
+	if handedOver != nil {
+		return p, nil
 	}
 	return p.addPositions(task, report, kinds), nil
 }
@@ -128,13 +134,14 @@ func (p *taskProgress) say(state, message string) *taskProgress {
 	return p
 }
 
-func (p *taskProgress) handOver(offer inspect.Entry, report *inspect.Report) *taskProgress {
+func (p *taskProgress) handOver(offer inspect.Entry, report *inspect.Report) {
 	p.say("passed_on", "It went on to “"+offer.Title+"”.")
 	if slices.ContainsFunc(report.Positions, func(at inspect.Position) bool { return at.Run == offer.Run }) {
 		p.say("with_person", "It now waits for a person at “"+offer.Title+"”.")
+	} else if at := slices.IndexFunc(report.Positions, func(at inspect.Position) bool { return at.WithPerson }); at >= 0 {
+		p.Message += " It now waits for a person at “" + report.Positions[at].Title + "”."
 	}
 	p.Steps = append(p.Steps, progressStep{offer.Title, p.State, offer.OccurredAt})
-	return p
 }
 
 func (p *taskProgress) addPositions(task tasks.Detail, report *inspect.Report, kinds map[string]string) *taskProgress {
@@ -144,7 +151,7 @@ func (p *taskProgress) addPositions(task tasks.Detail, report *inspect.Report, k
 			kind, since = "tx", task.ClosedAt
 		} else if kind == "" && !at.Parked {
 			continue
-		} else if kind == "task" && at.Since.Before(task.ClosedAt) { // another person's, on another branch
+		} else if at.WithPerson { // another person's, on another branch
 			kind = "wait"
 		}
 		state, message := standing(at, kind, report.Now.Sub(since), report)
@@ -161,8 +168,10 @@ func (p *taskProgress) addPositions(task tasks.Detail, report *inspect.Report, k
 func standing(at inspect.Position, kind string, age time.Duration, report *inspect.Report) (state, message string) {
 	name := "“" + at.Title + "”"
 	switch outside := kind != "tx"; {
-	case at.Parked, report.Instance.Status == orchestrator.StatusPaused:
-		return "held", "It is held up at " + name + " until support looks at it."
+	case at.Parked:
+		return "held", "It is parked at " + name + " until support looks at it."
+	case report.Instance.Status == orchestrator.StatusPaused:
+		return "held", "Support has paused it at " + name + "."
 	case kind == "wait", kind == "spawn":
 		return "waiting", "It now waits at " + name + "."
 	case at.Retrying && outside:

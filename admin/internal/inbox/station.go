@@ -3,12 +3,15 @@ package inbox
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/steptable/steptable/admin/internal/form"
 	"github.com/steptable/steptable/admin/internal/web"
+	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/tasks"
 )
 
@@ -78,8 +81,10 @@ type scan struct {
 	Key, Message string
 	State        web.Label
 	// Again says that the key is wanted again, with a corrected answer.
-	Again   bool
-	failure *web.Problem
+	Again bool
+	// Stray is another item's key, which was found in the field named StrayField and taken out.
+	Stray, StrayField string
+	failure           *web.Problem
 }
 
 type stationData struct {
@@ -101,46 +106,88 @@ func waitingAtStation(r *web.Request) ([]tasks.Task, error) {
 	return page.Tasks, err
 }
 
-// stationForm is the form of the key's task or, if that is not among those listed, of the oldest.
-func stationForm(r *web.Request, waiting []tasks.Task, key string) (*form.Field, error) {
+// oldestForm is the form of the oldest task that waits.
+func oldestForm(r *web.Request, waiting []tasks.Task) (*form.Field, error) {
 	if len(waiting) == 0 {
 		return &form.Field{Kind: "group"}, nil
 	}
-	detail, err := readTask(r, reader(r), waiting[max(0, indexOfKey(waiting, key))].ID)
+	detail, err := reader(r).Get(r.Context(), waiting[0].ID)
 	return form.Of(detail.Form), err
 }
 
-func indexOfKey(waiting []tasks.Task, key string) int {
-	return slices.IndexFunc(waiting, func(t tasks.Task) bool { return strings.EqualFold(t.BusinessKey, key) })
+// minGluedKey is the shortest key that is looked for at the end of a half-typed answer.
+const minGluedKey = 4
+
+// findStray takes a scan out of the field that it has landed in, as a scanner types wherever the
+// focus is. A person who means that value ticks a box, which a scanner cannot.
+func (s *scan) findStray(r *web.Request, task tasks.Detail, fields *form.Field) error {
+	name, meant, _ := strings.Cut(r.PostForm.Get("meant"), "\t")
+	if meant != "" && r.PostForm.Get(name) == "" {
+		r.PostForm.Set(name, meant)
+	}
+	waiting, err := waitingAtStation(r)
+	if err != nil {
+		return err
+	}
+	for _, f := range fields.Fields {
+		typed := form.CleanText(r.PostForm.Get(f.Name()))
+		if typed == "" || f.Name() == name && typed == meant || !slices.Contains([]string{"text", "integer", "number"}, f.Kind) {
+			continue
+		}
+		others, err := r.Engine.List(r.Context(), orchestrator.Filter{Key: typed, Process: task.Process, Live: true}, "", 1)
+		if err != nil && !errors.Is(err, orchestrator.ErrInvalid) {
+			return err
+		}
+		if len(others.Instances) > 0 || slices.ContainsFunc(waiting, func(t tasks.Task) bool {
+			return strings.EqualFold(typed, t.BusinessKey) || len(t.BusinessKey) >= minGluedKey && strings.HasSuffix(strings.ToLower(typed), strings.ToLower(t.BusinessKey))
+		}) {
+			s.Stray, s.StrayField = typed, f.Name()
+			r.PostForm.Del(f.Name())
+			fields.Fill(r.PostForm)
+			f.Problem = "“" + typed + "” looks like a scan, so it was not saved. Finish " + s.Key + " first."
+			return web.Invalid("a scan landed in the field %q; fill that in for this one, and scan the next again", f.Label)
+		}
+	}
+	return nil
+}
+
+var errUnseenFields = web.Invalid("this one has fields to fill in; do that, and press Enter")
+
+// complete reads the form of the key's own task, and completes that.
+func (s *scan) complete(r *web.Request) (scanned tasks.Scanned, fields *form.Field, err error) {
+	task, err := writer(r).Find(r.Context(), r.PathValue("name"), s.Key)
+	if err != nil {
+		return scanned, nil, err
+	}
+	var result json.RawMessage
+	if fields = form.Of(task.Form); task.CanAnswer {
+		// The page may be from when the station was empty, or had tasks of another kind.
+		if fields.Names() != "" && fields.Names() != r.PostForm.Get("shown") {
+			return scanned, fields, errUnseenFields
+		}
+		if err = s.findStray(r, task, fields); err == nil {
+			err = fields.Accept(r, uploadTo(r, task.ID))
+		}
+		if err == nil {
+			result, err = fields.Read(r.PostForm)
+		}
+	}
+	if err == nil {
+		scanned, err = writer(r).Scan(r.Context(), r.PathValue("name"), s.Key, result)
+	}
+	return scanned, fields, err
 }
 
 func submitScan(r *web.Request) error {
 	if err := r.ReadForm(); err != nil {
 		return err
 	}
-	waiting, err := waitingAtStation(r)
-	if err != nil {
-		return err
-	}
 	s := &scan{Key: form.CleanText(r.PostForm.Get("key"))}
-	fields, err := stationForm(r, waiting, s.Key)
-	if err != nil {
-		return err
-	}
-	var scanned tasks.Scanned
-	result, err := fields.Read(r.PostForm)
-	// The page may be from when the station was empty, or had tasks of another kind.
-	unseen := fields.Names() != "" && fields.Names() != r.PostForm.Get("shown") && indexOfKey(waiting, s.Key) >= 0
-	if unseen {
-		err = web.Invalid("this one has fields to fill in; do that, and press Enter")
-	}
-	if err == nil {
-		scanned, err = writer(r).Scan(r.Context(), r.PathValue("name"), s.Key, result)
-	}
+	scanned, fields, err := s.complete(r)
 	switch {
 	case err != nil:
-		s.failure = formProblem(r, fields, err)
-		s.State, s.Message, s.Again = web.Label{Text: "Not done", Tone: "bad"}, strings.TrimPrefix(s.failure.Message, "not found: "), unseen || fields.HasProblem()
+		s.failure = formProblem(r, fields, &web.Typed{}, err)
+		s.State, s.Message, s.Again = web.Label{Text: "Not done", Tone: "bad"}, strings.TrimPrefix(s.failure.Message, "not found: "), errors.Is(err, errUnseenFields) || fields != nil && fields.HasProblem()
 		return stationPage(r, s, fields)
 	case scanned.Repeat:
 		s.State, s.Message = web.Label{Text: "Already done", Tone: "warn"}, "Completed by "+cmp.Or(scanned.Task.ClosedBy, r.Actor.Name)+". Nothing was changed."
@@ -158,8 +205,11 @@ func stationPage(r *web.Request, s *scan, fields *form.Field) (err error) {
 		return err
 	}
 	if fields == nil {
-		if data.Form, err = stationForm(r, data.Waiting, ""); err != nil {
+		if data.Form, err = oldestForm(r, data.Waiting); err != nil {
 			return err
+		}
+		if s != nil && s.failure != nil { // a mistyped key keeps the answer
+			data.Form.Fill(r.PostForm)
 		}
 	}
 	stations, err := reader(r).Stations(r.Context())
@@ -168,6 +218,12 @@ func stationPage(r *web.Request, s *scan, fields *form.Field) (err error) {
 	}
 	if at := slices.IndexFunc(stations, func(s tasks.Station) bool { return s.Name == data.Name }); at >= 0 {
 		data.Station = stations[at]
+	} else if names, err := reader(r).StationNames(r.Context()); err != nil {
+		return err
+	} else if !slices.Contains(names, data.Name) {
+		return r.Render(web.View{Template: "no-station", Title: "No such station", Section: stationSection, Data: names, Problem: &web.Problem{
+			Status: http.StatusNotFound, Code: "not_found", Message: "There is no station “" + web.Clip(80, data.Name) + "”.",
+		}})
 	}
 	zone, err := time.LoadLocation(r.URL.Query().Get("zone"))
 	if err != nil {

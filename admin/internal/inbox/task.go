@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,17 +14,16 @@ import (
 
 	"github.com/steptable/steptable/admin/internal/form"
 	"github.com/steptable/steptable/admin/internal/web"
+	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/tasks"
 )
 
 // A visit is what led to a task's page.
 type visit struct {
-	// done is the action that has just succeeded, and failure why one has not.
+	// done is the action that is said to have just succeeded, and failure why one has not.
 	done    string
 	failure error
 	typed   url.Values
-	// draft is an answer that was taken back, to start from.
-	draft json.RawMessage
 }
 
 type taskData struct {
@@ -33,92 +32,120 @@ type taskData struct {
 	Now    time.Time
 	// Form is nil unless there is an answer to give, or one that could not be given.
 	Form  *form.Field
-	Typed url.Values
+	Typed web.Typed
 	Tried string
-	// Kept says that a reload would lose what the fields hold, and Earlier that they hold the last pass's answer.
-	Kept, Earlier bool
-	Facts         []form.Fact
-	People        []signer
-	Progress      *taskProgress
+	// Kept says that a reload would lose what the fields hold, and Source where else they were filled in from.
+	Kept     bool
+	Source   string
+	Facts    []form.Fact
+	People   []signer
+	Posts    []post
+	Copied   string
+	Progress *taskProgress
 	// Next are the instance's other tasks that wait for this person.
 	Next []Row
 
-	CanComment, CanCopy, CanPassOn, CanRelease, CanWithdraw bool
+	CanComment, CanCopy, CanPassOn, CanRelease bool
+	// Claiming says what a claim would do, and is empty if it would do nothing.
+	Claiming string
 	// Holders are whose part a supervisor can reassign.
 	Holders []string
 }
 
-// A signer is a part of a task, with its answer.
+// A signer is a part of a task.
 type signer struct {
 	tasks.Part
-	Name, Objection string
-	State           web.Label
-	Facts           []form.Fact
+	Name  string
+	State web.Label
 }
 
 func taskPage(r *web.Request, v visit) error {
 	id := r.PathValue("id")
-	detail, err := readTask(r, writer(r), id)
-	onlooker := errors.Is(err, tasks.ErrNotAllowed)
-	if onlooker {
-		detail, err = readTask(r, reader(r), id)
+	detail, err := readTask(r, reader(r), id)
+	if err != nil {
+		return err
+	}
+	thread, err := readThread(r, detail)
+	if err != nil {
+		return err
+	}
+	data := newTaskData(r, detail, thread)
+	if data.Now, err = clock(r); err != nil {
+		return err
+	}
+	page := web.View{Template: "task", Title: web.Capital(detail.Title) + " · " + detail.BusinessKey, Section: inboxSection, Data: data}
+	if detail.Status == tasks.Open {
+		page.Refresh, err = 3, data.permit(r)
+	} else if mayFollow(r, detail) {
+		page.Refresh, err = follow(r, data)
 	}
 	if err != nil {
 		return err
 	}
-	fields := form.Of(detail.Form)
-	data := taskData{Row: rowOf(r, detail.Task), Detail: detail, Typed: v.typed, Facts: form.FactsOf(detail.Payload, nil), People: signersOf(detail, fields)}
-	if data.Now, err = clock(r); err != nil {
-		return err
-	}
-	page := web.View{Template: "task", Title: web.Capital(detail.Title) + " · " + detail.BusinessKey, Section: inboxSection, Notice: taskActionNamed(v.done).done, Data: &data}
-	if detail.Status == tasks.Open {
-		page.Refresh = 3
-		if !onlooker {
-			data.permit(r.Actor)
-		}
-	} else if mayFollow(r, detail) {
-		if page.Refresh, err = follow(r, &data); err != nil {
-			return err
-		}
-	}
+	page.Notice = taskActionNamed(v.done).notice(r, data, thread)
 
-	data.Kept = v.typed != nil || v.draft != nil
+	fields := form.Of(detail.Form)
+	data.Typed, data.Kept = web.Typed{Values: v.typed}, v.typed != nil
 	if detail.CanAnswer || v.failure != nil && v.typed.Has(form.AnswerMark) {
 		data.Form = fields
 	}
 	if detail.CanAnswer && !v.typed.Has(form.AnswerMark) {
-		if v.draft == nil {
-			if v.draft, err = earlierResult(r, detail); err != nil {
-				return err
-			}
-			data.Earlier = v.draft != nil
-		}
-		fields.Prefill(gjson.ParseBytes(v.draft))
+		data.prefill(r, thread)
 	} else {
 		fields.Fill(v.typed)
 	}
 	if v.failure != nil {
-		data.Tried, page.Problem = v.typed.Get("do"), formProblem(r, fields, v.failure)
+		data.Tried, page.Problem = v.typed.Get("do"), formProblem(r, fields, &data.Typed, v.failure)
 	}
 	return r.Render(page)
 }
 
-func (d *taskData) permit(actor web.Actor) {
-	supervises, answered := actor.Role >= web.RoleOperator, d.Own.AnsweredBy != ""
-	d.CanComment, d.CanPassOn, d.CanCopy = true, d.CanAnswer || supervises, d.CanAnswer || supervises || answered
-	d.CanWithdraw = answered && !d.Own.Scheduled
-	for _, part := range d.Parts {
-		if part.AnsweredBy != "" {
-			continue
+func newTaskData(r *web.Request, detail tasks.Detail, thread tasks.Thread) *taskData {
+	ids := peopleOf(steps.Assignees{Users: slices.Clone(detail.Copied)}, detail.Task)
+	for _, e := range thread.Events {
+		if ids.Users = append(ids.Users, e.By); e.Kind != tasks.EventReturned && e.Kind != tasks.EventWithdrawn {
+			ids.Users = append(ids.Users, e.To)
 		}
-		d.CanRelease = d.CanRelease || part.ClaimedBy == actor.Name || supervises && part.ClaimedBy != ""
-		if supervises && len(d.Parts) > 1 {
+	}
+	names, fileLinks := form.LookUpNames(r, ids), "../api/tasks/"+detail.ID+"/files/"
+	return &taskData{
+		Row: rowOf(r, detail.Task, names), Detail: detail, Facts: form.LinkFiles(form.FactsOf(detail.Payload, nil), fileLinks),
+		People: signersOf(detail, names), Posts: postsOf(thread, names, fileLinks), Copied: names.Of(steps.Assignees{Users: detail.Copied}),
+	}
+}
+
+// permit works out what the actor can do to an open task.
+func (d *taskData) permit(r *web.Request) error {
+	own := d.Detail
+	if r.Actor.Role == web.RoleViewer { // who reads every task, but changes only their own
+		var err error
+		if own, err = writer(r).Get(r.Context(), d.ID); errors.Is(err, tasks.ErrNotAllowed) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	supervises := r.Actor.Role >= web.RoleOperator
+	d.CanComment, d.CanPassOn, d.CanCopy, d.CanRelease = true, d.CanAnswer || supervises, d.CanAnswer || supervises || d.Own.AnsweredBy != "", own.CanRelease
+	open := 0
+	for _, part := range d.Parts {
+		if part.AnsweredBy == "" && part.ClaimedBy == "" {
+			open++
+		}
+		if part.AnsweredBy == "" && supervises && len(d.Parts) > 1 {
 			d.Holders = slices.Concat(d.Holders, part.Assignees.Users, part.Assignees.Groups)
 		}
 	}
 	slices.Sort(d.Holders)
 	d.Holders = slices.Compact(d.Holders)
+	switch {
+	case !own.Shared || d.Own.ClaimedBy != "":
+	case open > 1:
+		d.Claiming = "Keep one signature for yourself. The others still get the rest."
+	default:
+		d.Claiming = "Keep it out of the others’ lists."
+	}
+	return nil
 }
 
 // follow adds what came of a closed task, and says how soon that may change.
@@ -128,38 +155,54 @@ func follow(r *web.Request, d *taskData) (refresh int, err error) {
 	}
 	open, err := OpenTasks(r, d.InstanceID)
 	d.Next = slices.DeleteFunc(open, func(t Row) bool { return !t.CanAnswer })
-	d.CanWithdraw = d.Status == tasks.Done && d.ClosedBy == r.Actor.Name
 	return progressStates[d.Progress.State].refresh, err
 }
 
-// earlierResult is what the person answered when the instance last came by this step, so that rework starts from it.
-func earlierResult(r *web.Request, task tasks.Detail) (json.RawMessage, error) {
-	all, err := reader(r).OfInstance(r.Context(), task.InstanceID)
-	for _, t := range slices.Backward(all) {
-		if t.Step == task.Step && t.Run < task.Run && rowOf(r, t).Own.AnsweredBy != "" {
-			earlier, err := readTask(r, reader(r), t.ID)
-			return ownResult(r, earlier), err
+// prefill starts the form from an answer that the person took back, or from their answer in the round before.
+func (d *taskData) prefill(r *web.Request, thread tasks.Thread) {
+	if d.Detail.Draft != nil {
+		d.Form.Prefill(gjson.ParseBytes(d.Detail.Draft))
+		d.Source = "as it was when you took it back"
+		return
+	}
+	var earlier json.RawMessage
+	firstStep := ""
+	for _, e := range thread.Events {
+		if e.Kind != tasks.EventAnswered {
+			continue
+		}
+		if firstStep = cmp.Or(firstStep, e.Step); e.Step == d.Step && e.By == r.Actor.Name {
+			earlier = e.Result
 		}
 	}
-	return nil, err
+	if earlier == nil {
+		return
+	}
+	d.Form.Prefill(gjson.ParseBytes(earlier))
+	// A request is corrected, but a decision about it is made anew.
+	if d.Source = "filled in as you answered last time"; firstStep != d.Step || d.Declined() != "" {
+		d.Form.ClearChoices()
+		d.Source += ", but for the choices"
+	}
 }
 
-var taskPrefix = regexp.MustCompile(`^task [0-9a-f-]+: `)
-
-// formProblem puts what it can of a failure beside the form's fields, and returns the rest.
-func formProblem(r *web.Request, fields *form.Field, failure error) *web.Problem {
-	p := *r.ProblemOf(failure)
-	p.Message = taskPrefix.ReplaceAllString(p.Message, "")
+// formProblem puts what it can of a failure beside the controls, and returns the rest.
+func formProblem(r *web.Request, fields *form.Field, typed *web.Typed, failure error) *web.Problem {
+	p := *typed.Explain(r, failure)
 	if misfit, ok := errors.AsType[*tasks.FormError](failure); ok {
 		p.Message = strings.Join(append([]string{"Nothing was sent: the answer needs correcting."}, fields.Blame(misfit)...), " ")
+	}
+	if name := typed.Get("do") + ".user"; typed.Has(name) && typed.Problems == nil && p.Status < http.StatusInternalServerError && p.Code != "closed" {
+		typed.Problems = web.FieldErrors{name: web.Capital(p.Message) + "."}
+		p.Message = "Nothing was done. Correct what is marked, and try again."
 	}
 	return &p
 }
 
-func signersOf(task tasks.Detail, fields *form.Field) []signer {
+func signersOf(task tasks.Detail, names form.Names) []signer {
 	signers := make([]signer, len(task.Parts))
 	for i, part := range task.Parts {
-		s := signer{Part: part, Name: cmp.Or(part.AnsweredBy, part.ClaimedBy, namesOf(part.Assignees), "anyone")}
+		s := signer{Part: part, Name: cmp.Or(names.User(cmp.Or(part.AnsweredBy, part.ClaimedBy)), names.Of(part.Assignees), "anyone")}
 		switch {
 		case part.Scheduled:
 			s.State = web.Label{Text: "Scheduled", Tone: "human"}
@@ -173,11 +216,6 @@ func signersOf(task tasks.Detail, fields *form.Field) []signer {
 			s.State = web.Label{Text: "Claimed", Tone: "human"}
 		default:
 			s.State = web.Label{Text: "Waiting", Tone: "calm"}
-		}
-		for _, a := range task.Answers {
-			if a.By == part.AnsweredBy {
-				s.Objection, s.Facts = a.Objection, form.FactsOf(a.Result, fields)
-			}
 		}
 		signers[i] = s
 	}

@@ -90,9 +90,8 @@ func submitDeploy(r *web.Request) error {
 
 // chosenFile returns the file that was chosen, or else the one that the page kept.
 func chosenFile(r *web.Request) (name string, data []byte, err error) {
-	// The body's limit is the memory's too, so that nothing is written to disk.
-	if err := r.ParseMultipartForm(r.Config().MaxBodyBytes); err != nil {
-		return "", nil, web.Invalid("the form cannot be read: %w", err)
+	if err := r.ReadForm(); err != nil {
+		return "", nil, err
 	}
 	file, header, err := r.FormFile("file")
 	if err != nil {

@@ -93,9 +93,13 @@ func WholeNumber(name, text string) (int, error) {
 
 func (r *Request) Number(name string) (int, error) { return WholeNumber(name, r.URL.Query().Get(name)) }
 
-// ReadForm parses a posted form into r.PostForm.
+// ReadForm parses a posted form into r.PostForm, and any files into r.MultipartForm.
 func (r *Request) ReadForm() error {
-	if err := r.ParseForm(); err != nil {
+	err := r.ParseForm()
+	if err == nil && strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/form-data") {
+		err = r.ParseMultipartForm(r.Config().MaxBodyBytes) // the body's limit is the memory's too, so that nothing is written to disk
+	}
+	if err != nil {
 		return Invalid("the form cannot be read: %w", err)
 	}
 	return nil

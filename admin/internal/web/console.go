@@ -9,6 +9,7 @@ import (
 
 	"github.com/steptable/steptable/inspect"
 	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/tasks"
 )
 
 // Role mirrors admin.Role.
@@ -46,6 +47,7 @@ type Config struct {
 	Authorize                   func(*http.Request) (Actor, error)
 	Challenge, SignInURL, Title string
 	TrustedOrigins              []string
+	Directory                   tasks.Directory
 	MaxBodyBytes                int64
 	Logger                      *slog.Logger
 }

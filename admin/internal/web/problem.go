@@ -75,7 +75,7 @@ func plainMessage(err error) string {
 
 var (
 	taskPrefix  = regexp.MustCompile(`^task [0-9a-f-]+: (not allowed: )?`)
-	statusInUse = regexp.MustCompile(`\b(as|still|by) [A-Z]{4,}\b`)
+	statusInUse = regexp.MustCompile(`\b(as|still|closed:) [A-Z]{4,}\b`)
 )
 
 // Wording is an error's message. On a page it has the pages' words for statuses, and no task id.
@@ -85,6 +85,9 @@ func (r *Request) Wording(err error) string {
 	}
 	return statusInUse.ReplaceAllStringFunc(taskPrefix.ReplaceAllString(plainMessage(err), ""), func(phrase string) string {
 		before, status, _ := strings.Cut(phrase, " ")
+		if before == "closed:" {
+			return strings.ToLower(phrase)
+		}
 		return before + " " + cmp.Or(strings.ToLower(StatusLabels[orchestrator.Status(status)].Text), status)
 	})
 }

@@ -63,6 +63,12 @@ func (d Redactor) down(keys []string) (at Redactor, depth int) {
 	return d, depth
 }
 
+// At stands at a path of keys with dots between them, or at the hidden field that it leads through.
+func (d Redactor) At(path string) Redactor {
+	at, _ := d.down(strings.Split(path, "."))
+	return at
+}
+
 func (d Redactor) mask(value any) any {
 	if d.hidden() {
 		return Placeholder

@@ -34,6 +34,8 @@ type frame struct {
 	SignInURL                 string
 	Actor                     Actor
 	Nav                       []Section
+	MaxBodyBytes              int64
+	HasDirectory              bool
 }
 
 func (f frame) CanView() bool    { return f.Actor.Role >= RoleViewer }
@@ -43,7 +45,7 @@ func (f frame) IsAdmin() bool    { return f.Actor.Role >= RoleAdmin }
 // Render sends a page.
 func (r *Request) Render(v View) error {
 	f := frame{View: v, Root: r.root(), Brand: r.console.Config.Title, AssetVersion: r.console.site.version, Actor: r.Actor, Nav: r.Navigation()}
-	f.SignInURL = r.console.Config.SignInURL
+	f.SignInURL, f.MaxBodyBytes, f.HasDirectory = r.Config().SignInURL, r.Config().MaxBodyBytes, r.Config().Directory != nil
 	status := http.StatusOK
 	if v.Problem != nil {
 		status = v.Problem.Status

@@ -83,7 +83,7 @@ type unsent struct {
 }
 
 // untypedNames are the controls that pages fill in themselves.
-var untypedNames = []string{"do", "zone", "revision", "answering", "shown", "base", "reviewed", "listed", "listed_at", "kept", "show", "kind", "from"}
+var untypedNames = []string{"do", "zone", "revision", "answering", "shown", "base", "reviewed", "listed", "listed_at", "kept", "show", "kind", "from", "name"}
 
 // unsentForm returns nil if nothing was typed.
 func (r *Request) unsentForm(p *Problem) *unsent {
@@ -95,7 +95,7 @@ func (r *Request) unsentForm(p *Problem) *unsent {
 				label := strings.NewReplacer("/", " · ", "_", " ", ".text", "", ".", " · ").Replace(strings.TrimPrefix(name, "f/"))
 				form.Shown = append(form.Shown, Control{Name: Capital(label), Value: value})
 			}
-			if p.Status >= http.StatusInternalServerError && r.MultipartForm == nil {
+			if p.Status >= http.StatusInternalServerError && (r.MultipartForm == nil || len(r.MultipartForm.File) == 0) {
 				form.Resend = append(form.Resend, Control{Name: name, Value: value})
 			}
 		}

@@ -21,6 +21,7 @@ var copySizesSQL = `
 		+ (SELECT coalesce(sum(300 + ` + store.ReadSize("change") + ` + ` + store.ReadSize("detail") + `), 0) FROM {s}.process_step_log WHERE instance_id = wanted.id)
 		+ (SELECT coalesce(sum(300 + ` + store.ReadSize("body") + `), 0) FROM {s}.process_inbox WHERE instance_id = wanted.id AND kind = 'signal')
 		+ (SELECT coalesce(sum(300 + ` + store.ReadSize("state") + `), 0) FROM {s}.process_task WHERE instance_id = wanted.id)
+		+ (SELECT coalesce(sum(300 + size * 4 / 3), 0) FROM {s}.process_task_file WHERE instance_id = wanted.id)
 		+ (SELECT coalesce(sum(300 + ` + store.ReadSize("input") + ` + ` + store.ReadSize("result") + ` + ` + store.ReadSize("locals") + `), 0)
 			FROM {s}.process_external_task WHERE instance_id = wanted.id)
 	)::bigint FROM unnest($1::uuid[]) WITH ORDINALITY AS wanted(id, n) ORDER BY n`
@@ -81,6 +82,7 @@ var (
 	PartHistory     = Part{"process_step_log", "seq", "true"}
 	PartSignals     = Part{"process_inbox", "id", "kind = 'signal'"}
 	PartTasks       = Part{"process_task", "run", "true"}
+	PartFiles       = Part{"process_task_file", "number", "true"}
 	PartOutsideWork = Part{"process_external_task", "run", "true"}
 )
 

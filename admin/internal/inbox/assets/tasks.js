@@ -4,7 +4,9 @@
 
   function focusProblem() {
     const wrong = document.querySelector("[aria-invalid]");
-    (wrong?.querySelector("input") ?? wrong)?.focus();
+    const field = wrong?.querySelector("input") ?? wrong;
+    field?.focus();
+    field?.select?.(); // a scan replaces what is there, and is then known for what it is
     return wrong;
   }
 
@@ -17,14 +19,21 @@
     task.addEventListener("formdata", ({ target, formData }) => {
       for (const field of task.querySelectorAll("input, select, textarea")) {
         const unticked = field.matches("[type=checkbox], [type=radio]") && !field.checked;
-        if (field.form !== target && !unticked) formData.append(field.name, field.value);
+        if (field.form === target || unticked) continue;
+        for (const value of field.files ?? [field.value]) formData.append(field.name, value);
       }
     });
+    if (task.querySelector("[type=file]")) task.querySelectorAll("form").forEach((form) => (form.enctype = "multipart/form-data"));
 
     // When it becomes this person's turn, or stops being, the forms change too.
     let busy = task.hasAttribute("data-kept");
-    for (const kind of ["input", "submit"]) task.addEventListener(kind, () => (busy = true));
-    new MutationObserver(() => busy || location.replace(location.pathname)).observe(document.getElementById("shape"), { childList: true });
+    for (const type of ["input", "submit"]) task.addEventListener(type, () => (busy = true));
+    const shape = document.getElementById("shape"), kind = (text) => text.split(" ").slice(0, -1).join(" "), first = shape.textContent;
+    new MutationObserver(() => {
+      const withdraw = document.getElementById("withdraw");
+      if (!withdraw || kind(shape.textContent) !== kind(first)) return busy || location.replace(location.pathname);
+      withdraw.hidden = shape.textContent.endsWith("false"); // only this has changed, so the page and its focus can stay
+    }).observe(shape, { childList: true });
     for (const details of task.querySelectorAll("details")) {
       details.firstElementChild.addEventListener("click", () => setTimeout(() => details.open && details.querySelector("input, select").focus()));
     }
@@ -68,7 +77,7 @@
         if (field.matches("[type=checkbox], [type=radio]")) field.checked = false;
         else field.value = "";
       }
-      form.querySelectorAll(".problem").forEach((problem) => problem.remove());
+      form.querySelectorAll(".problem, .kept, .entry:has([name=meant])").forEach((leftover) => leftover.remove());
       form.querySelectorAll("[aria-invalid]").forEach((field) => field.removeAttribute("aria-invalid"));
       key.focus();
     }
@@ -83,7 +92,7 @@
         field.value = "";
         return;
       }
-      const body = new URLSearchParams(new FormData(form));
+      const body = new FormData(form);
       clear();
       queue = queue.then(async () => {
         scans.prepend(await send(body).catch(() => unanswered(body.get("key"), "The server did not answer.")));
