@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/admin"
+	"github.com/steptable/steptable/internal/dev/browsertest"
 	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -188,4 +189,26 @@ func TestAnAdminErasesAFinishedKey(t *testing.T) {
 	d.get(d.submit(ended+"/erase", "reason", "ticket 7", "sure", "on").redirected()).is(200, "erased by ana", "ticket 7").lacks("zelda-admin", "Run again", "Erase data")
 	d.get("/audit").is(200, "Erased", "ticket 7").lacks("zelda-admin")
 	d.post("/api/erasures", vars{"business_key": "zelda-ended", "tenant": "acme", "reason": "again"}).is(200, `"instances":0`)
+}
+
+func TestErasingInABrowser(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, admin.Config{})
+	d.hold("checkout", "globex", "other")
+	h := d.hold("checkout", "acme", "zelda")
+	b, console := d.browse()
+	b.Visit(console + "instances?q=order-1")
+	b.Await("table", "globex")
+	b.Screenshot("tenants-search")
+	b.Use(browsertest.Screen{Width: 375, Height: 700})
+	b.Visit(console + "instances/" + h.ids[2])
+	b.Click(`a[href$="/erase"]`)
+	b.Await("dialog", "cannot be undone")
+	b.Fill(`dialog [name=reason]`, "ticket 7")
+	b.Click(`dialog [name=sure]`)
+	b.Screenshot("erase-dialog")
+	b.Click(`dialog button.danger`)
+	b.Await("#why", "erased by ana")
+	b.Use(browsertest.Screen{Width: 1280})
+	b.Screenshot("erased")
 }

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/steptable/steptable/encryption"
+	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
@@ -126,4 +128,29 @@ func TestTheFirstReleaseRunsBesideThisOne(t *testing.T) {
 		SELECT status, steps, standing, count(*) AS n FROM (SELECT key, count(*) AS steps, sum(amount) AS standing FROM %[1]s.ledger GROUP BY key) l
 		JOIN %[1]s.process_instance ON business_key = key GROUP BY 1, 2, 3) outcomes`,
 		"CANCELLED 4 0 52, COMPENSATED 6 0 52, DONE 3 3 52, FAILED 2 2 1")
+}
+
+func TestTheFirstReleaseLeavesTenantsAndEncryptedRowsAlone(t *testing.T) {
+	type order struct{ Key string }
+	old, _ := buildReplicas(t)
+	r, ctx := enginetest.NewRig(t, orchestrator.Config{}), t.Context()
+	keyed := r.Replica(orchestrator.Config{Keys: encryption.Local{encryption.NewKey("k1")}})
+	startReplica(t, old, r.Schema)
+	plain := orchestrator.Open[order](r.Engine, "order")
+	signal := steps.NewSignal[int]("go").With("same id", 1)
+	r.Exec(`CREATE TABLE {s}.ledger (key text, step text, amount int, replica text)`)
+	for key, p := range map[string]*orchestrator.Process[order]{"1001": plain.ForTenant("acme"), "1002": orchestrator.Open[order](keyed.Engine, "order")} {
+		must(p.Start(ctx, key, order{"new"}))(t)
+		check(t, p.Signal(ctx, key, signal))
+		check(t, p.SetSchedule(ctx, orchestrator.Schedule[order]{Name: "often " + key, Cron: "@every 1s"}))
+	}
+	must(plain.Start(ctx, "1001", order{"old"}))(t)
+	check(t, plain.Signal(ctx, "1001", signal))
+	must(plain.Await(ctx, "1001"))(t)
+	r.AwaitSQL(`(SELECT bool_and(note LIKE 'cannot start%') AND count(note) = 2 FROM {s}.process_schedule)`)
+
+	enginetest.Equal(t, "untouched", r.CountInstances("state_format = 2 AND version = 1"), 2)
+	enginetest.Equal(t, "roots", r.CountInstances("parent_id IS NULL"), 3)
+	enginetest.Equal(t, "signals that wait", enginetest.Value[int](r, `SELECT count(*) FROM {s}.process_inbox WHERE delivered_at IS NULL`), 2)
+	enginetest.Equal(t, "what ran", enginetest.Value[string](r, `SELECT string_agg(DISTINCT key, ',') FROM {s}.ledger`), "old")
 }

@@ -41,6 +41,9 @@ func authenticate(r *http.Request) (external.Account, error) {
 	if password != "secret" {
 		return external.Account{}, errors.New("wrong password")
 	}
+	if tenant, confined := strings.CutPrefix(name, "tenant "); confined {
+		return external.Account{Name: name, AllTopics: true, AllProcesses: true, Scope: orchestrator.Scope{Tenants: []string{tenant}}}, nil
+	}
 	return external.Account{Name: name, Topics: []string{"mail"}, AllTopics: name != "mail", AllProcesses: name == "shop"}, nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
-	. "github.com/steptable/steptable/internal/store"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +13,8 @@ import (
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
+	. "github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/migrations"
 )
 
@@ -73,6 +74,8 @@ func (e explainer) explain(ctx context.Context, query string, args []any) error 
 }
 
 type planRig struct {
+	// scope confines what explain runs.
+	scope tenant.Scope
 	*Store
 	t       *testing.T
 	db      *sql.DB
@@ -124,7 +127,7 @@ func explain[T any](r *planRig, f func(*Tx) (T, error)) (T, []planNode) {
 	r.check(err)
 	var plans []planNode
 	r.Clock.Freeze(machine.TimeOf(time.Now())) // so that statements are sent as they are, where they can be
-	value, err := InTx(r.t.Context(), r.In(explainer{tx, &plans}), pg.Write, f)
+	value, err := InTx(tenant.Confine(r.t.Context(), r.scope), r.In(explainer{tx, &plans}), pg.Write, f)
 	r.check(err)
 	r.check(tx.Commit())
 	return value, plans

@@ -11,8 +11,8 @@ import (
 )
 
 // reference matches a table in a statement, with the words before it that make it
-// the target of a write, and the word after it, which may be its alias.
-var reference = regexp.MustCompile(`(INSERT\s+INTO\s+|DELETE\s+FROM\s+|UPDATE\s+)?\{s\}\.(\w+)(\s+(?:AS\s+)?[a-z_]\w*)?`)
+// the target of a write, its alias, and the start of a condition that ranges over instances.
+var reference = regexp.MustCompile(`(INSERT\s+INTO\s+|DELETE\s+FROM\s+|UPDATE\s+)?\{s\}\.(\w+)(\s+(?:AS\s+)?[a-z_]\w*)?(\s+WHERE (?:finished_at|id <))?`)
 
 // shape is all that a confined statement's text depends on.
 type shape struct {
@@ -61,7 +61,7 @@ func (s shape) confine() (c confined) {
 	}
 	c.template = reference.ReplaceAllStringFunc(s.template, func(match string) string {
 		parts := reference.FindStringSubmatch(match)
-		written, name, alias := parts[1] != "", parts[2], parts[3]
+		written, name, alias, ranging := parts[1] != "", parts[2], parts[3], parts[4]
 		t, known := Named(name)
 		switch {
 		case !known:
@@ -72,7 +72,7 @@ func (s shape) confine() (c confined) {
 			if alias == "" {
 				alias = " " + name
 			}
-			return fmt.Sprintf("(SELECT %s FROM {s}.%s own WHERE %s)%s", columns, name, s.condition(t), alias)
+			return fmt.Sprintf("(SELECT %s FROM {s}.%s own WHERE %s)%s", columns, name, s.condition(t, ranging != ""), alias+ranging)
 		}
 		return match
 	})
@@ -90,7 +90,7 @@ func (s shape) confine() (c confined) {
 }
 
 // condition is true of the rows, named own, that are in the scope.
-func (s shape) condition(t Table) string {
+func (s shape) condition(t Table, ranging bool) string {
 	keyed := s.test("split_part(own."+t.Key+", chr(31), 2)", "own.process")
 	switch t.Owner {
 	case Shared:
@@ -100,22 +100,20 @@ func (s shape) condition(t Table) string {
 	case Keyed:
 		return keyed
 	case instances:
-		return s.instanceTest("own")
+		// Only a list or a count may use the index of tenants, where it saves reading the others'
+		// rows. Before the table has statistics, the planner would choose it even for one id.
+		if ranging && !s.untenanted {
+			return s.test("own.tenant", "own.process")
+		}
+		return s.test("coalesce(own.tenant, '')", "own.process")
 	case Instance:
-		owned := "EXISTS (SELECT FROM {s}.process_instance owner WHERE owner.id = own.instance_id AND " + s.instanceTest("owner") + " OFFSET 0)"
+		owned := "EXISTS (SELECT FROM {s}.process_instance owner WHERE owner.id = own.instance_id AND " + s.test("coalesce(owner.tenant, '')", "owner.process") + " OFFSET 0)"
 		if t.Key != "" {
 			return fmt.Sprintf("CASE WHEN own.%s IS NULL THEN %s ELSE %s END", t.Key, owned, keyed)
 		}
 		return owned
 	}
 	return "false"
-}
-
-func (s shape) instanceTest(row string) string {
-	if s.untenanted {
-		return s.test("coalesce("+row+".tenant, '')", row+".process")
-	}
-	return s.test(row+".tenant", row+".process") // this form can use the index of tenants
 }
 
 func (s shape) test(tenantSQL, processSQL string) string {

@@ -1,0 +1,46 @@
+package external_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/steptable/steptable/internal/dev/enginetest"
+	"github.com/steptable/steptable/internal/task/camunda"
+	"github.com/steptable/steptable/steps"
+)
+
+func TestAConfinedAccountReachesOnlyItsTenant(t *testing.T) {
+	r := newRig(t, charge(), steps.Wait("wait", steps.On[order](steps.NewSignal[order]("paid"), nil)))
+	const start = `{"businessKey": "1001"}`
+	var mine, theirs camunda.Instance
+	r.ok(json.Unmarshal(r.send("shop", "POST", "/process-definition/key/shop/tenant-id/globex/start", start, http.StatusOK), &theirs))
+	r.ok(json.Unmarshal(r.send("tenant acme", "POST", "/process-definition/key/shop/start", start, http.StatusOK), &mine))
+	enginetest.Equal(t, "the instances", []string{mine.BusinessKey, *mine.TenantID, *theirs.TenantID}, []string{"1001", "acme", "globex"})
+	r.send("tenant acme", "POST", "/process-definition/key/shop/tenant-id/globex/start", start, http.StatusForbidden)
+	r.AwaitSQL(`(SELECT count(*) = 2 FROM {s}.process_external_task)`)
+
+	r.none("charge", `"withoutTenantId":true`)
+	fetched := string(r.post("tenant acme", "fetchAndLock", `{"workerId":"w","maxTasks":5,"topics":[{"topicName":"charge","lockDuration":1000}]}`, http.StatusOK))
+	enginetest.Equal(t, "whose work it fetched", []bool{strings.Contains(fetched, mine.ID), strings.Contains(fetched, theirs.ID)}, []bool{true, false})
+	work := r.next("w", "charge", `"tenantIdIn":["globex"]`)
+
+	before := r.Traces(theirs.ID)
+	for _, verb := range []string{"complete", "failure", "bpmnError", "extendLock", "lock", "unlock"} {
+		r.post("tenant acme", work.ID+"/"+verb, `{"workerId":"w"}`, http.StatusNotFound)
+	}
+	for _, route := range []string{"GET ", "GET /variables", "POST /variables", "GET /variables/a", "PUT /variables/a", "DELETE /variables/a", "GET /variables/a/data"} {
+		method, path, _ := strings.Cut(route, " ")
+		r.send("tenant acme", method, "/process-instance/"+theirs.ID+path, `{"value": 1}`, http.StatusNotFound)
+	}
+	for _, to := range []string{`"processInstanceId":"` + theirs.ID + `"`, `"businessKey":"1001","tenantId":"globex"`} {
+		r.send("tenant acme", "POST", "/message", `{"messageName":"paid",`+to+`}`, http.StatusBadRequest)
+	}
+	r.send("shop", "POST", "/message", `{"messageName":"paid","businessKey":"1001"}`, http.StatusBadRequest)
+	enginetest.Mentions(t, string(r.send("tenant acme", "POST", "/message", `{"messageName":"paid","businessKey":"1001","resultEnabled":true}`, http.StatusOK)), mine.ID)
+	r.AwaitIdle()
+	enginetest.Equal(t, "signals for the other tenant", len(r.Traces(`1001\u001fglobex`)), 1)
+	enginetest.Equal(t, "the other tenant's work", slices.Contains(r.Traces(theirs.ID), before[0]), true)
+}
