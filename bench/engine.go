@@ -102,6 +102,19 @@ func (t *trial) businessInsert() string {
 	return t.sql("INSERT INTO {schema}.business (instance, step) VALUES ($1, $2)")
 }
 
+// stepAll is step for a batch, and returns the arguments of businessInsertMany.
+func (t *trial) stepAll(items []*payload) (ids, steps []int64) {
+	for _, p := range items {
+		t.step(p)
+		ids, steps = append(ids, int64(p.ID)), append(steps, int64(p.Steps))
+	}
+	return ids, steps
+}
+
+func (t *trial) businessInsertMany() string {
+	return t.sql("INSERT INTO {schema}.business (instance, step) SELECT unnest($1::int[]), unnest($2::int[])")
+}
+
 // sql puts the trial's schema into a statement.
 func (t *trial) sql(statement string) string {
 	return strings.ReplaceAll(statement, "{schema}", t.schema)

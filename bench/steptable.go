@@ -17,6 +17,8 @@ import (
 	"github.com/steptable/steptable/steps"
 )
 
+const batchSize = 500
+
 var (
 	zeroDrain     = workload{name: "zerodrain", instances: 20_000, variantOf: "drain"}
 	poolerDrain   = workload{name: "poolerdrain", instances: 20_000, variantOf: "drain"}
@@ -63,20 +65,30 @@ func openSteptable(ctx context.Context, t *trial) (_ engine, err error) {
 	if s.db, err = t.openPQ(); err != nil {
 		return nil, err
 	}
-	if err := migrations.Up(ctx, s.db, migrations.Config{Schema: t.schema}); err != nil {
-		return s, err
-	}
-	if s.engine, err = orchestrator.New(s.db, s.config()); err != nil {
-		return s, err
-	}
 	if s.insertBusiness, err = s.db.PrepareContext(ctx, t.businessInsert()); err != nil { //nolint:sqlclosecheck // closed with the pool
 		return s, err
 	}
-	s.process, err = orchestrator.Register(ctx, s.engine, steps.Define("bench", s.steps()...))
-	return s, err
+	return s, s.register(ctx, func(name string) steps.Step[payload] {
+		if t.name == batchDrain.name {
+			return steps.TxBatch(name, batchSize, s.batchStep)
+		}
+		return steps.Tx(name, s.txStep)
+	})
 }
 
-func (s *steptable) steps() (all []steps.Step[payload]) {
+// register makes the engine and its process. inTx makes a step of a transactional workload.
+func (s *steptable) register(ctx context.Context, inTx func(name string) steps.Step[payload]) (err error) {
+	if err := migrations.Up(ctx, s.db, migrations.Config{Schema: s.trial.schema}); err != nil {
+		return err
+	}
+	if s.engine, err = orchestrator.New(s.db, s.config()); err != nil {
+		return err
+	}
+	s.process, err = orchestrator.Register(ctx, s.engine, steps.Define("bench", s.steps(inTx)...))
+	return err
+}
+
+func (s *steptable) steps(inTx func(name string) steps.Step[payload]) (all []steps.Step[payload]) {
 	if s.trial.shape == signalling {
 		return append(all, steps.Wait("wait", steps.On(wake, func(p *payload, _ int) { s.trial.step(p) })))
 	}
@@ -84,10 +96,8 @@ func (s *steptable) steps() (all []steps.Step[payload]) {
 		switch {
 		case s.trial.name == limitDrain.name:
 			all = append(all, steps.Call(name, s.callStep).Limit(steps.Limit{Name: "bench", AtOnce: 5}))
-		case s.trial.name == batchDrain.name:
-			all = append(all, steps.TxBatch(name, 500, s.batchStep))
 		case s.trial.transactional:
-			all = append(all, steps.Tx(name, s.txStep))
+			all = append(all, inTx(name))
 		default:
 			all = append(all, steps.Call(name, s.callStep))
 		}
@@ -107,12 +117,8 @@ func (s *steptable) txStep(ctx context.Context, tx *sqlx.Tx, p *payload) error {
 }
 
 func (s *steptable) batchStep(ctx context.Context, tx *sqlx.Tx, items []*payload) error {
-	ids, numbers := make(pq.Int64Array, len(items)), make(pq.Int64Array, len(items))
-	for i, p := range items {
-		s.trial.step(p)
-		ids[i], numbers[i] = int64(p.ID), int64(p.Steps)
-	}
-	_, err := tx.ExecContext(ctx, s.trial.sql("INSERT INTO {schema}.business (instance, step) SELECT unnest($1::int[]), unnest($2::int[])"), ids, numbers)
+	ids, numbers := s.trial.stepAll(items)
+	_, err := tx.ExecContext(ctx, s.trial.businessInsertMany(), pq.Array(ids), pq.Array(numbers))
 	return err
 }
 

@@ -85,7 +85,6 @@ const warmUps = 10
 
 // loadBacklog enqueues in small batches, so that memory does not grow with n.
 func loadBacklog(ctx context.Context, e engine, n int) error {
-	const batchSize = 500
 	for first := 0; first < n; first += batchSize {
 		batch := make([]payload, min(batchSize, n-first))
 		for i := range batch {

@@ -222,7 +222,7 @@ func TestLimitIgnoresAnAttemptThatLostItsLease(t *testing.T) {
 		{RunID: mine, Try: 2}, {RunID: other, Try: 2, Needs: needs},
 	} {
 		passed := must(store.InTx(t.Context(), s, pg.Write, func(tx *store.Tx) (limit.Grants, error) {
-			return limit.GrantPermits(tx, []limit.PermitRequest{crossing})
+			return limit.GrantPermits(tx, limit.Pass{Requests: []limit.PermitRequest{crossing}})
 		}))
 		admitted = append(admitted, len(passed.Admitted))
 	}

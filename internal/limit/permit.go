@@ -3,6 +3,7 @@
 package limit
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -42,13 +43,26 @@ type PermitRequest struct {
 	Needs []Need
 }
 
+// Pass is what one GrantPermits is asked to do.
+type Pass struct {
+	Requests []PermitRequest
+	// Handed have begun on the permit of an attempt that had ended, and which is among the Requests.
+	Handed []PermitRequest
+	// Ahead asks for the first so many of each gate's queue.
+	Ahead map[Gate]int
+	// SkipReview leaves permits that are due for review to a later pass.
+	SkipReview bool
+}
+
 // Grants is what GrantPermits did.
 type Grants struct {
 	// Admitted holds the try that may begin.
 	Admitted map[RunID]int
 	// Wake are the held-back steps that should ask again.
 	Wake []RunID
-	// Next is when another GrantPermits is needed, or zero. Again says that one is needed at once.
+	// Near are the heads of the queues that the Pass asked about, in order.
+	Near map[Gate][]RunID
+	// Next is when another GrantPermits is needed, or zero, unless this one skipped its review. Again says that one is needed at once.
 	Next  machine.Time
 	Again bool
 }
@@ -74,6 +88,7 @@ const (
 		LATERAL (SELECT id FROM {s}.process_permit WHERE instance_id = a.instance AND run = a.run AND stage <> 'spent' OFFSET 0) o`
 	gatesSQL = `unnest($1::text[], $2::text[], $3::bigint[]) AS g(name, key, per)`
 	atGate   = `name = g.name AND key = g.key AND per = g.per`
+	queueSQL = `FROM {s}.process_permit WHERE ` + atGate + ` AND stage = 'queued' ORDER BY priority DESC, id`
 )
 
 func runArgs(runs []RunID, more ...any) []any {
@@ -90,24 +105,19 @@ func gateArgs(gates []Gate, more ...any) []any {
 type granting struct {
 	*store.Tx
 	Grants
-	now machine.Time
 	// dirty are the gates that may have both room and a queue.
 	dirty map[Gate]bool
 }
 
 // GrantPermits takes back the permits of attempts that have ended or died, and gives
 // out those that are free. The calls for a schema run one at a time.
-func GrantPermits(tx *store.Tx, requests []PermitRequest) (Grants, error) {
+func GrantPermits(tx *store.Tx, pass Pass) (_ Grants, err error) {
 	if err := lockLimits(tx); err != nil {
 		return Grants{}, err
 	}
-	now, err := tx.Now()
-	if err != nil {
-		return Grants{}, err
-	}
-	t := &granting{Tx: tx, Grants: Grants{Admitted: map[RunID]int{}}, now: now, dirty: map[Gate]bool{}}
+	t := &granting{Tx: tx, Grants: Grants{Admitted: map[RunID]int{}}, dirty: map[Gate]bool{}}
 	var entering, leaving []PermitRequest
-	for _, p := range requests {
+	for _, p := range pass.Requests {
 		if p.Needs, err = digested(tx, p.Needs); err != nil {
 			return Grants{}, err
 		}
@@ -117,17 +127,62 @@ func GrantPermits(tx *store.Tx, requests []PermitRequest) (Grants, error) {
 			leaving = append(leaving, p)
 		}
 	}
+	if err := t.begin(pass.Handed); err != nil {
+		return Grants{}, err
+	}
 	if err := t.takeBack(leaving); err != nil {
 		return Grants{}, err
 	}
-	if err := t.review(); err != nil {
-		return Grants{}, err
+	if !pass.SkipReview {
+		if err := t.review(); err != nil {
+			return Grants{}, err
+		}
 	}
 	if err := t.enter(entering); err != nil {
 		return Grants{}, err
 	}
+	err = t.findNear(pass.Ahead)
+	if err != nil || pass.SkipReview {
+		return t.Grants, err
+	}
 	t.Next, err = pg.Value[machine.Time](tx, `SELECT coalesce(extract(epoch FROM min(check_at)) * 1e6, 0)::bigint FROM {s}.process_permit WHERE check_at IS NOT NULL`)
 	return t.Grants, err
+}
+
+// findNear leaves out a step whose own number is below the permits that are out, and so those behind it.
+func (t *granting) findNear(ahead map[Gate]int) error {
+	if len(ahead) == 0 {
+		return nil
+	}
+	gates := slices.Collect(maps.Keys(ahead))
+	needs := make([]Need, len(gates))
+	for i, g := range gates {
+		needs[i] = Need{g, ahead[g]}
+	}
+	needs, err := digested(t.Tx, needs)
+	if err != nil {
+		return err
+	}
+	stored := make([]Gate, len(needs))
+	for i, need := range needs {
+		stored[i] = need.Gate
+	}
+	heads, err := pg.Select[struct {
+		Place int
+		RunID
+	}](t.Tx, `
+		SELECT g.place, head.instance, head.run FROM unnest($1::text[], $2::text[], $3::bigint[], $4::int[]) WITH ORDINALITY AS g(name, key, per, n, place),
+		LATERAL (SELECT count(*) AS taken FROM {s}.process_permit WHERE `+atGate+` AND stage <> 'queued') permits,
+		LATERAL (
+			SELECT instance_id AS instance, run, priority, id, min(size) OVER (ORDER BY priority DESC, id) AS size
+			FROM (SELECT * `+queueSQL+` LIMIT g.n) q) head
+		WHERE taken <= head.size ORDER BY priority DESC, id`, gateArgs(stored, pg.Ints(needs, func(n Need) int { return n.Size }))...)
+	t.Near = map[Gate][]RunID{}
+	for _, head := range heads {
+		gate := gates[head.Place-1]
+		t.Near[gate] = append(t.Near[gate], head.RunID)
+	}
+	return err
 }
 
 // remove deletes the permits that a query lists.
@@ -177,7 +232,13 @@ func (t *granting) enter(entering []PermitRequest) error {
 			return err
 		}
 		if len(t.dirty) == 0 {
-			return t.begin(slices.DeleteFunc(all, func(p *progress) bool { return p.queued }))
+			var admitted []PermitRequest
+			for _, p := range all {
+				if !p.queued {
+					admitted = append(admitted, p.PermitRequest)
+				}
+			}
+			return t.begin(admitted)
 		}
 		called, err := t.call()
 		if err != nil {
@@ -261,22 +322,21 @@ func (t *granting) call() ([]RunID, error) {
 		gates = append(gates, g)
 	}
 	clear(t.dirty)
-	const queue = `FROM {s}.process_permit WHERE ` + atGate + ` AND stage = 'queued' ORDER BY priority DESC, id`
 	return pg.Select[RunID](t.Tx, `
 		UPDATE {s}.process_permit SET stage = 'called', changed_at = {now}, check_at = {now}
 		WHERE id = ANY(ARRAY(
 			SELECT head.id FROM `+gatesSQL+`,
 			LATERAL (SELECT count(*) AS taken FROM {s}.process_permit WHERE `+atGate+` AND stage <> 'queued') permits,
-			LATERAL (SELECT size `+queue+` LIMIT 1) first,
+			LATERAL (SELECT size `+queueSQL+` LIMIT 1) first,
 			LATERAL (
 				SELECT id, size, row_number() OVER (ORDER BY priority DESC, id) AS place
-				FROM (SELECT id, size, priority `+queue+` LIMIT greatest(0, first.size - taken)) q
+				FROM (SELECT id, size, priority `+queueSQL+` LIMIT greatest(0, first.size - taken)) q
 			) head
 			WHERE taken + place <= head.size))
 		RETURNING instance_id AS instance, run`, gateArgs(gates)...)
 }
 
-func (t *granting) begin(admitted []*progress) error {
+func (t *granting) begin(admitted []PermitRequest) error {
 	if len(admitted) == 0 {
 		return nil
 	}
@@ -289,6 +349,6 @@ func (t *granting) begin(admitted []*progress) error {
 			check_at = {now} + coalesce(nullif(per, 0), $4) * interval '1 microsecond'
 		FROM unnest($1::uuid[], $2::int[], $3::int[]) AS a(instance, run, try),
 			LATERAL (SELECT id FROM {s}.process_permit WHERE instance_id = a.instance AND run = a.run AND stage <> 'spent' OFFSET 0) o
-		WHERE p.id = o.id`, runArgs(runs, pg.Ints(admitted, func(p *progress) int { return p.Try }), ReviewEvery.Microseconds())...)
+		WHERE p.id = o.id`, runArgs(runs, pg.Ints(admitted, func(p PermitRequest) int { return p.Try }), ReviewEvery.Microseconds())...)
 	return err
 }

@@ -30,6 +30,10 @@ func (t *granting) review() error {
 	if err != nil || len(permits) == 0 {
 		return err
 	}
+	now, err := t.Now()
+	if err != nil {
+		return err
+	}
 	owners, err := t.owners(permits)
 	if err != nil {
 		return err
@@ -40,14 +44,14 @@ func (t *granting) review() error {
 	)
 	for _, p := range permits {
 		owner := owners[p.Instance]
-		pause, keep := p.judge(owner, t.now)
+		pause, keep := p.judge(owner, now)
 		if keep {
 			kept, pauses = append(kept, p), append(pauses, pause)
 		} else {
 			dropped = append(dropped, p)
 		}
 		// A paused step is woken too, so that it queues again when it is resumed.
-		if owner != nil && owner.State.HeldBack(p.Run, t.now) && (!keep || !p.Queues) {
+		if owner != nil && owner.State.HeldBack(p.Run, now) && (!keep || !p.Queues) {
 			t.Wake = append(t.Wake, p.RunID)
 		}
 	}

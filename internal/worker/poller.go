@@ -46,8 +46,10 @@ type poller struct {
 	held     map[string]int
 	tenants  tenants
 	busy     int
-	// claiming says that the free slots and the due lanes are spoken for by a claim.
-	claiming bool
+	// claiming counts the free slots that a claim under way may fill.
+	claiming int
+	// backlog says that the last claim left due rows behind.
+	backlog bool
 	// The next poll is due at pollAt, but never happens before restUntil.
 	pollAt, restUntil time.Time
 }
@@ -82,6 +84,9 @@ func (p *poller) step(ctx context.Context) error {
 		if wait := time.Until(p.topUpAt); wait > 0 && free < p.config.Concurrency/4 {
 			idle = min(idle, wait)
 		} else {
+			if !p.backlog {
+				free = (free + 1) / 2 // the rest stay open to Reserve
+			}
 			quotas = p.lanes.take(now, free, p.held, p.tenants.held)
 		}
 		if due := p.lanes.earliest(); due > now {
@@ -91,7 +96,10 @@ func (p *poller) step(ctx context.Context) error {
 		p.makeRoom()
 		idle = min(idle, displaceGap)
 	}
-	p.claiming = len(quotas) > 0
+	p.claiming = 0
+	for _, q := range quotas {
+		p.claiming += q.N
+	}
 	p.mu.Unlock()
 
 	switch {
@@ -177,8 +185,8 @@ func (p *poller) claim(ctx context.Context, quotas []store.Quota) error {
 		return err // and claiming stays set until the next step
 	}
 	p.mu.Lock()
-	p.claiming = false
-	if !p.lanes.restore(quotas, claimed) {
+	p.claiming, p.backlog = 0, !p.lanes.restore(quotas, claimed)
+	if p.backlog {
 		p.topUpAt = time.Now().Add(min(max(10*time.Since(began), minClaimGap), maxClaimGap))
 	} else if len(claimed) > 0 || !p.overdue(quotas) {
 		p.pollWithin(soon) // to learn when the lane's next row is due

@@ -28,10 +28,12 @@ type runtime struct {
 	// work is for claims and commits. Renewals have a connection to themselves, except in the smallest pool.
 	work, renewals store.Source
 	writes         chan *queuedWrite
+	writersTurn    wakeup
 	txSlots        *txSlots
-	// permitRequests go to keepLimits.
-	permitRequests chan *permitRequest
-	goroutines     goroutinePool
+	// lasting says that it is Run's.
+	lasting    bool
+	limits     *limitKeeper
+	goroutines goroutinePool
 
 	users    int // guarded by Worker.mu
 	stop     context.CancelFunc
@@ -64,14 +66,18 @@ func newRuntime(w *Worker, connections int, lasting bool) *runtime {
 		worker: w, store: w.Store, config: &w.Config, catalog: &w.catalog,
 		reserves: reserves, work: w.Store.On(reserves[0]), renewals: w.Store.On(reserves[len(reserves)-1]),
 		writes: make(chan *queuedWrite, maxBatchRows), txSlots: newTxSlots(cmp.Or(w.Config.TxConcurrency, slots)),
-		users: 1, stop: stop, runners: map[string]*runner{}, batches: map[batchKey]*batchQueue{}, vacant: newWakeup(), permitRequests: make(chan *permitRequest),
+		lasting: lasting, writersTurn: newWakeup(),
+		users: 1, stop: stop, runners: map[string]*runner{}, batches: map[batchKey]*batchQueue{}, vacant: newWakeup(),
 		goroutines: goroutinePool{next: make(chan *attempt), stop: ctx.Done()},
 	}
 	for _, reserve := range reserves {
 		rt.services.Go(func() { reserve.ReplaceExpired(ctx) })
 	}
 	rt.services.Go(func() { rt.renewLeases(ctx) })
-	rt.services.Go(func() { rt.keepLimits(ctx) })
+	rt.limits = newLimitKeeper(rt)
+	rt.services.Go(func() { rt.limits.run(ctx) })
+	rt.services.Go(func() { rt.limits.wakeEarly(ctx) })
+	rt.writersTurn.notify()
 	for range max(1, connections-1) {
 		rt.services.Go(func() { rt.commitInGroups(ctx) })
 	}

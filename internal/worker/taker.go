@@ -8,12 +8,18 @@ import (
 )
 
 // Reserve makes the poller a store.Taker. A new instance gets a slot only while
-// nothing else is due, so that it passes nobody in the queue.
+// there are enough for all that is due, so that it keeps nobody waiting.
 func (p *poller) Reserve(lane store.Lane) store.Slot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	due := p.lanes.earliest()
-	if p.claiming || p.busy >= p.config.Concurrency || due != 0 && due <= p.store.Clock.Now() || !slices.Contains(p.versions, lane.VersionID) ||
+	room := p.config.Concurrency - p.claiming
+	if p.claiming > 0 || due != 0 && due <= p.store.Clock.Now() {
+		if room = min(room, p.config.Concurrency*3/4); p.backlog {
+			return nil
+		}
+	}
+	if p.busy >= room || !slices.Contains(p.versions, lane.VersionID) ||
 		p.worker.abandoned.Load() >= maxAbandoned || !p.runtime.expect() {
 		return nil
 	}

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"time"
 
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
@@ -10,6 +11,9 @@ import (
 const (
 	maxBatchRows  = 1000
 	maxBatchBytes = 4 << 20
+	// The next writer may begin this long after the last did, and at once after a batch of fullBatchRows.
+	writerOverlapAfter = 10 * time.Millisecond
+	fullBatchRows      = 128
 )
 
 type queuedWrite struct {
@@ -35,15 +39,23 @@ func (rt *runtime) commitInGroup(ctx context.Context, w *store.Write) bool {
 }
 
 // commitInGroups never waits to fill a batch: one forms while the last commits.
+// A statement costs as much as ten of its rows, so a second writer takes its turn
+// only if the first one is slow, or has many rows.
 func (rt *runtime) commitInGroups(ctx context.Context) {
 	for {
 		var batch []*queuedWrite
 		select {
 		case <-ctx.Done():
 			return
+		case <-rt.writersTurn:
+		}
+		select {
+		case <-ctx.Done():
+			return
 		case first := <-rt.writes:
 			batch = rt.gather(first)
 		}
+		passTurn := time.AfterFunc(max(0, writerOverlapAfter-time.Duration(len(batch))*writerOverlapAfter/fullBatchRows), rt.writersTurn.notify)
 		writes := make([]*store.Write, len(batch))
 		for i, queued := range batch {
 			writes[i] = queued.write
@@ -56,6 +68,9 @@ func (rt *runtime) commitInGroups(ctx context.Context) {
 		}
 		for i, queued := range batch {
 			queued.stored <- err == nil && stored[i]
+		}
+		if passTurn.Stop() {
+			rt.writersTurn.notify()
 		}
 	}
 }
