@@ -12,6 +12,7 @@ import (
 const (
 	maxGroupRows  = 1000
 	maxGroupBytes = 4 << 20
+	minSplitRows  = 8
 	// stalledAfter is how long a request queues behind a group before it sends one of its own.
 	stalledAfter = 50 * time.Millisecond
 	// groupLockTimeout keeps one request that waits for a lock from holding up the rest of its group.
@@ -32,6 +33,8 @@ type group[In, Out any] struct {
 	// together reports whether two requests may share a batch.
 	together func(a, b In) bool
 	size     func(In) int
+	// split, if set, reports whether a batch is better sent as two at once.
+	split func() bool
 
 	mu      sync.Mutex
 	queue   []*request[In, Out]
@@ -94,12 +97,16 @@ func (g *group[In, Out]) addSender() {
 func (g *group[In, Out]) next() (batch []*request[In, Out]) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	size := 0
+	size, rows := 0, maxGroupRows
+	if g.senders == 1 && len(g.queue) >= minSplitRows && g.split != nil && g.split() {
+		rows = min(rows, len(g.queue)/2)
+		g.addSender()
+	}
 	g.queue = slices.DeleteFunc(g.queue, func(r *request[In, Out]) bool {
 		if r.ctx.Err() != nil {
 			return true
 		}
-		if len(batch) > 0 && (len(batch) == maxGroupRows || size >= maxGroupBytes || !g.together(batch[0].in, r.in)) {
+		if len(batch) > 0 && (len(batch) == rows || size >= maxGroupBytes || !g.together(batch[0].in, r.in)) {
 			return false
 		}
 		batch, size = append(batch, r), size+g.size(r.in)

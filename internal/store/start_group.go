@@ -33,6 +33,12 @@ func (s *Store) SetTaker(t Taker) {
 	s.taker = t
 }
 
+func (s *Store) currentTaker() Taker {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.taker
+}
+
 type startRequest struct {
 	origin Origin
 	start  Start
@@ -45,6 +51,8 @@ func (s *Store) newStartGroup() *group[startRequest, Started] {
 			return a.origin.Version == b.origin.Version && a.origin.Process == b.origin.Process
 		},
 		size: func(r startRequest) int { return len(r.start.Payload) },
+		// One batch uses one of the server's cores. A running worker keeps the others busy.
+		split: func() bool { return s.currentTaker() == nil },
 	}
 }
 
@@ -63,9 +71,7 @@ func (s *Store) StartOne(ctx context.Context, origin Origin, start Start) (Start
 
 func (s *Store) startTogether(ctx context.Context, batch []startRequest) ([]Started, error) {
 	origin := Origin{Version: batch[0].origin.Version, Process: batch[0].origin.Process, lockTimeout: groupLockTimeout}
-	s.mu.RLock()
-	taker := s.taker
-	s.mu.RUnlock()
+	taker := s.currentTaker()
 	starts, slots := make([]Start, len(batch)), make([]Slot, len(batch))
 	for i, r := range batch {
 		starts[i] = r.start
