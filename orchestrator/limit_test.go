@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -291,30 +290,4 @@ func TestABacklogDoesNotStarveAnotherProcess(t *testing.T) {
 	limitStart(r, small, "k", 5, -2)
 	proceed <- struct{}{} // one slot comes free, and the backlog would keep it for ever
 	limitAwait(r, 5, limitDone+` AND process = 'small'`)
-}
-
-// BenchmarkLimit drains a backlog through a limit, and reports how often each instance was written.
-func BenchmarkLimit(b *testing.B) {
-	for _, limit := range []steps.Limit{{Name: "5 at once", AtOnce: 5}, {Name: "100 at once", AtOnce: 100}, {Name: "200 a second", Rate: 200, Per: time.Second}} {
-		b.Run(limit.Name, func(b *testing.B) {
-			const backlog = 2000
-			for b.Loop() {
-				r := newRig(b, orchestrator.Config{})
-				var left atomic.Int64
-				left.Store(backlog)
-				drained := make(chan struct{})
-				limitStart(r, define(r, steps.Call("call", func(context.Context, *order) error {
-					if left.Add(-1) == 0 {
-						close(drained)
-					}
-					return nil
-				}).Limit(limit)), "k", backlog, 0)
-				began, stop := time.Now(), r.run()
-				<-drained
-				b.ReportMetric(backlog/time.Since(began).Seconds(), "steps/s")
-				stop()
-				b.ReportMetric(value[float64](r, `SELECT avg(version - 1) FROM {s}.process_instance`), "writes/instance")
-			}
-		})
-	}
 }

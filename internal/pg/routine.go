@@ -45,8 +45,8 @@ func (r *Routine) parameterTypes() []string {
 func (r *Routine) Call() string {
 	r.once.Do(func() {
 		arguments := r.parameterTypes()
-		for i, sqlType := range arguments {
-			arguments[i] = fmt.Sprintf("$%d::%s", i+1, sqlType)
+		for i := range arguments {
+			arguments[i] = fmt.Sprintf("$%d", i+1)
 		}
 		r.call = "SELECT * FROM {s}." + r.Name + "(" + strings.Join(arguments, ", ") + ")"
 	})

@@ -70,7 +70,7 @@ func (e transientError) Unwrap() error { return e.error }
 func newAttempt(rn *runner, open machine.Attempt) *attempt {
 	a := &attempt{Attempt: open, runner: rn, runtime: rn.runtime, instance: rn.instance, node: rn.instance.Graph.Node(open.Token.Node), code: rn.code()}
 	a.tx, rn.nextTx = rn.nextTx, nil
-	if a.batch = rn.runtime.catalog.batchOf(a.instance, a.node); a.batch != nil {
+	if a.batch = rn.runtime.batchOf(a.instance, a.node); a.batch != nil {
 		a.intent = rn.intentAfterResult()
 	}
 	a.ctx, a.cancelCtx = context.WithCancelCause(rn.ctx)

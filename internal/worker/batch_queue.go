@@ -49,11 +49,12 @@ type batchQueue struct {
 }
 
 // batchOf returns the handler that takes the instance's attempt at this node together with others, or nil.
-func (c *catalog) batchOf(i *store.Instance, n *graph.Node) *handler.Batch {
+func (rt *runtime) batchOf(i *store.Instance, n *graph.Node) *handler.Batch {
 	// One that is suspected of killing workers would bring the others under suspicion.
-	if n.Kind != graph.Tx || i.State.Suspect() {
+	if n.Kind != graph.Tx || !rt.lasting || i.State.Suspect() {
 		return nil
 	}
+	c := rt.catalog
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if own := c.own[i.Process]; own.Program != nil {

@@ -63,7 +63,7 @@ func (rn *runner) commitStep(in intent, r report) error {
 		if written, err = write(tx); err != nil || !handOn {
 			return 0, err
 		}
-		if next := soleTxStep(written.After); next != nil && rn.runtime.catalog.batchOf(written.After, next) == nil {
+		if next := soleTxStep(written.After); next != nil && rn.runtime.batchOf(written.After, next) == nil {
 			return next.AttemptTimeout(), nil
 		}
 		return 0, nil

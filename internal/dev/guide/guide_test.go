@@ -28,7 +28,7 @@ func TestPagesShowThisCode(t *testing.T) {
 		}
 		return string(data)
 	}
-	code := read("patterns_test.go") + read("guide_test.go") + read("messages_test.go")
+	code := read("patterns_test.go") + read("batch_test.go") + read("guide_test.go") + read("messages_test.go")
 	for _, page := range []string{"patterns.md", "testing.md", "flow-control.md", "messages.md"} {
 		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read("../../../docs/"+page), -1) {
 			if !strings.Contains(code, block[1]) {
