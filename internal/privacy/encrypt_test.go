@@ -2,6 +2,7 @@ package privacy_test
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -66,7 +67,10 @@ func TestADumpOfAnEncryptedSchemaHasNoPlantedValue(t *testing.T) {
 			return nil
 		})
 	})
-	w.plant("acme", func() { w.WantNoTrace(email) })
+	w.plant("acme", func() {
+		w.WantNoTrace(email)
+		w.WantNoTrace(base64.StdEncoding.EncodeToString([]byte(email)))
+	})
 	enginetest.Equal(t, "rows that the first release would take", w.CountInstances("state_format < 2"), 0)
 	w.AwaitSQL(`NOT EXISTS (SELECT FROM {s}.process_event)`)
 	enginetest.Mentions(t, strings.Join(events.All(), "\n"), `acme/1001 STARTED  [{"path":"","value":{"`, "acme/1001 FAILED the card of "+email)

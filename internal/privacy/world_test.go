@@ -41,6 +41,11 @@ type order struct {
 
 type remark struct{ Text string }
 
+type review struct {
+	Text string
+	Scan steps.File
+}
+
 var (
 	noted  = steps.NewSignal[remark]("noted")
 	unused = steps.NewSignal[remark]("unused")
@@ -93,7 +98,7 @@ func worldOn(r *enginetest.Rig, undone *enginetest.Notes[string]) *world {
 			return nil
 		}),
 		steps.Wait("await note", steps.On(noted, func(o *order, r remark) { add(o, r.Text) }), steps.On[order](unused, nil)),
-		steps.Task("review", func(o *order, a steps.Answer[remark]) error { add(o, a.Result.Text); return nil }).Groups("clerks").AtStation("desk"),
+		steps.Task("review", func(o *order, a steps.Answer[review]) error { add(o, a.Result.Text); return nil }).Groups("clerks").AtStation("desk"),
 		steps.External[order]("ship", "shipping"),
 		steps.Each("parcels", parcel, 1, func(o *order) []order { return []order{{Email: o.Email}, {Email: o.Email}} },
 			func(o *order, c steps.Ended[order]) { add(o, c.Payload.Notes[0]) }),
@@ -172,7 +177,9 @@ func (w *world) advance(j *journey) {
 		task := listed[slices.IndexFunc(listed, func(task tasks.Task) bool { return task.BusinessKey == j.key })]
 		enginetest.Equal(t, "the task's tenant", task.Tenant, j.tenant)
 		check(t, desk.Comment(ctx, task.ID, said.Text))
-		must(desk.Scan(ctx, "desk", j.key, said))
+		file := must(desk.Upload(ctx, task.ID, j.email+".txt", []byte(j.email)))
+		enginetest.Equal(t, "the file", string(must(desk.File(ctx, task.ID, file.ID)).Bytes), j.email)
+		must(desk.Scan(ctx, "desk", j.key, review{said.Text, file}))
 		w.await(j, "ship")
 	case shipping:
 		w.work(j, "failure", map[string]any{"errorMessage": "no road to " + j.email, "errorDetails": "at " + j.email, "retries": 1})

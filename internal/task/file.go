@@ -43,11 +43,11 @@ func ReadFile(tx pg.Querier, id string) (File, error) {
 
 // ReadContent reads a file's content.
 func ReadContent(tx pg.Querier, id string) ([]byte, error) {
-	encoded, err := pg.Value[string](tx, `SELECT content FROM {s}.process_task_file WHERE id = $1`, id)
+	encoded, err := pg.Value[[]byte](tx, `SELECT content FROM {s}.process_task_file WHERE id = $1`, id)
 	if err != nil {
 		return nil, err
 	}
-	content, err := base64.StdEncoding.DecodeString(encoded)
+	content, err := base64.StdEncoding.AppendDecode(nil, encoded)
 	if err != nil {
 		return nil, fmt.Errorf("%w: file %s: %w", pg.ErrDamaged, id, err)
 	}

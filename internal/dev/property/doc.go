@@ -3,4 +3,6 @@
 // to a small case. For a long run:
 //
 //	go test ./internal/dev/property -timeout 2h -rapid.checks 2000 -rapid.seed 7 -full-size
+//
+// With -encrypt, the same must hold of encrypted rows.
 package property

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/steptable/steptable/encryption"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/orchestrator/orchestratortest"
@@ -21,6 +22,8 @@ func TestMain(m *testing.M) {
 	}
 	pgtest.Main(m)
 }
+
+var encrypt = flag.Bool("encrypt", false, "give the engines an encryption key")
 
 // casesPerKit bounds the definitions that one engine holds. Installing tables for each case would take longer than the case.
 const casesPerKit = 100
@@ -64,7 +67,11 @@ func forAll(t *testing.T, property func(c *trial)) {
 	c, db, left := &trial{caseT: caseT{TB: t}}, pgtest.Open(t), 0
 	rapid.Check(t, func(rt *rapid.T) {
 		if c.rapid = rt; left == 0 {
-			c.Kit = orchestratortest.New(&c.caseT, db, orchestratortest.Config{Engine: orchestrator.Config{Logger: slog.New(slog.DiscardHandler)}})
+			config := orchestrator.Config{Logger: slog.New(slog.DiscardHandler)}
+			if *encrypt {
+				config.Keys = encryption.Local{encryption.NewKey("k1")}
+			}
+			c.Kit = orchestratortest.New(&c.caseT, db, orchestratortest.Config{Engine: config})
 			left = casesPerKit
 		}
 		// A case that fails leaves instances behind, so the next gets a new kit.
