@@ -70,6 +70,7 @@ func entryOf(g *graph.Graph, row store.LogRow) Entry {
 		Seq: row.Seq, Step: row.Step, Outcome: orchestrator.Outcome(row.Outcome), Detail: row.Detail, Run: row.Run, Attempt: row.Attempt,
 		Duration: time.Duration(row.Micros) * time.Microsecond, Actor: row.Actor, OccurredAt: row.OccurredAt.UTC(),
 	}}
+	_ = json.Unmarshal(row.Decision, &entry.Decision) // most entries have none
 	if t, reason := row.Transition(); t != nil {
 		entry.Transition = &orchestrator.Transition{
 			FromStatus: orchestrator.Status(t.From.Status), FromStep: t.From.Step, ToStatus: orchestrator.Status(t.To.Status), ToStep: t.To.Step, Reason: reason,

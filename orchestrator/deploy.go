@@ -27,10 +27,12 @@ type FileHandlers interface {
 	sealed.Holder[handler.Resolver]
 }
 
-// Deployment is one process of a deployed file.
+// Deployment is one process, or one decision, of a deployed file.
 type Deployment struct {
-	Process string `json:"process"`
-	Version int    `json:"version"`
+	// Decision is a decision's id. Process is then empty.
+	Decision string `json:"decision,omitempty"`
+	Process  string `json:"process"`
+	Version  int    `json:"version"`
 	// Missing is the code that this engine lacks to run the version. Its
 	// instances wait until they find a replica that lacks nothing.
 	Missing []string `json:"missing,omitempty"`
@@ -53,10 +55,14 @@ func (e *Engine) ServeFiles(handlers FileHandlers) error {
 // running ones stay on theirs. A file that was deployed before gets its old
 // version numbers, and is the current one again. Its timer starts become
 // schedules, in place of those of the version before.
+//
+// The decisions of a DMN file apply from the next evaluation, in running instances too.
 func (e *Engine) Deploy(ctx context.Context, file File) ([]Deployment, error) {
 	loaded := unbox(file)
 	graphs := loaded.All()
-	if len(graphs) == 0 {
+	if len(loaded.Decisions) > 0 {
+		return e.deployDecisions(ctx, loaded)
+	} else if len(graphs) == 0 {
 		return nil, text.Invalid("make the file with files.Load")
 	}
 	for _, g := range graphs {

@@ -49,6 +49,8 @@ type Entry struct {
 	OccurredAt time.Time `json:"occurred_at"`
 	// Changes are what the entry did to the payload.
 	Changes []Change `json:"changes,omitempty"`
+	// Decision is set for [OutcomeDecided].
+	Decision *Decided `json:"decision,omitempty"`
 	// Transition is set for a repair.
 	Transition *Transition `json:"transition,omitempty"`
 }
@@ -112,6 +114,7 @@ func entryOf(row store.LogRow) (Entry, error) {
 		Seq: row.Seq, Step: row.Step, Outcome: Outcome(row.Outcome), Detail: row.Detail, Run: row.Run, Attempt: row.Attempt,
 		Duration: time.Duration(row.Micros) * time.Microsecond, Actor: row.Actor, OccurredAt: row.OccurredAt.UTC(),
 	}
+	_ = json.Unmarshal(row.Decision, &entry.Decision) // most entries have none
 	if t, reason := row.Transition(); t != nil {
 		entry.Transition = &Transition{Status(t.From.Status), t.From.Step, Status(t.To.Status), t.To.Step, reason}
 	}

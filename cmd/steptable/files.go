@@ -18,7 +18,7 @@ type checkedFile struct {
 }
 
 func (c *cli) check() *cobra.Command {
-	command := &cobra.Command{Use: "check FILE...", Short: "Check BPMN or JSON definition files; needs no database", Args: operands}
+	command := &cobra.Command{Use: "check FILE...", Short: "Check BPMN, DMN or JSON files; needs no database", Args: operands}
 	command.RunE = c.runs(func(_ context.Context, names []string) error {
 		all, faulty := make([]checkedFile, len(names)), 0
 		for i, name := range names {
@@ -34,7 +34,7 @@ func (c *cli) check() *cobra.Command {
 			for _, file := range all {
 				c.findings(file)
 				if len(file.Faults) == 0 {
-					say(c.stdout, "%s: ok, with %s", file.File, quoted("process", file.Processes))
+					say(c.stdout, "%s: ok, with %s", file.File, quoted("process", file.Processes)+quoted("decision", file.Decisions))
 				}
 				c.needs(file.Report)
 			}
@@ -63,7 +63,7 @@ func (c *cli) findings(file checkedFile) {
 }
 
 func (c *cli) needs(r files.Report) {
-	for _, need := range []string{quoted("handler", r.Handlers), quoted("topic", r.Topics), quoted("host", r.Hosts), quoted("process", r.Calls)} {
+	for _, need := range []string{quoted("handler", r.Handlers), quoted("topic", r.Topics), quoted("host", r.Hosts), quoted("process", r.Calls), quoted("decision", r.Decides)} {
 		if need != "" {
 			say(c.stdout, "  needs %s", need)
 		}
@@ -86,7 +86,7 @@ func quoted(noun string, names []string) string {
 }
 
 func (c *cli) deploy() *cobra.Command {
-	command := &cobra.Command{Use: "deploy FILE", Short: "Make a BPMN or JSON file the version that new instances start on", Args: operands}
+	command := &cobra.Command{Use: "deploy FILE", Short: "Make a BPMN, DMN or JSON file the current version of its processes or decisions", Args: operands}
 	command.RunE = c.connected(func(ctx context.Context, args []string) error {
 		data, err := c.read(args[0], files.MaxBytes)
 		if err != nil {
@@ -106,7 +106,11 @@ func (c *cli) deploy() *cobra.Command {
 		return answer(c, deployments, func() {
 			c.findings(checkedFile{args[0], file.Report})
 			for _, d := range deployments {
-				say(c.stdout, "Process %q now starts on version %d.", d.Process, d.Version)
+				if d.Decision != "" {
+					say(c.stdout, "Decision %q is now at version %d, for running instances too.", d.Decision, d.Version)
+				} else {
+					say(c.stdout, "Process %q now starts on version %d.", d.Process, d.Version)
+				}
 			}
 			c.needs(file.Report)
 		})

@@ -1,10 +1,12 @@
-// Command bpmn runs an expense claim that was drawn as a BPMN file, and deploys
-// a changed file while a claim is in flight. It needs no set-up: without
+// Command bpmn runs an expense claim that was drawn as a BPMN file, with a DMN
+// table that says when receipts are needed. It changes the table, and then the
+// process, while a claim is in flight. It needs no set-up: without
 // DATABASE_URL it starts a PostgreSQL of its own.
 package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	_ "embed"
@@ -26,9 +28,13 @@ import (
 //go:embed expense.bpmn
 var expenseFile []byte
 
+//go:embed receipts.dmn
+var rulesFile []byte
+
 // Claim holds the variables that a claim starts with.
 type Claim struct {
 	Amount  int    `json:"amount"`
+	Kind    string `json:"kind"`
 	Account string `json:"account"`
 }
 
@@ -117,21 +123,26 @@ func demonstrate(ctx context.Context, engine *orchestrator.Engine, out io.Writer
 		return err
 	}
 
-	if err := deploy(ctx, engine, out, "receipts are needed above 500", expenseFile); err != nil {
-		return err
-	}
-	if err := errors.Join(start("1", Claim{Amount: 120, Account: "closed"}), start("2", Claim{Amount: 800})); err != nil {
-		return err
-	}
-	if err := deploy(ctx, engine, out, "receipts are needed above 1000", bytes.Replace(expenseFile, []byte("&gt; 500"), []byte("&gt; 1000"), 1)); err != nil {
-		return err
-	}
-	// Claim 2 stays on its version and needs the receipts. Claim 3, for the same amount, does not.
-	if err := errors.Join(start("3", Claim{Amount: 800}), claims.Signal(ctx, batch+"2", receiptsSent.With("mail-1", files.Vars{"receipts": 4}))); err != nil {
+	if err := errors.Join(
+		deploy(ctx, engine, out, "receipts are needed above 500", rulesFile),
+		deploy(ctx, engine, out, "receipts may take 14 days", expenseFile),
+		start("1", Claim{Amount: 120, Kind: "meal", Account: "closed"}),
+		start("2", Claim{Amount: 800, Kind: "hotel"}),
+		untilWaiting(ctx, claims, batch+"2"),
+
+		// A changed rule makes no new version of the process. Claim 3, for the same amount as claim 2, needs no receipts.
+		deploy(ctx, engine, out, "receipts are needed above 1000", bytes.Replace(rulesFile, []byte("&gt; 500"), []byte("&gt; 1000"), 1)),
+		start("3", Claim{Amount: 800, Kind: "hotel"}),
+
+		// A changed process takes new starts, and claim 2 stays on its version.
+		deploy(ctx, engine, out, "receipts may take 30 days", bytes.Replace(expenseFile, []byte("P14D"), []byte("P30D"), 1)),
+		start("4", Claim{Amount: 1500, Kind: "mileage"}),
+		claims.Signal(ctx, batch+"2", receiptsSent.With("mail-1", files.Vars{"receipts": 4})),
+	); err != nil {
 		return err
 	}
 
-	for _, key := range []string{"1", "2", "3"} {
+	for _, key := range []string{"1", "2", "3", "4"} {
 		claim, err := claims.Await(ctx, batch+key)
 		if err != nil {
 			return err
@@ -147,6 +158,16 @@ func demonstrate(ctx context.Context, engine *orchestrator.Engine, out io.Writer
 	return nil
 }
 
+// untilWaiting returns once the claim has passed its decision and waits for the receipts.
+func untilWaiting(ctx context.Context, claims *orchestrator.Process[Claim], key string) error {
+	for {
+		if claim, err := claims.Get(ctx, key); err != nil || claim.Status == orchestrator.StatusWaiting {
+			return err
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
 func deploy(ctx context.Context, engine *orchestrator.Engine, out io.Writer, what string, data []byte) error {
 	file, err := files.Load(data)
 	if err != nil {
@@ -154,7 +175,7 @@ func deploy(ctx context.Context, engine *orchestrator.Engine, out io.Writer, wha
 	}
 	deployed, err := engine.Deploy(ctx, file)
 	for _, d := range deployed {
-		fmt.Fprintf(out, "deployed version %d of %q: %s\n", d.Version, d.Process, what)
+		fmt.Fprintf(out, "deployed version %d of %q: %s\n", d.Version, cmp.Or(d.Process, d.Decision), what)
 	}
 	return err
 }

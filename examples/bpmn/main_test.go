@@ -16,8 +16,10 @@ func TestEachClaimFollowsItsOwnVersion(t *testing.T) {
 		t.Fatal(err)
 	}
 	claims := strings.Split(out.String(), "\nclaim ")
-	if len(claims) != 4 || !strings.Contains(claims[1], "COMPENSATED") || !strings.Contains(claims[2], "receipts sent") || strings.Contains(claims[3], "receipts") ||
-		!strings.HasSuffix(claims[3], "budget spent: 1600\n") {
+	if len(claims) != 5 || !strings.Contains(claims[1], "COMPENSATED") ||
+		!strings.Contains(claims[2], "version 1: rule 2") || !strings.Contains(claims[2], "receipts sent") ||
+		!strings.Contains(claims[3], "on version 1") || !strings.Contains(claims[3], "version 2: rule 3") ||
+		!strings.Contains(claims[4], "on version 2") || !strings.HasSuffix(claims[4], "budget spent: 3100\n") {
 		t.Errorf("got\n%s", &out)
 	}
 }

@@ -6,7 +6,13 @@ type File struct {
 	Processes []*Graph
 	// Parts are the child processes generated from each one's multi-instance activities.
 	Parts map[string][]*Graph
+	// Decisions are those of a DMN file, which is stored whole as Source.
+	Decisions []Decision
+	Source    []byte
 }
+
+// Decision is one decision of a DMN file.
+type Decision struct{ Key, Name, Tag, Fingerprint string }
 
 // All lists the processes, each followed by its parts.
 func (f File) All() []*Graph {

@@ -11,6 +11,8 @@ import (
 type Effects struct {
 	// Log is the new history. Its changes, in order, are the only way that a payload changes.
 	Log []Entry
+	// Decided holds the facts of the DECIDED entries in Log.
+	Decided []Decided
 	// Consumed are the inbox rows of the signals that were used.
 	Consumed []int64
 	// Misfits are those whose body did not fit. A corrected signal may have the same message id.
@@ -37,7 +39,7 @@ type Effects struct {
 
 // ReachesOtherTables reports whether there is more to store than the instance and its log.
 func (e *Effects) ReachesOtherTables() bool {
-	return len(e.Consumed)+len(e.Misfits)+len(e.Family)+len(e.Work)+len(e.Promises)+len(e.Escalations) > 0 || e.Mailbox != ""
+	return len(e.Decided)+len(e.Consumed)+len(e.Misfits)+len(e.Family)+len(e.Work)+len(e.Promises)+len(e.Escalations) > 0 || e.Mailbox != ""
 }
 
 // Entry is one row of the step log.

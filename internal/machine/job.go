@@ -76,6 +76,9 @@ type Result struct {
 	// Jitter, from 0 to 1, spreads out retries.
 	Jitter float64
 
+	// Decided are the decisions that the attempt evaluated, whatever its outcome.
+	Decided []Decided
+
 	// What a success returns depends on the phase.
 	Patch payload.Patch
 	// Base is the payload that Patch was made from.
@@ -183,6 +186,7 @@ func (r Result) apply(m *machine) error {
 		return nil
 	}
 	t.Losses, t.Succeeded = 0, r.Outcome == Conflicted && m.node(t).Kind == graph.Call || r.Outcome == Interrupted && t.Succeeded
+	m.logDecided(t, r)
 	r.Error = text.Clean(r.Error)
 	entry := Entry{Detail: r.Error, Attempt: t.Failures + 1, Duration: r.Duration}
 	if m.deny(t, r) {

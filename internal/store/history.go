@@ -25,13 +25,15 @@ type LogRow struct {
 	Micros     int64
 	OccurredAt time.Time `db:"occurred_at"`
 	Change     []byte
+	// Decision is set for a DECIDED entry.
+	Decision []byte
 	// StoredTransition is read by Transition.
 	StoredTransition []byte `db:"transition"`
 }
 
 // LogColumns selects a LogRow from a table named l.
 const LogColumns = `l.instance_id, l.seq, l.step, l.outcome, coalesce(l.detail, '') AS detail, coalesce(l.actor, '') AS actor,
-	coalesce(l.run, 0) AS run, coalesce(l.attempt, 0) AS attempt, coalesce(extract(epoch FROM l.duration) * 1e6, 0)::bigint AS micros, l.occurred_at, l.change, l.transition`
+	coalesce(l.run, 0) AS run, coalesce(l.attempt, 0) AS attempt, coalesce(extract(epoch FROM l.duration) * 1e6, 0)::bigint AS micros, l.occurred_at, l.change, l.decision, l.transition`
 
 // Patch returns what the entry changed in the payload.
 func (r LogRow) Patch() (payload.Patch, error) {

@@ -260,6 +260,9 @@ func (tx *Tx) storeEffects(writes []*Write) error {
 	if err := tx.storePromises(writes); err != nil {
 		return err
 	}
+	if err := tx.storeDecided(writes); err != nil {
+		return err
+	}
 	if err := tx.storeTransitions(writes); err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ type Table struct {
 // All has process_instance first.
 var All = []Table{
 	{Name: "process_instance", Owner: instances, Documents: []string{"payload", "metadata"}, Texts: []string{"reason", "last_error"}, Outlined: []string{"state"}},
-	{Name: "process_step_log", Owner: Instance, Documents: []string{"change"}, Texts: []string{"detail"}},
+	{Name: "process_step_log", Owner: Instance, Documents: []string{"change", "decision"}, Texts: []string{"detail"}},
 	{
 		Name: "process_inbox", Owner: Instance, Key: "business_key", Indexed: []string{"kind = 'signal'", "delivered_at IS NULL"},
 		Outlined: []string{"body"}, Documents: []string{"answer"},
@@ -56,6 +56,8 @@ var All = []Table{
 	{Name: "process_variable_type", Owner: Instance},
 	{Name: "process_schedule", Owner: Keyed, Key: "name", Documents: []string{"payload"}},
 	{Name: "process_definition", Owner: Process},
+	{Name: "process_decision", Owner: Shared},
+	{Name: "process_decision_file", Owner: Shared},
 	{Name: "process_schema", Owner: Shared},
 	{Name: "process_worker", Owner: Shared},
 	{Name: "process_key", Texts: []string{"secret"}},

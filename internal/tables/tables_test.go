@@ -32,6 +32,8 @@ var readable = map[string]string{
 	"process_permit":        "name key stage",
 	"process_schedule":      "process name cron time_zone missed overlap node note former",
 	"process_definition":    "process fingerprint graph",
+	"process_decision":      "key fingerprint name tag file",
+	"process_decision_file": "digest source",
 	"process_worker":        "host versions",
 	"process_key":           "name",
 	"process_subscriber":    "name",

@@ -49,6 +49,8 @@ type attempt struct {
 	// read is the part of Info that had to be read from the database, if any.
 	read atomic.Pointer[readInfo]
 
+	decisions decisions
+
 	mu          sync.Mutex
 	began       time.Time
 	watchdog    *time.Timer
@@ -115,7 +117,7 @@ func (a *attempt) run() {
 	if err != nil {
 		result = a.classify(err)
 	}
-	result.Base = a.instance.Payload
+	result.Base, result.Decided = a.instance.Payload, a.decisions.all()
 	r = report{Result: result, err: err}
 }
 
@@ -133,7 +135,7 @@ func (a *attempt) start() (context.Context, context.CancelFunc) {
 	if a.cancelCode = cancel; a.ctx.Err() != nil {
 		cancel()
 	}
-	return handler.WithInfo(ctx, a.info), cancel
+	return handler.WithInfo(handler.WithDecisions(ctx, a), a.info), cancel
 }
 
 func (a *attempt) cancel(cause error) {

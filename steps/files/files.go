@@ -20,6 +20,7 @@ import (
 
 	"github.com/steptable/steptable/internal/file/bpmn"
 	"github.com/steptable/steptable/internal/file/check"
+	"github.com/steptable/steptable/internal/file/dmn"
 	"github.com/steptable/steptable/internal/file/json"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/sealed"
@@ -42,7 +43,7 @@ type File struct {
 	graphs
 }
 
-// Load reads a BPMN or JSON file. If the file has faults, the error is an
+// Load reads a BPMN, DMN or JSON file. If the file has faults, the error is an
 // *Error that lists them all.
 func Load(data []byte) (*File, error) {
 	loaded := read(data)
@@ -53,7 +54,7 @@ func Load(data []byte) (*File, error) {
 	return &File{Report: report, graphs: sealed.New(loaded.Graphs)}, nil
 }
 
-// Check reads a BPMN or JSON file as Load does, and reports what it needs even
+// Check reads a BPMN, DMN or JSON file as Load does, and reports what it needs even
 // if it has faults. It uses no database and no handlers.
 func Check(data []byte) Report { return newReport(read(data)) }
 
@@ -68,12 +69,14 @@ func read(data []byte) *check.File {
 	switch content = bytes.TrimSpace(content); {
 	case len(content) == 0:
 		refused.Fault(check.Place{}, "the file is empty")
+	case dmn.Is(data):
+		return check.Decisions(data)
 	case content[0] == '<':
 		return bpmn.Load(data)
 	case content[0] == '{':
 		return json.Load(data)
 	default:
-		refused.Fault(check.Place{Line: 1}, "the file begins with %q, but BPMN begins with < and a JSON definition with {", content[:min(len(content), 12)])
+		refused.Fault(check.Place{Line: 1}, "the file begins with %q, but BPMN and DMN begin with < and a JSON definition with {", content[:min(len(content), 12)])
 	}
 	return refused
 }

@@ -14,6 +14,10 @@ import (
 type Report struct {
 	// Processes are the names that instances are started by.
 	Processes []string `json:"processes"`
+	// Decisions are the ids of those in a DMN file.
+	Decisions []string `json:"decisions"`
+	// Decides are the decisions that the processes use. Each must be deployed, or have a handler of its name.
+	Decides []string `json:"decides"`
 	// Handlers must be registered in every replica that is to run the file.
 	Handlers []string `json:"handlers"`
 	// Topics need outside workers.
@@ -69,13 +73,17 @@ func newReport(loaded *check.File) Report {
 	for _, g := range loaded.Graphs.Processes {
 		r.Processes = append(r.Processes, g.Process)
 	}
+	r.Decisions = []string{}
+	for _, d := range loaded.Graphs.Decisions {
+		r.Decisions = append(r.Decisions, d.Key)
+	}
 	own := map[string]bool{}
 	for _, g := range loaded.Graphs.All() {
 		own[g.Process] = true
 		r.addNeeds(g)
 	}
 	r.Calls = slices.DeleteFunc(r.Calls, func(process string) bool { return own[process] })
-	for _, names := range []*[]string{&r.Handlers, &r.Topics, &r.Hosts, &r.Calls} {
+	for _, names := range []*[]string{&r.Decides, &r.Handlers, &r.Topics, &r.Hosts, &r.Calls} {
 		slices.Sort(*names)
 		*names = slices.DeleteFunc(append([]string{}, slices.Compact(*names)...), func(name string) bool { return name == "" })
 	}
@@ -85,6 +93,7 @@ func newReport(loaded *check.File) Report {
 func (r *Report) addNeeds(g *graph.Graph) {
 	for _, ref := range g.Refs() {
 		needs, _ := recipe.Of(ref) // this release has just written it
+		r.Decides = append(r.Decides, needs.Needs().Decisions...)
 		if r.Handlers = append(r.Handlers, needs.Handlers()...); needs.HTTP != nil {
 			r.Hosts = append(r.Hosts, needs.HTTP.Origin)
 		}

@@ -70,7 +70,8 @@ func runPaths(t *testing.T, paths map[string]path) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
-			r.record(load(t, c.file).Handlers...)
+			file := load(t, c.file)
+			r.record(append(file.Handlers, file.Decides...)...)
 			r.deploy(c.file)
 			must(r.process().Start(t.Context(), "k", []byte(cmp.Or(c.vars, "{}"))))
 			got := r.rest("k")

@@ -20,7 +20,7 @@ func addDeploy(c *web.Console) {
 	c.Page("GET /deploy", web.RoleAdmin, func(r *web.Request) error { return r.Render(deployView(deployData{})) })
 	c.Page("POST /deploy", web.RoleAdmin, submitDeploy)
 	fileTypes := []string{"application/xml", "application/json"}
-	web.Answer(c, "POST /api/deployments", web.Operation{ID: "deployFile", Summary: "Deploy a BPMN or JSON file", Role: web.RoleAdmin, Consumes: fileTypes},
+	web.Answer(c, "POST /api/deployments", web.Operation{ID: "deployFile", Summary: "Deploy a BPMN, DMN or JSON file", Role: web.RoleAdmin, Consumes: fileTypes},
 		func(r *web.Request) (*deployResult, error) {
 			data, err := readDefinition(r.Body)
 			if err != nil {
@@ -54,7 +54,7 @@ func deploy(r *web.Request, data []byte) (*deployResult, error) {
 		return nil, err
 	}
 	for _, d := range deployments {
-		r.Config().Logger.InfoContext(r.Context(), "console: deployed", "actor", r.Actor.Name, "process", d.Process, "version", d.Version)
+		r.Config().Logger.InfoContext(r.Context(), "console: deployed", "actor", r.Actor.Name, "process", d.Process, "decision", d.Decision, "version", d.Version)
 	}
 	return &deployResult{file.Report, deployments}, nil
 }

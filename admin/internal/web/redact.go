@@ -106,6 +106,7 @@ func (d Redactor) Entry(e *inspect.Entry) {
 	if d.hook == nil {
 		return
 	}
+	d.decided(e.Decision)
 	for i, change := range e.Changes {
 		at, depth := d.down(pointerKeys(change.Path))
 		// The keys inside a hidden field are hidden too.

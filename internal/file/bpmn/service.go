@@ -93,15 +93,14 @@ func (b *builder) fixed(e *element, what, name string) string {
 
 // implementation sets what r runs, and reports whether the file says.
 func (b *builder) implementation(e, how *element, r *recipe.Recipe) bool {
-	how.attr("camunda:mapDecisionResult", "camunda:decisionRefBinding", "camunda:decisionRefVersion", "camunda:decisionRefVersionTag") // the handler's business
+	if b.decision(e, r) {
+		return true
+	}
 	source := e.child("script").text()
 	if connector := how.child("camunda:connector"); connector != nil {
 		b.connector(connector, r)
 	} else if script := e.child("zeebe:script"); script != nil {
 		r.Code, r.Result = b.Read(e.Place, "script", script.attr("expression"), formula.Expression), script.attr("resultVariable")
-	} else if decision := e.child("zeebe:calledDecision"); decision != nil {
-		r.Handler, r.Result = cmp.Or(decision.attr("decisionId"), e.id), decision.attr("resultVariable")
-		decision.settle()
 	} else if delegate := how.attr("camunda:delegateExpression"); delegate != "" {
 		r.Handler = b.delegate(e, delegate)
 	} else if expression := how.attr("camunda:expression"); expression != "" {
@@ -109,7 +108,7 @@ func (b *builder) implementation(e, how *element, r *recipe.Recipe) bool {
 	} else if strings.EqualFold(e.attr("scriptFormat"), "juel") && source != "" {
 		b.invoke(e, source, r)
 	} else {
-		r.Handler = how.attr("camunda:class", "camunda:decisionRef", "camunda:resource")
+		r.Handler = how.attr("camunda:class", "camunda:resource")
 		return r.Handler != "" || e.attr("steptable:handler") != ""
 	}
 	return true

@@ -27,6 +27,9 @@ func (f *File) Read(at Place, what, source string, read func(string) (string, er
 	}
 	for _, getter := range formula.NeedsOf(code).Getters {
 		owner, _, _ := strings.Cut(getter, ".")
+		if owner == recipe.DecisionResult {
+			continue
+		}
 		f.Warn(at, "calls %s(), which reads a field of the variable %q; if that is a bean, register the handler %q", getter, owner, getter)
 	}
 	return code

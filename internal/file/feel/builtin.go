@@ -78,7 +78,7 @@ func (f form) takes(names []string, count int) bool {
 	if names == nil {
 		return count >= f.required && (count <= len(f.parameters) || f.variadic)
 	}
-	return !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(f.parameters, name) })
+	return count >= f.required && !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(f.parameters, name) })
 }
 
 // invocation is one call of a built-in function. Its methods return an

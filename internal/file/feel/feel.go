@@ -168,6 +168,32 @@ func (r *Run) Lookup(s *Scope, name string) (Value, bool) {
 	return r.imported[name], true
 }
 
+// Visible returns, as JSON, the variables with the scope's data on top.
+func (r *Run) Visible(s *Scope) Context {
+	r.Spend(len(r.Variables) / 4)
+	visible := Context{}
+	add := func(name string, value Value) {
+		if _, hidden := visible[name]; !hidden && TypeOf(value) != "function" {
+			visible[name] = r.Export(value)
+		}
+	}
+	for ; s != nil; s = s.outer {
+		r.Spend(1 + len(s.fields))
+		for name, value := range s.fields {
+			add(name, value)
+		}
+		if s.fields == nil {
+			add(s.name, s.value)
+		}
+	}
+	for name, value := range r.Variables {
+		if _, hidden := visible[name]; !hidden {
+			visible[name] = value
+		}
+	}
+	return visible
+}
+
 // Function is a value that can be called.
 type Function struct {
 	Parameters []string

@@ -73,9 +73,9 @@ func TestUnaryTests(t *testing.T) {
 	for source, want := range map[string]bool{
 		`-`: true, ``: true, `5`: true, `-5`: false, `< 5`: false, `<= n`: true, `1, [4..6[`: true, `not(1, 2)`: true, `not(>1)`: false,
 		`odd(?) and ? > 1`: true, `? in (1, 2)`: false, `items.p`: false, `[1, 5]`: true, `null`: false, `not(null)`: true, `"5"`: false, `!= 4`: true,
-		`not(? > 9) and true`: true,
+		`not(? > 9) and true`: true, `cellInput > 4`: true, `n > 4`: true,
 	} {
-		tests, err := ParseTests(source, nil)
+		tests, err := ParseTests(source, nil, "cellInput")
 		got, r := false, newRun()
 		if err == nil {
 			err = r.Do(func() { got = tests.Match(r, nil, Int(5)) })
@@ -122,7 +122,7 @@ func FuzzParse(f *testing.F) {
 		if second, _ := evaluate(source); first != second {
 			t.Errorf("%q gave %s and then %s", source, first, second)
 		}
-		if tests, err := ParseTests(source, nil); err == nil {
+		if tests, err := ParseTests(source, nil, "cellInput"); err == nil {
 			r := newRun()
 			_ = r.Do(func() { tests.Match(r, nil, Int(5)) }) // only a panic matters
 		}

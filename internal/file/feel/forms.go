@@ -43,8 +43,9 @@ func (p *parser) reference(name string) node {
 	if p.at("(") && (builtin != nil || !p.declared(name)) {
 		return p.builtinCall(name, builtin)
 	}
-	p.usesInput = p.usesInput || name == "?"
-	if _, own := p.own.match(name); own < len(name) && !p.seen[name] {
+	if name == "?" || name == p.alias {
+		name, p.usesInput = "?", true
+	} else if _, own := p.own.match(name); own < len(name) && !p.seen[name] {
 		if p.seen == nil {
 			p.seen = map[string]bool{}
 		}
@@ -57,6 +58,15 @@ func (p *parser) reference(name string) node {
 			return value
 		} else if passed {
 			return builtin
+		}
+		// A model may declare "order.total" in one place, and mean a path in another.
+		if path := strings.Split(name, "."); len(path) > 1 {
+			if value, ok := r.Lookup(s, path[0]); ok {
+				for _, field := range path[1:] {
+					value = r.field(value, field)
+				}
+				return value
+			}
 		}
 		return r.Null("the variable %q is not set", name)
 	})

@@ -122,9 +122,6 @@ func (r *Run) occurring(items List, times int) List {
 	return kept
 }
 
-// Distinct drops repeated values.
-func (r *Run) Distinct(items List) List { return r.occurring(items, 1) }
-
 func (c *invocation) flatten(into, items List) List {
 	c.Spend(len(items))
 	for _, item := range items {

@@ -11,7 +11,7 @@ func timeLibrary() library {
 	}
 	return library{
 		"now()":      func(c *invocation) Value { return DateTime{At: c.Now.In(offsetZone(0))} },
-		"today()":    func(c *invocation) Value { return dateOf(c.Now.UTC()) },
+		"today()":    func(c *invocation) Value { return DateOf(c.Now.UTC()) },
 		"date(from)": func(c *invocation) Value { return c.date(0) },
 		"date(year, month, day)": func(c *invocation) Value {
 			return as[Date](newDate(c.integer(0), c.integer(1), c.integer(2)))
@@ -41,7 +41,7 @@ func timeLibrary() library {
 // moment returns an argument, having read text as a date, time or duration.
 func (c *invocation) moment(i int) Value {
 	if s, ok := c.args[i].(string); ok {
-		return c.temporal(s)
+		return c.Temporal(s)
 	}
 	return c.args[i]
 }
@@ -52,7 +52,7 @@ func (c *invocation) instant(i int) DateTime {
 	return t
 }
 
-func (c *invocation) date(i int) Date { return dateOf(c.instant(i).At) }
+func (c *invocation) date(i int) Date { return DateOf(c.instant(i).At) }
 
 func timeFrom(c *invocation) Value {
 	switch v := c.moment(0).(type) {
@@ -95,7 +95,7 @@ func dateAndTime(c *invocation) Value {
 	}
 	t := c.instant(0)
 	if t.Local {
-		return combine(dateOf(t.At), as[Time](newTime(int64(t.At.Hour()), int64(t.At.Minute()), int64(t.At.Second()), int64(t.At.Nanosecond()), zone)))
+		return combine(DateOf(t.At), as[Time](newTime(int64(t.At.Hour()), int64(t.At.Minute()), int64(t.At.Second()), int64(t.At.Nanosecond()), zone)))
 	}
 	return DateTime{At: t.At.In(zone)}
 }

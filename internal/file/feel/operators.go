@@ -19,11 +19,11 @@ func isTemporal(v Value) bool {
 // JSON has no other way to hold them.
 func (r *Run) align(a, b Value) (Value, Value) {
 	if s, ok := a.(string); ok && isTemporal(b) {
-		if parsed := r.temporal(s); parsed != nil {
+		if parsed := r.Temporal(s); parsed != nil {
 			return parsed, b
 		}
 	} else if s, ok := b.(string); ok && isTemporal(a) {
-		if parsed := r.temporal(s); parsed != nil {
+		if parsed := r.Temporal(s); parsed != nil {
 			return a, parsed
 		}
 	}
@@ -273,7 +273,7 @@ func move(v, by Value) Value {
 	switch v := v.(type) {
 	case Date:
 		t, ok := shift(v.At, by)
-		return pick[Value](ok, dateOf(t), nil)
+		return pick[Value](ok, DateOf(t), nil)
 	case DateTime:
 		t, ok := shift(v.At, by)
 		return pick[Value](ok, DateTime{t, v.Local}, nil)
@@ -309,7 +309,7 @@ func (r *Run) field(owner Value, name string) Value {
 		}
 		return fields
 	case string:
-		if value, ok := property(r.temporal(owner), name); ok {
+		if value, ok := property(r.Temporal(owner), name); ok {
 			return value
 		}
 	default:

@@ -90,6 +90,7 @@ type parser struct {
 	own   Names
 	// usesInput says that the name ? was read, and inRange that a [ may close a range.
 	usesInput, inRange bool
+	alias              string
 	decisions, reads   []string
 	seen               map[string]bool
 	// folding evaluates the constant parts, all on one budget.

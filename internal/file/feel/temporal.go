@@ -135,7 +135,8 @@ func shift(t time.Time, by Value) (time.Time, bool) {
 	return t, -maxYear <= t.Year() && t.Year() <= maxYear
 }
 
-func dateOf(t time.Time) Date {
+// DateOf returns the day on which t falls in its own zone.
+func DateOf(t time.Time) Date {
 	return Date{time.Date(t.Year(), t.Month(), t.Day(), 0, 0, 0, 0, time.UTC)}
 }
 
@@ -272,8 +273,8 @@ func parseDuration(s string) Value {
 	return newDuration(n)
 }
 
-// temporal is ParseTemporal, paid for. Finding a zone may read a file.
-func (r *Run) temporal(s string) Value {
+// Temporal is ParseTemporal, paid for. Finding a zone may read a file.
+func (r *Run) Temporal(s string) Value {
 	r.Spend(pick(strings.Contains(s[:min(len(s), maxTemporalBytes)], "@"), 100, 8))
 	return ParseTemporal(s)
 }
@@ -285,7 +286,7 @@ func property(v Value, name string) (Value, bool) {
 	case Date:
 		parts = map[string]int64{"year": int64(v.At.Year()), "month": int64(v.At.Month()), "day": int64(v.At.Day()), "weekday": int64(v.At.Weekday()+6)%7 + 1}
 	case DateTime:
-		if part, ok := property(dateOf(v.At), name); ok {
+		if part, ok := property(DateOf(v.At), name); ok {
 			return part, true
 		}
 		return property(Time(v), name)

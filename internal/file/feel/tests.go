@@ -1,6 +1,9 @@
 package feel
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Tests are compiled unary tests: what a cell of a decision table asks of its
 // input. They are safe for concurrent use.
@@ -9,44 +12,54 @@ type Tests struct {
 	Negated bool
 	// Reads are the names that they read and do not declare themselves.
 	Reads []string
-	tests []test
+	// Decisions are the keys that they give to decide().
+	Decisions []string
+	tests     []test
 }
 
 type test struct {
 	node
 	// usesInput says that it is a condition on ?, and not a value to compare with.
 	usesInput bool
+	inCell    bool
 }
 
 // ParseTests compiles unary tests. It gives nil for "-" or nothing, which any input passes.
-func ParseTests(source string, names *Names) (*Tests, error) {
+// alias, if set, is another name for the input, beside ?.
+func ParseTests(source string, names *Names, alias string) (*Tests, error) {
 	source = strings.TrimSpace(source)
 	if source == "" || source == "-" {
 		return nil, nil
 	}
 	t := new(Tests)
 	list := func(p *parser) {
+		p.alias = alias
 		for t.tests = nil; len(t.tests) == 0 || p.accept(","); {
 			t.tests = append(t.tests, p.test(p.expression))
 		}
 	}
-	p, err := parse(source, names, func(p *parser) {
-		p.expect("not")
-		p.expect("(")
-		list(p)
-		p.expect(")")
-	})
-	if t.Negated = err == nil; !t.Negated {
+	var p *parser
+	var err error
+	if firstWord(source) == "not" {
+		p, err = parse(source, names, func(p *parser) {
+			p.expect("not")
+			p.expect("(")
+			list(p)
+			p.expect(")")
+		})
+		t.Negated = err == nil
+	}
+	if !t.Negated {
 		p, err = parse(source, names, list)
 	}
-	t.Reads = p.reads
+	t.Reads, t.Decisions = p.reads, p.decisions
 	return t, err
 }
 
 func (p *parser) test(read func() node) test {
 	outer := p.usesInput
 	p.usesInput = false
-	t := test{node: read()}
+	t := test{node: read(), inCell: true}
 	t.usesInput, p.usesInput = p.usesInput, outer || p.usesInput
 	return t
 }
@@ -111,7 +124,12 @@ func (t *test) passes(r *Run, s *Scope, input Value) Value {
 	if t.usesInput {
 		return junction(true, t.eval(r, s.With("?", input)), false)
 	}
-	return r.matches(input, t.eval(r, s))
+	value := t.eval(r, s)
+	// A condition on other variables is no value to compare with, unless the input is true or false itself.
+	if holds, ok := value.(bool); ok && t.inCell && TypeOf(input) != "boolean" {
+		return holds
+	}
+	return r.matches(input, value)
 }
 
 func (r *Run) matches(input, against Value) Value {
@@ -152,4 +170,14 @@ func (t *Tests) Points() (points List, ok bool) {
 		}
 	}
 	return points, true
+}
+
+// Orders reports whether a constant test is a range, and not only a value.
+func (t *Tests) Orders() bool {
+	return t != nil && slices.ContainsFunc(t.tests, func(test test) bool {
+		return slices.ContainsFunc(AsList(test.value), func(item Value) bool {
+			g, ok := item.(Range)
+			return ok && g.operator != "=" && g.operator != "!="
+		})
+	})
 }

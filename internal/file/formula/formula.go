@@ -83,6 +83,17 @@ var errTooLong = fmt.Errorf("it is longer than %d bytes; compute the value in a 
 // The error of a handler or a decision is returned as a *HostError.
 func (p *Program) Eval(env Env) (Value, error) { return p.eval(&run{Env: env, left: budget}) }
 
+// EvalIn computes the expression as a part of a FEEL evaluation, on its budget.
+func (p *Program) EvalIn(outer *feel.Run, vars Object) feel.Value {
+	r := &run{Env: Env{Vars: vars, Now: outer.Now}, left: budget - outer.Spent()}
+	value, err := p.eval(r)
+	if err != nil {
+		outer.Stop("%w", err)
+	}
+	outer.Spend(budget - outer.Spent() - r.left)
+	return outer.Import(value)
+}
+
 func (p *Program) eval(r *run) (Value, error) {
 	value, err := vm.Run(p.code, r)
 	if r.failure != nil {

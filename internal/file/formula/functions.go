@@ -53,6 +53,7 @@ var functions = map[string]struct {
 	"isSet":       {1, isSet},
 	"keys":        {1, entries(false)},
 	"matchesAll":  {2, inFEEL(`matches(a, "^(?:" + b + ")$")`)},
+	"pluck":       {2, inFEEL(`(for row in a return get value(row, b))[item != null]`)},
 	"replace":     {3, replaceText},
 	"replaceAll":  {3, inFEEL(`replace(a, b, c)`)},
 	"same":        {2, same},

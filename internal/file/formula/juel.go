@@ -38,6 +38,7 @@ var juelMethods = func() map[string]string {
 		"intValue": "int($0)", "longValue": "int($0)", "doubleValue": "$0", "booleanValue": "$0",
 		"prop": "$0[$1]", "hasProp": "($0 contains $1)", "elements": "$0", "fieldNames": "keys($0)", "isNull": "($0 == nil)",
 		"value": "$0", "stringValue": "$0", "numberValue": "$0", "boolValue": "$0",
+		"getEntry": "get($0, $1)", "collectEntries": `pluck($0["resultList"], $1)`,
 		"toDate": "$0", "before": "($0 < $1)", "isBefore": "($0 < $1)", "after": "($0 > $1)", "isAfter": "($0 > $1)",
 		"isBeforeNow": "($0 < now())", "isAfterNow": "($0 > now())", "getTime": `datePart($0, "millis")`,
 	}

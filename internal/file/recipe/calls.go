@@ -11,6 +11,9 @@ import (
 
 // Needs is what the recipe's expressions ask of the service.
 func (r *Recipe) Needs() (all formula.Needs) {
+	if r.Decision != nil {
+		all.Decisions = append(all.Decisions, r.Decision.Key)
+	}
 	for _, code := range r.codes() {
 		needs := formula.NeedsOf(code)
 		all.Handlers = append(all.Handlers, needs.Handlers...)
@@ -56,23 +59,11 @@ func (a *attempt) invoke(name string, h Handler, view formula.Object) (formula.V
 	if err != nil {
 		return nil, err
 	}
-	result, err := h.Run(context.WithValue(a.ctx, settingsKey{}, a.Settings), a.in.Tx, vars)
+	result, err := h.Run(context.WithValue(context.WithValue(a.ctx, runningKey{}, name), settingsKey{}, a.Settings), a.in.Tx, vars)
 	if err != nil {
 		return nil, err
 	}
 	return formula.Decode(result)
-}
-
-// Decide runs the handler that has the decision's name.
-func (h host) Decide(key string, inputs formula.Object) (formula.Value, error) {
-	if inputs == nil {
-		inputs = h.vars
-	}
-	found, ok := h.registry.registered(key)
-	if !ok {
-		return nil, park("no handler is registered as %q; add it with files.Handle, and retry", key)
-	}
-	return h.invoke(key, found, inputs)
 }
 
 func (h host) Fact(name string) formula.Value {

@@ -91,6 +91,7 @@ type Recipe struct {
 	Handler  string            `json:"handler,omitempty"`
 	Settings map[string]string `json:"settings,omitempty"`
 	HTTP     *Request          `json:"http,omitempty"`
+	Decision *Decision         `json:"decision,omitempty"`
 	// Result is the variable that takes the whole result; without it the result's fields are variables.
 	Result string `json:"result,omitempty"`
 
@@ -219,7 +220,7 @@ func (r *Recipe) codes() []string {
 	if r.Loop != nil {
 		codes = append(codes, r.Loop.Items, r.Loop.Until, r.Loop.Output)
 	}
-	if r.HTTP != nil {
+	if codes = append(codes, r.Decision.codes()...); r.HTTP != nil {
 		codes = append(codes, r.HTTP.URL, r.HTTP.Headers, r.HTTP.Body)
 	}
 	return codes

@@ -77,6 +77,9 @@ var ops = map[Op]func(*attempt) (handler.Output, error){
 
 // Resolve is a handler.Resolver for the refs of definition files.
 func (g *Registry) Resolve(ref graph.Ref) (handler.Func, error) {
+	if ref.Role == handler.RoleDecision {
+		return g.standIn(ref.Name)
+	}
 	r, err := Of(ref)
 	if err != nil {
 		return nil, err

@@ -109,6 +109,8 @@ func (a *attempt) produce(view formula.Object) (formula.Value, error) {
 		return formula.Decode(a.in.Body)
 	case a.Handler != "":
 		return a.run(a.Handler, view)
+	case a.Decision != nil:
+		return a.decide(view)
 	case a.HTTP != nil:
 		return a.call(view)
 	case a.Code != "":

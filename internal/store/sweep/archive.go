@@ -18,7 +18,7 @@ import (
 var copySizesSQL = `
 	SELECT (
 		coalesce((SELECT ` + store.ReadSize("payload") + ` FROM {s}.process_instance WHERE id = wanted.id), 0)
-		+ (SELECT coalesce(sum(300 + ` + store.ReadSize("change") + ` + ` + store.ReadSize("detail") + `), 0) FROM {s}.process_step_log WHERE instance_id = wanted.id)
+		+ (SELECT coalesce(sum(300 + ` + store.ReadSize("change") + ` + ` + store.ReadSize("detail") + ` + ` + store.ReadSize("decision") + `), 0) FROM {s}.process_step_log WHERE instance_id = wanted.id)
 		+ (SELECT coalesce(sum(300 + ` + store.ReadSize("body") + `), 0) FROM {s}.process_inbox WHERE instance_id = wanted.id AND kind = 'signal')
 		+ (SELECT coalesce(sum(300 + ` + store.ReadSize("state") + `), 0) FROM {s}.process_task WHERE instance_id = wanted.id)
 		+ (SELECT coalesce(sum(300 + size * 4 / 3), 0) FROM {s}.process_task_file WHERE instance_id = wanted.id)
