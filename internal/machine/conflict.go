@@ -63,7 +63,7 @@ func (s *State) turns(now Time) (u turns) {
 		if t.Open {
 			u.opened(t)
 		}
-		u.blocked = u.blocked || s.blocks(t, now)
+		u.blocked = u.blocked || s.blocks(t)
 		if t.Conflicts >= aloneAfter && (t.Open || u.alone == nil && t.Due <= now && s.Runnable(t)) {
 			u.alone = t
 		}

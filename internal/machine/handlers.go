@@ -112,12 +112,10 @@ func (m *machine) advanceEnding(t *Token) bool {
 	return true
 }
 
-// blocks reports whether t has a Blocking job that is running, or could be.
-func (s *State) blocks(t *Token, now Time) bool {
-	return t.Blocking && (t.Open || t.Due <= now && s.Runnable(t))
-}
+// blocks reports whether t has a Blocking job that is running, or is going to.
+func (s *State) blocks(t *Token) bool { return t.Blocking && (t.Open || s.Runnable(t)) }
 
 // isBlocked reports whether tokens that arrived at this time must wait for a Blocking job.
 func (s *State) isBlocked(arrived, now Time) bool {
-	return slices.ContainsFunc(s.Tokens, func(t *Token) bool { return s.blocks(t, now) && s.position(t, now, false) <= arrived })
+	return slices.ContainsFunc(s.Tokens, func(t *Token) bool { return s.blocks(t) && s.position(t, now, false) <= arrived })
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/steptable/steptable/internal/graph"
@@ -345,7 +346,7 @@ func (m *machine) park(t *Token, entry Entry) {
 type LeaseLost struct{}
 
 func (LeaseLost) apply(m *machine) error {
-	for _, t := range m.Tokens {
+	for _, t := range slices.Clone(m.Tokens) {
 		if !t.Open {
 			continue
 		}
@@ -353,7 +354,7 @@ func (LeaseLost) apply(m *machine) error {
 		t.Open, t.Tried, t.Doubt, t.Due = false, true, true, m.now
 		t.Losses++
 		m.log(t, Entry{Outcome: LogLost, Attempt: t.Failures + 1, Detail: "the worker died, froze or lost the database during this attempt"})
-		if t.Losses >= MaxLosses && !m.Stopping(t) {
+		if t.Losses >= MaxLosses && !m.Stopping(t) && !m.deny(t, Result{Outcome: Failed, Error: fmt.Sprintf("%d workers in a row were lost during the reply", t.Losses)}) {
 			m.park(t, Entry{Detail: fmt.Sprintf("%d workers in a row were lost during this step; it may crash its process or exhaust its memory. Check the service's logs, then retry", t.Losses)})
 		}
 	}

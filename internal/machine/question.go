@@ -90,7 +90,7 @@ func (m *machine) deny(t *Token, r Result) bool {
 // now. Questions wait for it, so that it never acts on what a "yes" has since changed.
 func (s *State) isPassingNoReturn(g *graph.Graph) bool {
 	return slices.ContainsFunc(s.Tokens, func(t *Token) bool {
-		return t.Phase == Acting && (t.Open || t.Doubt && !t.Parked) && g.Node(t.Node).NoReturn
+		return t.Phase == Acting && (t.Open || (t.Doubt || t.Conflicts > 0) && !t.Parked) && g.Node(t.Node).NoReturn
 	})
 }
 

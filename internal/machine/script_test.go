@@ -132,6 +132,9 @@ func (s *script) addNode(id string, kind graph.Kind, settings []string) {
 			trigger.On, trigger.After, trigger.NonInterrupting, trigger.Repeat = graph.OnTimer, duration, true, -1
 		case "catch":
 			trigger.On, trigger.Code = graph.OnRejection, value
+		case "question":
+			trigger.On, trigger.Signal, trigger.Apply = graph.OnSignal, value, graph.Ref{Role: graph.RoleReply, Name: value}
+			trigger.Question, trigger.Queued, trigger.Inside, trigger.NonInterrupting = true, true, true, true
 		case "escalation":
 			trigger.On, trigger.Code = graph.OnEscalation, value
 		case "condition":
@@ -147,7 +150,7 @@ func (s *script) addNode(id string, kind graph.Kind, settings []string) {
 
 var outcomes = map[string]machine.Outcome{
 	"ok": machine.Succeeded, "fail": machine.Failed, "reject": machine.Rejected, "park": machine.Parked,
-	"notyet": machine.NotYet, "unfit": machine.Unfit, "shutdown": machine.Interrupted,
+	"notyet": machine.NotYet, "unfit": machine.Unfit, "shutdown": machine.Interrupted, "unrun": machine.Unrun, "conflict": machine.Conflicted,
 }
 
 func (s *script) events(words []string) []machine.Event {
@@ -170,9 +173,9 @@ func (s *script) events(words []string) []machine.Event {
 		return nil
 	case "again":
 		return s.last
-	case "signal":
+	case "signal", "ask":
 		s.signals++
-		return []machine.Event{machine.Signal{ID: s.signals, Name: words[1], At: s.now}}
+		return []machine.Event{machine.Signal{ID: s.signals, Name: words[1], At: s.now, Question: words[0] == "ask"}}
 	case "edit":
 		return []machine.Event{machine.Edit{Change: payload.Patch{{Path: "/" + words[1], Value: []byte("1")}}}}
 	case "child":

@@ -7,8 +7,8 @@ import (
 
 // scanner walks the members of an object in valid JSON. Every step does that
 // several times, so it allocates nothing and only looks for where values end.
-// With gjson in its place, BenchmarkStep takes about 1.5 times as long and
-// allocates 5 times the bytes, and every service would link three more modules.
+// gjson does as well on BenchmarkStep's large payload. On the small one it is slower
+// and allocates several times the bytes, and every service would link three more modules.
 type scanner struct {
 	text string
 	// at is the end of the latest member.

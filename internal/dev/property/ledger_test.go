@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/orchestrator/orchestratortest"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/tasks"
 )
@@ -27,10 +28,11 @@ func TestWorkIsUndoneAsTheRulesSay(t *testing.T) {
 	seen := map[string]int{}
 	forAll(t, func(c *trial) {
 		timersFirst := rapid.Bool().Draw(c.rapid, "timers first")
+		handlers := rapid.IntRange(0, 2).Draw(c.rapid, "handlers") == 1
 		body := rapid.Custom(func(t *rapid.T) definition {
-			return (&shaper{T: t, timersFirst: timersFirst}).sequence(3, 1)
+			return (&shaper{T: t, timersFirst: timersFirst, handlers: handlers}).definition()
 		}).Draw(c.rapid, "definition")
-		inputs := rapid.Custom(func(t *rapid.T) []input { return (&shaper{T: t}).inputs() }).Draw(c.rapid, "inputs")
+		inputs := rapid.Custom(func(t *rapid.T) []input { return (&shaper{T: t, handlers: handlers}).inputs() }).Draw(c.rapid, "inputs")
 		want := play(body, inputs)
 		crashes := drawCrashes(c.rapid, body, want)
 
@@ -40,7 +42,7 @@ func TestWorkIsUndoneAsTheRulesSay(t *testing.T) {
 			return
 		}
 		seen["exact"]++
-		for what, prefix := range map[string]string{"undone": "undo", "parked": asked} {
+		for what, prefix := range map[string]string{"undone": "undo", "parked": asked, "handled": "handle"} {
 			if slices.ContainsFunc(want.ledger, func(line string) bool { return strings.HasPrefix(line, prefix) }) {
 				seen[what]++
 			}
@@ -53,7 +55,7 @@ func TestWorkIsUndoneAsTheRulesSay(t *testing.T) {
 		}
 	})
 	t.Log(seen)
-	for _, what := range []string{"DONE", "COMPENSATED", "CANCELLED", "exact", "undone", "late", "paused"} {
+	for _, what := range []string{"DONE", "COMPENSATED", "CANCELLED", "exact", "undone", "late", "paused", "handled"} {
 		if seen[what] < 3 && !t.Failed() {
 			t.Errorf("only %d cases were %s, which tests too little", seen[what], what)
 		}
@@ -79,7 +81,7 @@ func drawCrashes(t *rapid.T, body []*node, want *model) (at []string) {
 		if verb == "undo" {
 			name += " (undo)"
 		}
-		if !want.unordered && line != asked && fates[name] == succeeds && !slices.Contains(at, name) && rapid.IntRange(0, 5).Draw(t, "crash at "+name) == 3 {
+		if !want.unordered && line != asked && verb != "handle" && fates[name] == succeeds && !slices.Contains(at, name) && rapid.IntRange(0, 5).Draw(t, "crash at "+name) == 3 {
 			at = append(at, name)
 		}
 	}
@@ -134,6 +136,8 @@ type world struct {
 	calls   map[string]int
 	done    map[string]int
 	crashes []string
+	// questions counts those that were stored, and replies those that a reply ran for.
+	questions, replies int
 }
 
 func newWorld(c *trial, body []*node, crashes []string) *world {
@@ -231,6 +235,8 @@ func (w *world) step(process string, n *node) steps.Step[saga] {
 		default:
 			return s.Deadline(n.after, handler)
 		}
+	case meanwhile:
+		return steps.Scope(name, body).Meanwhile(w.handler(process, n))
 	case parallel:
 		var branches []steps.Step[saga]
 		for _, branch := range n.branches {
@@ -250,6 +256,44 @@ func (w *world) step(process string, n *node) steps.Step[saga] {
 	return steps.If(name, func(s *saga) bool { return !s.Second }, steps.HandOver(name+" now", steps.Named[saga](process), func(s *saga) saga {
 		return saga{Flag: s.Flag, Second: true, Passes: map[string]int{}}
 	}))
+}
+
+var counting = steps.NewQuestion[int, int](question)
+
+func (w *world) handler(process string, n *node) steps.Case[saga] {
+	var then []steps.Step[saga]
+	if len(n.handler) > 0 {
+		then = append(then, w.build(process, n.handler))
+	}
+	note := func(*saga, int) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.ledger = append(w.ledger, handled(n))
+	}
+	if n.signal != question {
+		return steps.On(steps.NewSignal[int](n.signal), note, then...)
+	}
+	return steps.Reply(counting, func(_ context.Context, s *saga, request int) (int, error) {
+		note(s, request)
+		w.replies++
+		return request, nil
+	}, then...)
+}
+
+// checkAnswers asks each question again. Each has its own answer, or has come too late.
+func (w *world) checkAnswers() {
+	answered := 0
+	for n := range w.questions {
+		got, err := orchestratortest.Ask(orchestratortest.Open[saga](w.Kit, w.prefix), w.prefix, counting.With(fmt.Sprint(n), -1))
+		if err == nil && got == n {
+			answered++
+		} else if !errors.Is(err, orchestrator.ErrTooLate) {
+			w.Fatalf("question %d got %d, %v", n, got, err)
+		}
+	}
+	if answered != w.replies {
+		w.Fatalf("%d replies ran, but %d questions were answered", w.replies, answered)
+	}
 }
 
 func (w *world) action(name string, n *node) steps.Step[saga] {
@@ -343,6 +387,12 @@ func (w *world) take(in input, want *model) {
 	ctx, message := w.Context(), steps.NewSignal[int](in.signal).With("", 1)
 	var err error
 	switch {
+	case in.act == signalRoot && in.signal == question:
+		if err = orchestrator.Submit(ctx, w.process, w.prefix, counting.With(fmt.Sprint(w.questions), w.questions)); err == nil {
+			w.questions++
+		} else if errors.Is(err, orchestrator.ErrRefused) { // the definition has no reply
+			err = nil
+		}
 	case in.act == signalRoot:
 		err = w.process.Signal(ctx, w.prefix, message)
 	case in.act == cancel:
@@ -389,6 +439,7 @@ func (w *world) compare(want *model, gap absence) {
 	if live := w.list(orchestrator.Filter{Live: true}); len(live) > 0 {
 		w.Fatalf("%s is still %s at %s; the ledger is %q", live[0].Process, live[0].Status, live[0].CurrentStep, w.ledger)
 	}
+	w.checkAnswers()
 	standing := map[string]int{}
 	for _, line := range w.ledger {
 		verb, effect, _ := strings.Cut(line, " ")

@@ -46,10 +46,15 @@ type instance struct {
 	flag    bool
 	second  bool // it has handed over
 	passes  map[string]int
-	mail    []string
+	mail    []letter
 	undo    []*entry
 	final   bool // it has passed a point of no return
 	ended   func(status string)
+}
+
+type letter struct {
+	name string
+	at   time.Duration
 }
 
 // frame is a step or a scope that has been entered.
@@ -69,6 +74,12 @@ type frame struct {
 	race *frame
 	// doubt is the ledger's name for an effect whose reply was lost.
 	doubt string
+
+	// handling is the running handler of a meanwhile. finish is set once a
+	// meanwhile's body has ended, or an ending has been reached, at closed.
+	handling *frame
+	finish   func()
+	closed   time.Duration
 
 	child    *instance
 	finished []*instance
@@ -111,6 +122,7 @@ func play(body []*node, inputs []input) *model {
 		m.now = inputs[i].at
 		m.times = append(m.times, m.now)
 		m.take(&inputs[i])
+		m.serve()
 	}
 	return m
 }
@@ -133,6 +145,7 @@ func (m *model) fireTimerBefore(limit time.Duration) bool {
 	m.unordered = m.unordered || len(timers) > 1 && timers[0].due == timers[1].due
 	m.now = timers[0].due
 	timers[0].onTimer()
+	m.serve()
 	return true
 }
 
@@ -159,9 +172,9 @@ func (m *model) take(in *input) {
 }
 
 func (m *model) signal(in *instance, name string) {
-	listeners := m.find(func(f *frame) bool { return f.in == in && f.onSignal != nil && f.signal == name })
+	listeners := m.find(func(f *frame) bool { return f.in == in && f.onSignal != nil && f.signal == name && m.takes(f, m.now) })
 	if len(listeners) == 0 {
-		in.mail = append(in.mail, name)
+		in.mail = append(in.mail, letter{name, m.now})
 		return
 	}
 	// The innermost listener takes it. Between branches the manual does not say.
@@ -232,6 +245,8 @@ func (m *model) run(nodes []*node, parent *frame, next func()) {
 		if f.signal == "" || !m.listen(f, instead) {
 			m.run(f.body, f, onward)
 		}
+	case meanwhile:
+		m.meanwhile(f, onward)
 	case parallel:
 		m.fork(f, onward)
 	case each:
@@ -239,17 +254,21 @@ func (m *model) run(nodes []*node, parent *frame, next func()) {
 	case fail:
 		m.reject(f)
 	case end:
-		m.halt(in.top, false)
-		in.ended("DONE")
+		m.afterHandlers(f, func() {
+			m.halt(in.top, false)
+			in.ended("DONE")
+		})
 	case handOver:
 		if in.second {
 			onward()
 			return
 		}
-		m.halt(in.top, false)
-		in.final = in.final || slices.ContainsFunc(in.undo, (*entry).isWork)
-		in.undo, in.second = nil, true
-		m.start(in)
+		m.afterHandlers(f, func() {
+			m.halt(in.top, false)
+			in.final = in.final || slices.ContainsFunc(in.undo, (*entry).isWork)
+			in.undo, in.second = nil, true
+			m.start(in)
+		})
 	}
 }
 
@@ -266,7 +285,7 @@ func (m *model) listen(f *frame, fire func()) bool {
 		m.mark(timerBegan) // what counts as new depends on when it began
 		return false
 	}
-	at := slices.Index(f.in.mail, f.signal)
+	at := slices.IndexFunc(f.in.mail, func(l letter) bool { return l.name == f.signal })
 	if at >= 0 {
 		f.in.mail = slices.Delete(f.in.mail, at, at+1)
 		fire()

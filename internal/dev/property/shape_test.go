@@ -13,20 +13,21 @@ import (
 type word string
 
 const (
-	call     word = "call"
-	tx       word = "tx"
-	task     word = "task"
-	sleep    word = "sleep"
-	wait     word = "wait"
-	cond     word = "if"
-	loop     word = "loop"
-	endless  word = "endless"
-	parallel word = "parallel"
-	scope    word = "scope"
-	each     word = "each"
-	end      word = "end"
-	fail     word = "fail"
-	handOver word = "hand over"
+	call      word = "call"
+	tx        word = "tx"
+	task      word = "task"
+	sleep     word = "sleep"
+	wait      word = "wait"
+	cond      word = "if"
+	loop      word = "loop"
+	endless   word = "endless"
+	parallel  word = "parallel"
+	scope     word = "scope"
+	meanwhile word = "meanwhile"
+	each      word = "each"
+	end       word = "end"
+	fail      word = "fail"
+	handOver  word = "hand over"
 )
 
 // fate is what a step's handler does.
@@ -92,6 +93,8 @@ type shaper struct {
 	nodes int
 	// timersFirst puts no timer after a step, so that no step's running time is at stake.
 	timersFirst, worked bool
+	// handlers makes much use of Meanwhile.
+	handlers bool
 }
 
 func (s *shaper) pick(n int) int { return rapid.IntRange(0, n-1).Draw(s.T, "") }
@@ -113,6 +116,12 @@ func (s *shaper) mayTime() bool { return !s.timersFirst || !s.worked }
 
 func (s *shaper) signal() string { return []string{"red", "green"}[s.pick(2)] }
 
+// question is the one name that is asked, not signalled.
+const question = "question"
+
+// beside is a name that only Meanwhile listens for.
+func (s *shaper) beside() string { return []string{"note", question}[s.pick(2)] }
+
 // several draws a list from which shrinking can take any element.
 func several[T any](s *shaper, least, most int, one func() T) []T {
 	outer := s.T
@@ -130,7 +139,7 @@ func (s *shaper) sequence(depth, least int) []*node {
 func (s *shaper) step(depth int) *node {
 	words := []word{call, wait, call, sleep, tx, task, wait, call}
 	if depth > 0 {
-		words = []word{call, scope, parallel, each, wait, parallel, scope, call, sleep, each, loop, cond, task, fail, end, handOver, tx}
+		words = []word{call, scope, parallel, each, wait, parallel, scope, call, sleep, each, loop, cond, task, fail, end, handOver, tx, meanwhile, meanwhile}
 	}
 	w := words[s.pick(len(words))]
 	if w == sleep && !s.mayTime() {
@@ -157,11 +166,38 @@ func (s *shaper) step(depth int) *node {
 		s.scope(n, depth)
 	case parallel:
 		s.parallel(n, depth)
+	case meanwhile:
+		s.meanwhile(n, s.beside(), s.sequence(depth-1, 1), depth)
 	case each:
 		n.count, n.tolerates, n.copes = 1+s.pick(2), s.oneIn(4), s.oneIn(5)
 		n.body = s.sequence(depth-1, 1)
 	}
 	return n
+}
+
+// meanwhile begins any handler with a sleep, so that the order of steps is known.
+func (s *shaper) meanwhile(n *node, signal string, body []*node, depth int) *node {
+	n.signal, n.body = signal, body
+	if !s.oneIn(4) {
+		first := s.node(sleep)
+		first.after = s.duration()
+		n.handler = append([]*node{first}, s.aside(depth-1)...)
+	}
+	return n
+}
+
+// definition gives some processes handlers for their whole length, and a sleep in which to use them.
+func (s *shaper) definition() definition {
+	if !s.handlers {
+		return s.sequence(3, 1)
+	}
+	first := s.node(sleep)
+	first.after = s.duration()
+	body := append([]*node{first}, s.sequence(2, 1)...)
+	for _, signal := range []string{"note", question} {
+		body = []*node{s.meanwhile(s.node(meanwhile), signal, body, 2)}
+	}
+	return append(body, s.aside(1)...)
 }
 
 func (s *shaper) aside(depth int) []*node {
@@ -245,6 +281,9 @@ func (s *shaper) inputs() (all []input) {
 	at := 30 * time.Second
 	all = several(s, 0, 10, func() input {
 		at += time.Duration(1+s.pick(6)) * time.Minute
+		if s.handlers && !s.oneIn(3) || s.oneIn(6) {
+			return input{at: at, act: signalRoot, signal: s.beside()}
+		}
 		return input{at: at, act: []act{signalRoot, signalRoot, answer, signalChild, signalRoot, edit}[s.pick(6)], signal: s.signal()}
 	})
 	return append(all, input{at: at + time.Duration(1+s.pick(40))*time.Minute, act: cancel})
