@@ -126,8 +126,8 @@ linters:
             - "${base-path}/steps/*.go"
             - "${base-path}/sweeper/*.go"
             - "${base-path}/migrations/*.go"
-            - "${base-path}/internal/{crypt,graph,handler,limit,machine,payload,repair,sealed,stack,tables,task,tenant,text,worker}/*.go"
-            - "${base-path}/internal/{pg,schedule,store}/**"
+            - "${base-path}/internal/{crypt,graph,handler,limit,payload,repair,sealed,stack,tables,task,tenant,text,worker}/*.go"
+            - "${base-path}/internal/{machine,pg,schedule,store}/**"
             - "!$test"
           deny:
             - {pkg: github.com/prometheus, desc: &optional "a service that does not use this must not link it: move it to a sub-package"}

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/machine/migration"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/repair"
 	"github.com/steptable/steptable/internal/store"
@@ -75,7 +75,7 @@ func (m *Migration) target(tx *store.Tx) (*store.Version, error) {
 	if to.Number == m.Filter.Version {
 		return nil, text.Invalid("version %d is both the source and the target; deploy the new version first, or name another", to.Number)
 	}
-	if err := (machine.Migration{To: to.Graph, Names: m.Mapping}).CheckTargets(); err != nil {
+	if err := (migration.Migration{To: to.Graph, Names: m.Mapping}).CheckTargets(); err != nil {
 		return nil, err
 	}
 	if err := m.checkSources(tx, to); err != nil || m.DryRun {
@@ -96,7 +96,7 @@ func (m *Migration) checkSources(tx *store.Tx, to *store.Version) error {
 			continue
 		}
 		if from, err := tx.Version(id); err == nil {
-			unknown = slices.DeleteFunc(unknown, func(name string) bool { return machine.HasName(from.Graph, name) })
+			unknown = slices.DeleteFunc(unknown, func(name string) bool { return migration.HasName(from.Graph, name) })
 		} else if !store.Unreadable(err) {
 			return err
 		}

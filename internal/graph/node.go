@@ -223,6 +223,9 @@ func (n *Node) IsGateway() bool {
 	return n.Kind == Choice || n.Kind == Split || n.Kind == Join || n.Kind == Merge
 }
 
+// IsJoin reports whether the node is a gateway at which tokens wait for each other.
+func (n *Node) IsJoin() bool { return n.Kind == Join || n.Kind == Merge }
+
 func (n *Node) refs() []Ref {
 	refs := []Ref{n.Handler}
 	for _, edge := range n.Next {

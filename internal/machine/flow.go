@@ -21,7 +21,7 @@ const (
 func (m *machine) place(node string, parent int, via string) *Token {
 	m.Runs++
 	t := &Token{Run: m.Runs, Node: node, Parent: parent, Phase: Arriving, Since: m.base, Job: Job{Due: m.clock}}
-	if n := m.graph.Node(node); isMeeting(n) || len(n.Doors) > 0 {
+	if n := m.graph.Node(node); n.IsJoin() || len(n.Doors) > 0 {
 		t.Via = via
 	}
 	m.Tokens = append(m.Tokens, t)

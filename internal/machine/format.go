@@ -35,7 +35,7 @@ func (in Inheritance) LowestFormat(g *graph.Graph) int {
 }
 
 func (s *State) needsFormat2(g *graph.Graph, t *Token) bool {
-	return t.Run == addedScopeRun || t.Unresolved || t.Conflicts > 0 || t.Disputed || t.Misfit || t.Children != nil && t.Children.Irreversible || t.Undoing != nil && t.Undoing.Barrier ||
+	return t.Run == AddedScopeRun || t.Unresolved || t.Conflicts > 0 || t.Disputed || t.Misfit || t.Children != nil && t.Children.Irreversible || t.Undoing != nil && t.Undoing.Barrier ||
 		(t.Open || t.Tried || t.Work != nil) && isGuarded(g.Node(t.Node)) && s.Stopping(t)
 }
 

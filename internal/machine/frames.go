@@ -182,24 +182,6 @@ func (t *Token) fitsFrames(s *State, n *graph.Node) bool {
 	return (t.Passes == nil || n.Passes > 0) && t.Finally >= 0 && (!t.Final || parent != nil) && (t.Pass == 0 || parent != nil && parent.Passes != nil)
 }
 
-// checkFrames refuses to migrate a token whose local variables or passes would mean something else in n.
-func checkFrames(t *Token, old, n *graph.Node) error {
-	if t.Phase != Arriving && (old.Locals != n.Locals || (old.Passes > 0) != (n.Passes > 0) || t.Finally > 0 && len(old.Finally) != len(n.Finally)) {
-		return refuse("it is inside %q, which has other variables, passes or listeners in the new version; migrate before it gets there, or after", old.ID)
-	}
-	return nil
-}
-
-// countFrames counts the scopes with Locals around n.
-func countFrames(g *graph.Graph, n *graph.Node) (count int) {
-	for n = g.Node(n.Scope); n != nil; n = g.Node(n.Scope) {
-		if n.Locals {
-			count++
-		}
-	}
-	return count
-}
-
 // VisiblePayload returns the payload as the step of this run sees it: its local
 // variables are top-level fields, and those of other scopes are left out.
 func (s *State) VisiblePayload(g *graph.Graph, run int, stored json.RawMessage) (json.RawMessage, error) {

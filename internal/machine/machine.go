@@ -35,7 +35,7 @@ func Apply(g *graph.Graph, s State, now Time, events ...Event) (State, Effects, 
 	if err := s.Check(g); err != nil {
 		return s, Effects{}, err
 	}
-	m := &machine{State: s.clone(), graph: g, now: now, cursor: cursor{now, now}}
+	m := &machine{State: s.Clone(), graph: g, now: now, cursor: cursor{now, now}}
 	m.Recheck = 0
 	for _, event := range events {
 		if err := event.apply(m); err != nil {

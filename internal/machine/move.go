@@ -30,14 +30,14 @@ func (c Move) apply(m *machine) error {
 		return refuse("%q is asking its conditions, which can be retried or skipped but not moved", t.Node)
 	}
 	if t.Final {
-		return refuse("%q closes %q, and can be retried or skipped but not moved", t.Node, m.scopeOf(t))
+		return refuse("%q closes %q, and can be retried or skipped but not moved", t.Node, m.ScopeOf(t))
 	}
 	target, err := m.destination(c.To)
 	if err != nil {
 		return err
 	}
 	leaving := t
-	for leaving != nil && m.scopeOf(leaving) != target.Scope {
+	for leaving != nil && m.ScopeOf(leaving) != target.Scope {
 		leaving = m.Token(leaving.Parent)
 	}
 	if leaving == nil {
@@ -55,8 +55,8 @@ func (c Move) apply(m *machine) error {
 	return nil
 }
 
-// scopeOf names the scope that t runs in. A hand-over runs at the top, wherever its node is.
-func (s *State) scopeOf(t *Token) string {
+// ScopeOf names the scope that t runs in. A hand-over runs at the top, wherever its node is.
+func (s *State) ScopeOf(t *Token) string {
 	if parent := s.Token(t.Parent); parent != nil {
 		return parent.Node
 	}
@@ -101,7 +101,7 @@ func (m *machine) checkBranches(t *Token, target *graph.Node) error {
 		if other.Via != "" {
 			position = other.Via
 		}
-		if !isMeeting(target) && ahead[target.ID] || after[position] {
+		if !target.IsJoin() && ahead[target.ID] || after[position] {
 			return refuse("another branch is at %q, and the move would run its steps twice; move within this branch", other.Node)
 		}
 		for _, n := range m.graph.Nodes {
@@ -119,12 +119,10 @@ func (m *machine) branchFrom(id string) map[string]bool {
 	for queue := []string{id}; len(queue) > 0; queue = queue[1:] {
 		if n := m.graph.Node(queue[0]); !seen[n.ID] {
 			seen[n.ID] = true
-			if !isMeeting(n) {
+			if !n.IsJoin() {
 				queue = append(queue, n.Successors()...)
 			}
 		}
 	}
 	return seen
 }
-
-func isMeeting(n *graph.Node) bool { return n.Kind == graph.Join || n.Kind == graph.Merge }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/machine/migration"
 )
 
 // TestRandomRepairs adds an operator who skips, moves, fires and migrates at
@@ -63,7 +64,7 @@ func (w *world) operate() string {
 
 // migrate moves to any graph that accepts the state. Random graphs share their names.
 func (w *world) migrate(to *graph.Graph) {
-	state, err := machine.Migration{From: w.graph, To: to}.Translate(w.state, w.now)
+	state, err := migration.Migration{From: w.graph, To: to}.Translate(w.state, w.now)
 	switch {
 	case err != nil && !errors.Is(err, machine.ErrRefused), err != nil && to == w.graph && !strings.Contains(err.Error(), "running just now"):
 		w.fail("%v", err)

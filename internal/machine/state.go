@@ -136,6 +136,10 @@ func (p Phase) HasJob() bool {
 	return false
 }
 
+// AddedScopeRun is the run of a process scope that a migration has added. It must
+// come before the runs inside it, whose numbers are in idempotency keys.
+const AddedScopeRun = -1
+
 // Token is one entry into one node. Moving on makes a new token.
 type Token struct {
 	Run  int    `json:"run"`
@@ -247,7 +251,8 @@ func (s *State) Token(run int) *Token {
 	return nil
 }
 
-func (s *State) clone() State {
+// Clone returns a copy that can be changed without changing s.
+func (s *State) Clone() State {
 	c := *s
 	c.Undo, c.Mail, c.Results, c.Backlog = slices.Clone(s.Undo), slices.Clone(s.Mail), slices.Clone(s.Results), s.Backlog.clone()
 	c.Stop, c.End = copyOf(s.Stop), copyOf(s.End)
@@ -275,7 +280,7 @@ func (s *State) Check(g *graph.Graph) error {
 	if s.Runs < 1 {
 		return fmt.Errorf("the state has no runs")
 	}
-	last := addedScopeRun - 1
+	last := AddedScopeRun - 1
 	for _, t := range s.Tokens {
 		if t == nil || t.Run == 0 || t.Run <= last || t.Run > s.Runs {
 			return fmt.Errorf("the state's tokens are out of order")

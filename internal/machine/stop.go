@@ -159,7 +159,7 @@ func (m *machine) drain(t *Token) {
 		m.passNoReturn(t) // the work is done, though its result could not be applied
 	case t.Children != nil:
 		m.recordChildren(t)
-	case n.Undo != "" && (t.Phase == Acting && t.Tried && n.Kind == graph.Call || t.Work.mayHaveActed()):
+	case n.Undo != "" && (t.Phase == Acting && t.Tried && n.Kind == graph.Call || t.Work.MayHaveActed()):
 		m.Undo = append(m.Undo, Done{Node: n.ID, Run: t.Run, Seq: m.Seq, Owner: t.Run, Unknown: true, Frames: m.frameRuns(m.graph, t)})
 	}
 	t.Phase, t.Job, t.Children, t.Work, t.Conflicts, t.Unresolved = Drained, Job{Try: t.Try}, nil, nil, 0, false

@@ -119,7 +119,7 @@ func (m *machine) placeProxy(t *Token, trigger *graph.Trigger) *Token {
 }
 
 // isProxyInside reports whether t follows an Inside trigger of the token around it.
-func (s *State) isProxyInside(t *Token) bool { return s.scopeOf(t) == t.Node }
+func (s *State) isProxyInside(t *Token) bool { return s.ScopeOf(t) == t.Node }
 
 // rearm spends a timer, or sets it to its next time. Times that were missed are skipped.
 func (m *machine) rearm(t *Token, trigger *graph.Trigger) {

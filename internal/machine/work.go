@@ -40,7 +40,8 @@ type WorkItem struct {
 
 func (w *WorkItem) clone() *WorkItem { return copyOf(w) }
 
-func (w *WorkItem) mayHaveActed() bool {
+// MayHaveActed reports whether somebody has done the work, or may have. w may be nil.
+func (w *WorkItem) MayHaveActed() bool {
 	return w != nil && w.Doubt || w.reportedDone()
 }
 

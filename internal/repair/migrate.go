@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/machine/migration"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
@@ -17,7 +18,7 @@ func Migrate(l *store.Locked, by machine.By, to *store.Version, names map[string
 	if l.Number == to.Number {
 		return nil, fmt.Errorf("%w: it is already on version %d", machine.ErrRefused, to.Number)
 	}
-	state, err := machine.Migration{From: l.Graph, To: to.Graph, Names: names}.Translate(l.State, l.Tx.Store.Clock.Now())
+	state, err := migration.Migration{From: l.Graph, To: to.Graph, Names: names}.Translate(l.State, l.Tx.Store.Clock.Now())
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/machine/undoview"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/tenant"
@@ -55,7 +56,7 @@ type runner struct {
 	done    chan struct{}
 
 	// trail is what the last undo read of the log.
-	trail atomic.Pointer[machine.Trail]
+	trail atomic.Pointer[undoview.Trail]
 
 	// The rest belongs to run.
 	instance    *store.Instance

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/steptable/steptable/internal/machine"
+	"github.com/steptable/steptable/internal/machine/undoview"
 	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/store"
 )
@@ -13,7 +14,7 @@ import (
 // undoView is the payload as an undo sees it, and the log that it was made from.
 type undoView struct {
 	payload json.RawMessage
-	trail   *machine.Trail
+	trail   *undoview.Trail
 	// own is the entry of the run that is being undone.
 	own []machine.Entry
 }
@@ -31,7 +32,7 @@ func (a *attempt) performUndo() (machine.Result, error) {
 			r.Error = "a later step's write stands in " + strings.Join(kept, ", ")
 		}
 	}
-	if dispute, ok := errors.AsType[*machine.Dispute](err); ok {
+	if dispute, ok := errors.AsType[*undoview.Dispute](err); ok {
 		r, err = machine.Result{Outcome: machine.Disputed, Error: dispute.Error()}, nil
 	}
 	for _, entry := range view.own {
@@ -47,7 +48,7 @@ func (a *attempt) readUndoView() (undoView, error) {
 	i, t := a.instance, a.Token
 	done, trail := *t.Undoing, a.runner.trail.Swap(nil)
 	if trail == nil || trail.From < done.Seq || trail.To > i.State.Seq {
-		trail = machine.NewTrail(done.Seq)
+		trail = undoview.NewTrail(done.Seq)
 	}
 	return lookUp(a, func(tx *store.Tx) (view undoView, err error) {
 		var written payload.Patch

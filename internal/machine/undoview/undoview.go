@@ -1,4 +1,6 @@
-package machine
+// Package undoview works out, from the log, the payload that an undo sees, and
+// what its changes mean for the payload as it is now.
+package undoview
 
 import (
 	"cmp"
@@ -7,6 +9,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/payload"
 )
 
@@ -18,7 +21,7 @@ type Trail struct {
 	From, To int
 
 	writes map[string]map[writer]*span
-	edits  []Entry
+	edits  []machine.Entry
 	// undone is the last entry in which each step was undone.
 	undone map[string]int
 	// failed is the first entry in which each run failed.
@@ -46,18 +49,18 @@ func NewTrail(seq int) *Trail {
 }
 
 // Add takes entries in any order.
-func (tr *Trail) Add(e Entry) {
+func (tr *Trail) Add(e machine.Entry) {
 	switch e.Outcome {
-	case LogEdited:
+	case machine.LogEdited:
 		tr.edits = append(tr.edits, e)
-		slices.SortFunc(tr.edits, func(a, b Entry) int { return cmp.Compare(a.Seq, b.Seq) })
+		slices.SortFunc(tr.edits, func(a, b machine.Entry) int { return cmp.Compare(a.Seq, b.Seq) })
 		return
-	case LogCompensated:
+	case machine.LogCompensated:
 		tr.undone[e.Step] = max(tr.undone[e.Step], e.Seq)
-	case LogFailed, LogRetry:
+	case machine.LogFailed, machine.LogRetry:
 		tr.failed[e.Run] = min(cmp.Or(tr.failed[e.Run], e.Seq), e.Seq)
 	}
-	by := writer{e.Step, e.Outcome == LogCompensated}
+	by := writer{e.Step, e.Outcome == machine.LogCompensated}
 	for _, change := range e.Change {
 		if tr.writes[change.Path] == nil {
 			tr.writes[change.Path] = map[writer]*span{}
@@ -69,7 +72,7 @@ func (tr *Trail) Add(e Entry) {
 		}
 		s.last = max(s.last, e.Seq)
 		if e.Seq < s.first {
-			s.first, s.old, s.finished = e.Seq, change.Old, e.Outcome == LogOK
+			s.first, s.old, s.finished = e.Seq, change.Old, e.Outcome == machine.LogOK
 		}
 	}
 }
@@ -80,7 +83,7 @@ func (tr *Trail) Add(e Entry) {
 //
 // Later runs of the same step are taken back first. A pass of a loop that wrote
 // the same value as the pass before has no change of its own to put on top.
-func (tr *Trail) View(t *Token, own payload.Patch, current json.RawMessage) json.RawMessage {
+func (tr *Trail) View(t *machine.Token, own payload.Patch, current json.RawMessage) json.RawMessage {
 	later := map[string]*span{}
 	for path, writers := range tr.writes {
 		if s := writers[writer{step: t.Undoing.Node}]; s != nil && s.finished {
@@ -127,7 +130,7 @@ func (d *Dispute) Error() string {
 
 // Settle turns what the undo t did to its view into a change to the current
 // payload. kept names the fields in which a later write stands instead.
-func (tr *Trail) Settle(t *Token, patch payload.Patch, view, current json.RawMessage) (settled payload.Patch, kept []string, err error) {
+func (tr *Trail) Settle(t *machine.Token, patch payload.Patch, view, current json.RawMessage) (settled payload.Patch, kept []string, err error) {
 	settled, err = patch.Rebase(view, current, func(c payload.Clash) (string, error) {
 		w := tr.writersOf(c.Path)
 		switch {

@@ -1,11 +1,14 @@
-package machine
+// Package migration translates the state of an instance to another version of its process.
+package migration
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -50,8 +53,8 @@ func (mg Migration) trigger(old, n *graph.Node, name string) *graph.Trigger {
 }
 
 // Translate returns s as a state of the new version, or ErrRefused with the reason.
-func (mg Migration) Translate(s State, now Time) (State, error) {
-	next := s.clone()
+func (mg Migration) Translate(s machine.State, now machine.Time) (machine.State, error) {
+	next := s.Clone()
 	for i := range next.Undo {
 		if err := mg.done(&next.Undo[i]); err != nil {
 			return s, err
@@ -78,23 +81,19 @@ func (mg Migration) Translate(s State, now Time) (State, error) {
 	return next, nil
 }
 
-// addedScopeRun is the run of a process scope that a migration has added. It must
-// come before the runs inside it, whose numbers are in idempotency keys.
-const addedScopeRun = -1
-
 // wrap puts the tokens in a process scope, if the new version is the first to need one.
-func (mg Migration) wrap(s *State, now Time) {
+func (mg Migration) wrap(s *machine.State, now machine.Time) {
 	n := mg.To.Node(graph.ProcessScope)
-	if n == nil || mg.From.Node(n.ID) != nil || s.Stop != nil || len(s.Tokens) == 0 || s.Tokens[0].Phase == Listing && mg.From.Node(s.Tokens[0].Node).Kind == graph.HandOver {
+	if n == nil || mg.From.Node(n.ID) != nil || s.Stop != nil || len(s.Tokens) == 0 || s.Tokens[0].Phase == machine.Listing && mg.From.Node(s.Tokens[0].Node).Kind == graph.HandOver {
 		return
 	}
-	scope := &Token{Run: addedScopeRun, Node: n.ID, Phase: Enclosing, Since: now}
-	if first := s.Tokens[0]; first.Phase == Arriving && len(s.Tokens) == 1 {
+	scope := &machine.Token{Run: machine.AddedScopeRun, Node: n.ID, Phase: machine.Enclosing, Since: now}
+	if first := s.Tokens[0]; first.Phase == machine.Arriving && len(s.Tokens) == 1 {
 		scope.Since = max(now, first.Due) // it may have been started for later
 	}
 	for _, trigger := range n.Triggers {
 		if trigger.On == graph.OnTimer {
-			scope.Timers = append(scope.Timers, Timer{Name: trigger.Name, Due: scope.Since.Add(trigger.After)})
+			scope.Timers = append(scope.Timers, machine.Timer{Name: trigger.Name, Due: scope.Since.Add(trigger.After)})
 		}
 	}
 	for _, t := range s.Tokens {
@@ -105,16 +104,16 @@ func (mg Migration) wrap(s *State, now Time) {
 	for i := range s.Undo {
 		s.Undo[i].Owner = cmp.Or(s.Undo[i].Owner, scope.Run)
 	}
-	s.Tokens = append([]*Token{scope}, s.Tokens...)
+	s.Tokens = append([]*machine.Token{scope}, s.Tokens...)
 }
 
 // unwrap takes the tokens out of a process scope that the new version no longer needs.
-func (mg Migration) unwrap(s *State) error {
+func (mg Migration) unwrap(s *machine.State) error {
 	if len(s.Tokens) == 0 || mg.To.Node(graph.ProcessScope) != nil {
 		return nil
 	}
 	scope := s.Tokens[0]
-	if scope.Node != graph.ProcessScope || scope.Phase != Enclosing || scope.Stop != nil {
+	if scope.Node != graph.ProcessScope || scope.Phase != machine.Enclosing || scope.Stop != nil {
 		return nil
 	}
 	if len(scope.Promises) > 0 {
@@ -134,7 +133,7 @@ func (mg Migration) unwrap(s *State) error {
 	return nil
 }
 
-func (mg Migration) done(done *Done) error {
+func (mg Migration) done(done *machine.Done) error {
 	old, n := mg.From.Node(done.Node), mg.To.Node(mg.step(done.Node))
 	switch {
 	case n == nil:
@@ -148,19 +147,19 @@ func (mg Migration) done(done *Done) error {
 	return nil
 }
 
-func (mg Migration) stop(stop *Stop, scope string) error {
+func (mg Migration) stop(stop *machine.Stop, scope string) error {
 	if stop.Target == "" {
 		return nil
 	}
 	old, n := mg.From.Node(stop.Target), mg.To.Node(mg.step(stop.Target))
-	if old == nil || n == nil || stop.Then == ThenGoTo && n.Scope != scope || stop.Then == ThenHandOver && n.Kind != old.Kind {
+	if old == nil || n == nil || stop.Then == machine.ThenGoTo && n.Scope != scope || stop.Then == machine.ThenHandOver && n.Kind != old.Kind {
 		return refuse("it is on its way to step %q, which the new version does not have there; try again when it has arrived", stop.Target)
 	}
 	stop.Target = n.ID
 	return nil
 }
 
-func (mg Migration) token(s *State, t *Token, now Time) error {
+func (mg Migration) token(s *machine.State, t *machine.Token, now machine.Time) error {
 	old, n := mg.From.Node(t.Node), mg.To.Node(mg.step(t.Node))
 	if t.Undoing != nil {
 		if err := mg.done(t.Undoing); err != nil {
@@ -181,13 +180,13 @@ func (mg Migration) token(s *State, t *Token, now Time) error {
 		return err
 	}
 	if t.Stop != nil {
-		if err := mg.stop(t.Stop, s.scopeOf(t)); err != nil {
+		if err := mg.stop(t.Stop, s.ScopeOf(t)); err != nil {
 			return err
 		}
 	}
 	if t.Trigger != "" {
 		trigger := mg.trigger(old, n, t.Trigger)
-		if trigger == nil || !sameHandling(old.Trigger(t.Trigger), trigger) || t.Phase == Applying && trigger.Apply.IsZero() {
+		if trigger == nil || !sameHandling(old.Trigger(t.Trigger), trigger) || t.Phase == machine.Applying && trigger.Apply.IsZero() {
 			return refuse("step %q is acting on %q, which the new version treats differently; try again when it has", old.ID, t.Trigger)
 		}
 		t.Trigger = trigger.Name
@@ -198,28 +197,28 @@ func (mg Migration) token(s *State, t *Token, now Time) error {
 }
 
 // checkPlace refuses a token whose surroundings differ in the new version.
-func (mg Migration) checkPlace(s *State, t *Token, n *graph.Node) error {
+func (mg Migration) checkPlace(s *machine.State, t *machine.Token, n *graph.Node) error {
 	switch {
-	case s.scopeOf(t) == n.ID: // a proxy inside its own scope
-	case n.Scope != s.scopeOf(t) && t.Undoing == nil && (n.Kind != graph.HandOver || t.Phase == Arriving):
+	case s.ScopeOf(t) == n.ID: // a proxy inside its own scope
+	case n.Scope != s.ScopeOf(t) && t.Undoing == nil && (n.Kind != graph.HandOver || t.Phase == machine.Arriving):
 		return refuse("step %q is in another scope in the new version; migrate before it gets there, or after", t.Node)
-	case t.Via != "" && isMeeting(n) && !slices.Contains(mg.To.Incoming(n.ID), mg.step(t.Via)):
+	case t.Via != "" && n.IsJoin() && !slices.Contains(mg.To.Incoming(n.ID), mg.step(t.Via)):
 		return refuse("a branch came to the join %q from %q, which no longer leads there; map that to the branch's last step", t.Node, t.Via)
 	}
 	return nil
 }
 
 // checkWork refuses a token whose work so far would mean something else in n.
-func checkWork(t *Token, old, n *graph.Node) error {
+func checkWork(t *machine.Token, old, n *graph.Node) error {
 	automatic := func(n *graph.Node) bool { return n.Kind == graph.Call || n.Kind == graph.Tx }
 	switch {
-	case t.Phase == Arriving:
+	case t.Phase == machine.Arriving:
 		return nil
-	case t.Open && (t.Phase != Acting || old.ID != n.ID || old.Kind != n.Kind):
+	case t.Open && (t.Phase != machine.Acting || old.ID != n.ID || old.Kind != n.Kind):
 		return refuse("step %q is running just now; try again", old.ID)
 	case old.Kind != n.Kind && (!automatic(old) || !automatic(n) || t.Tried && old.Kind == graph.Call):
 		return refuse("step %q is a %s, and %q in the new version is a %s; migrate before it gets there, or after", old.ID, old.Kind, n.ID, n.Kind)
-	case old.Undo != "" && n.Undo == "" && (t.Open || t.Tried && old.Kind == graph.Call || t.Work.mayHaveActed()):
+	case old.Undo != "" && n.Undo == "" && (t.Open || t.Tried && old.Kind == graph.Call || t.Work.MayHaveActed()):
 		return refuse("step %q may have taken effect, and the new version has no undo for it", old.ID)
 	case len(old.Entries) != len(n.Entries) || old.Need != n.Need:
 		return refuse("it is inside %q, which has other branches in the new version; migrate before it gets there, or after", old.ID)
@@ -246,12 +245,12 @@ func sameWork(a, b *graph.WorkSpec) bool {
 
 // timers keeps pending timers due as they were, and spent ones spent. A timer
 // that is new counts from now, so that a migration times nobody out.
-func (mg Migration) timers(t *Token, old, n *graph.Node, now Time) error {
-	if t.Phase == Arriving || t.Phase == ResolvingDates || t.Phase == Applying || t.Phase == Watching || t.Phase == Drained && len(t.Timers) == 0 || t.Phase == UndoingChildren {
+func (mg Migration) timers(t *machine.Token, old, n *graph.Node, now machine.Time) error {
+	if t.Phase == machine.Arriving || t.Phase == machine.ResolvingDates || t.Phase == machine.Applying || t.Phase == machine.Watching || t.Phase == machine.Drained && len(t.Timers) == 0 || t.Phase == machine.UndoingChildren {
 		t.Timers = nil
 		return nil
 	}
-	var kept []Timer
+	var kept []machine.Timer
 	inherited, dropped := map[string]bool{}, ""
 	for _, was := range old.Triggers {
 		if !was.IsTimed() {
@@ -263,8 +262,8 @@ func (mg Migration) timers(t *Token, old, n *graph.Node, now Time) error {
 			continue
 		}
 		inherited[is.Name] = true
-		if at := slices.IndexFunc(t.Timers, func(timer Timer) bool { return timer.Name == was.Name }); at >= 0 {
-			kept = append(kept, Timer{Name: is.Name, Due: t.Timers[at].Due, Fired: t.Timers[at].Fired, Cycle: t.Timers[at].Cycle})
+		if at := slices.IndexFunc(t.Timers, func(timer machine.Timer) bool { return timer.Name == was.Name }); at >= 0 {
+			kept = append(kept, machine.Timer{Name: is.Name, Due: t.Timers[at].Due, Fired: t.Timers[at].Fired, Cycle: t.Timers[at].Cycle})
 		}
 	}
 	for _, is := range n.Triggers {
@@ -275,9 +274,31 @@ func (mg Migration) timers(t *Token, old, n *graph.Node, now Time) error {
 		case is.On == graph.OnDate:
 			return refuse("step %q gains the date %q, which is read only when the step begins; migrate before it gets there, or after", old.ID, is.Name)
 		default:
-			kept = append(kept, Timer{Name: is.Name, Due: now.Add(is.After)})
+			kept = append(kept, machine.Timer{Name: is.Name, Due: now.Add(is.After)})
 		}
 	}
 	t.Timers = kept
 	return nil
+}
+
+// checkFrames refuses to migrate a token whose local variables or passes would mean something else in n.
+func checkFrames(t *machine.Token, old, n *graph.Node) error {
+	if t.Phase != machine.Arriving && (old.Locals != n.Locals || (old.Passes > 0) != (n.Passes > 0) || t.Finally > 0 && len(old.Finally) != len(n.Finally)) {
+		return refuse("it is inside %q, which has other variables, passes or listeners in the new version; migrate before it gets there, or after", old.ID)
+	}
+	return nil
+}
+
+// countFrames counts the scopes with Locals around n.
+func countFrames(g *graph.Graph, n *graph.Node) (count int) {
+	for n = g.Node(n.Scope); n != nil; n = g.Node(n.Scope) {
+		if n.Locals {
+			count++
+		}
+	}
+	return count
+}
+
+func refuse(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", machine.ErrRefused, fmt.Sprintf(format, args...))
 }
