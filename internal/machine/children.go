@@ -203,12 +203,12 @@ func (m *machine) orderStop(t *Token) {
 		action = DismissChildren
 	}
 	m.order(FamilyOrder{Action: action, Run: t.Run})
-	m.awaitChildren(t)
+	m.keepPlace(t)
 }
 
-// awaitChildren has stopping or undoing children take as long on the timeline as it
-// really does, like a step. The children themselves act at once, at the real time.
-func (m *machine) awaitChildren(t *Token) {
+// keepPlace has stopping or undoing children, or revoking work, take as long on the
+// timeline as it really does, like a step. The other side acts at once, at the real time.
+func (m *machine) keepPlace(t *Token) {
 	if m.now.Sub(m.clock) > promptEnough {
 		t.At, t.Opened = m.clock, m.now
 	}

@@ -103,7 +103,7 @@ func (t *Token) takesTime() bool { return t.Phase == Acting || t.Phase == Assign
 // nothing waiting. With stalled, an open attempt has lost its worker.
 func (s *State) position(t *Token, now Time, stalled bool) Time {
 	switch {
-	case t.Phase == Offered && t.Work != nil:
+	case t.Phase == Offered && t.Work != nil && t.Opened == 0:
 		return t.Work.Asked
 	case t.Open && !t.takesTime():
 		return t.At

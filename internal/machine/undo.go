@@ -75,7 +75,7 @@ func (m *machine) undoNext(owner int) bool {
 			m.parkAtBarrier(t)
 		} else {
 			m.order(FamilyOrder{Action: UndoLastChild, Run: done.Run})
-			m.awaitChildren(t)
+			m.keepPlace(t)
 		}
 		return true
 	}

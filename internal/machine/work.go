@@ -207,6 +207,7 @@ func (m *machine) revokeWork(t *Token, hard bool) bool {
 		return true
 	case !t.Work.Revoking && !m.hasVerdict(t):
 		t.Work.Revoking, t.Work.Asked = true, 0
+		m.keepPlace(t)
 		m.orderWork(t, Revoke)
 	}
 	return false

@@ -84,6 +84,10 @@ func (u WorkUpdate) apply(m *machine) error {
 	w.Doubt, w.Asked, w.Seen = w.Doubt || u.Doubt, 0, cmp.Or(u.Seen, w.Seen)
 	switch {
 	case u.Verdict != nil:
+		if t.Opened != 0 && u.Verdict.Kind == WorkCancelled {
+			u.At = m.position(t, m.now, false)
+		}
+		t.At, t.Opened = 0, 0
 		w.Due, m.Results = 0, append(m.Results, PendingResult{At: cmp.Or(u.At, m.now), Run: t.Run, Verdict: u.Verdict})
 	case w.Revoking && !u.CancelRequested:
 		w.Due = m.now // the sender may have had the row locked when the Revoke came

@@ -223,3 +223,15 @@ func TestAProcessGainsAndLosesHandlersByMigration(t *testing.T) {
 	p.Cancel("k", "")
 	p.WantPath("k", "reserve", "(process): new address", "(process): note", "pack: packed", "charge", "deliver: STOPPED", "charge: COMPENSATED", "reserve: COMPENSATED")
 }
+
+func TestALateDeadlineThatClosesATaskComesBeforeLaterTimers(t *testing.T) {
+	kit := parallelKit(t)
+	p := orchestratortest.Register(kit, steps.Define("p",
+		steps.Scope("review", steps.Confirm[parcel]("approve")).Deadline(time.Hour),
+	).Meanwhile(onNote(steps.Sleep[parcel]("pause", 2*time.Hour), did("mail"))))
+	p.Start("k", parcel{})
+	p.Signal("k", noted.With("", "a"))
+	kit.Outage(3 * time.Hour)
+	kit.Settle()
+	wantDone(t, p.WantStatus("k", orchestrator.StatusCompensated))
+}
