@@ -92,7 +92,7 @@ func (c *correlation) deliver(tx *store.Tx) ([]camunda.Correlation, error) {
 	}
 	results := []camunda.Correlation{}
 	for _, to := range recipients {
-		if err := c.handler.worker.CheckBody(to.Process, c.MessageName, c.start.Payload); err != nil {
+		if err := c.handler.worker.CheckBody(tx, to.Process, c.MessageName, c.start.Payload); err != nil {
 			return nil, err
 		}
 		if _, err := tx.Signal(c.signal(to.Process, to.Key)); err != nil {

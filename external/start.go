@@ -40,13 +40,13 @@ func (h *Handler) start(w http.ResponseWriter, r *http.Request, account Account)
 		return text.Invalid("startInstructions are not supported; start it, and move it with a repair")
 	}
 	start, err := h.newStart(tenant.Default(r.Context(), r.PathValue("tenant")), request.BusinessKey, request.Variables)
-	if err == nil {
-		err = h.worker.CheckPayload(id.Process, start.Payload)
-	}
 	if err != nil {
 		return err
 	}
 	s, err := store.InTx(r.Context(), h.worker.Store, pg.Idempotent, func(tx *store.Tx) (_ snapshot, err error) {
+		if err := h.worker.CheckPayload(tx, id.Process, start.Payload); err != nil {
+			return snapshot{}, err
+		}
 		origin := store.Origin{Process: id.Process, Actor: account.Name}
 		if id.Number > 0 {
 			if origin.Version, err = tx.Version(id); err == nil {

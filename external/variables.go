@@ -184,7 +184,7 @@ func (h *Handler) modify(w http.ResponseWriter, r *http.Request, account Account
 		if len(patch) == 0 {
 			return nil, nil
 		}
-		if err := h.worker.CheckPayload(l.Process, patch.Apply(l.Payload)); err != nil {
+		if err := h.worker.CheckPayload(l.Tx, l.Process, patch.Apply(l.Payload)); err != nil {
 			return nil, err
 		}
 		return l.Plan(machine.Edit{By: machine.By{Actor: account.Name, Reason: "variables set by an outside worker"}, Change: patch})

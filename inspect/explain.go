@@ -115,6 +115,9 @@ func (s situation) explainLive(r *Report) {
 			stands = append(stands, s.standOf(t))
 		}
 	}
+	if r.Queue != nil && r.Queue.Waiting {
+		stands[0].Explanation, stands[0].advice = r.Queue.explain()
+	}
 	slices.SortStableFunc(stands, func(a, b stand) int { return cmp.Compare(b.urgency, a.urgency) })
 	r.Positions = each(firstListed(stands), func(st stand) Position { return st.Position })
 

@@ -56,6 +56,9 @@ type Report struct {
 	// Undoing says that the whole instance has been rejected or cancelled, and is taking back its work.
 	Undoing bool   `json:"undoing,omitempty"`
 	Family  Family `json:"family"`
+	// Queue is set if it was started in one.
+	Queue  *Queue  `json:"queue,omitempty"`
+	Labels []Label `json:"labels,omitempty"`
 	// History is the latest page of entries.
 	History History `json:"history"`
 	// Marks are for diagram.SVG.
@@ -165,6 +168,10 @@ func reportOn(tx *store.Tx, instance orchestrator.Instance) (*Report, error) {
 		}
 	}
 	if r.Family, err = familyOf(tx, loaded); err != nil {
+		return nil, err
+	}
+	r.Labels = labelsOf(loaded)
+	if r.Queue, err = queueOf(tx, loaded); err != nil {
 		return nil, err
 	}
 	if r.History, err = historyOf(tx, loaded.Graph, loaded.ID, 0); err != nil {

@@ -62,7 +62,7 @@ func submitQuestion[P, A any](ctx context.Context, p *Process[P], businessKey st
 	if err != nil {
 		return 0, err
 	}
-	question, err := p.engine.signalOf(p.name, key, sealed.Open(request))
+	question, err := p.engine.signalOf(p.name, p.actor, key, sealed.Open(request))
 	if err != nil {
 		return 0, err
 	}
@@ -110,7 +110,7 @@ func (p *Process[P]) TryCancel(ctx context.Context, businessKey, reason string) 
 	if err != nil {
 		return err
 	}
-	by := machine.By{Reason: text.Clean(reason)}
+	by := machine.By{Actor: p.actor, Reason: text.Clean(reason)}
 	past, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (*machine.PastNoReturn, error) { return tx.TryCancel(p.name, key, by) })
 	if err == nil && past != nil {
 		return fmt.Errorf("%w to cancel %q: %s", ErrTooLate, businessKey, past.Error())

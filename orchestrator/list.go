@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
@@ -47,6 +46,10 @@ type Filter struct {
 	// CreatedFrom is inclusive and CreatedBefore is not.
 	CreatedFrom   time.Time `json:"created_from,omitzero"`
 	CreatedBefore time.Time `json:"created_before,omitzero"`
+	// LabelValue is a whole value of the label LabelName or, if that is empty, of
+	// any label. Letter case and spaces around it are ignored.
+	LabelName  string `json:"label_name,omitempty"`
+	LabelValue string `json:"label_value,omitempty"`
 	// PayloadField is a path with dots, such as "customer.email" or "items.0.sku".
 	// Its value, as text and without a string's quotes, must be PayloadValue.
 	PayloadField string `json:"payload_field,omitempty"`
@@ -153,10 +156,16 @@ func (f Filter) confine(ctx context.Context) context.Context {
 
 func (f Filter) checked() (search.Filter, error) {
 	checked := search.Filter{
-		KeyPrefix: trimPasted(f.KeyPrefix), Process: f.Process, Version: f.Version, Step: f.Step, LastError: f.LastError,
+		KeyPrefix: text.TrimPasted(f.KeyPrefix), Process: f.Process, Version: f.Version, Step: f.Step, LastError: f.LastError,
 		ParentID: f.ParentID, PayloadValue: f.PayloadValue, StepContains: f.StepContains, ErrorContains: f.ErrorContains,
 	}
-	key := trimPasted(f.Key)
+	if f.LabelName != "" || f.LabelValue != "" {
+		checked.LabelName, checked.LabelValue = f.LabelName, text.TrimPasted(f.LabelValue)
+		if err := cmp.Or(checkLabelValue(checked.LabelValue), text.CheckName("the label's name", cmp.Or(f.LabelName, "any"))); err != nil {
+			return checked, err
+		}
+	}
+	key := text.TrimPasted(f.Key)
 	for _, field := range []struct{ what, given, used string }{
 		{"the business key", f.Key, key}, {"the key prefix", f.KeyPrefix, checked.KeyPrefix},
 		{"the process name", f.Process, f.Process}, {"the tenant's name", f.Tenant, f.Tenant}, {"the step", f.Step, f.Step}, {"the payload field", f.PayloadField, f.PayloadField},
@@ -217,9 +226,4 @@ func (f Filter) statuses() ([]string, error) {
 		return []string{"none"}, nil
 	}
 	return names, nil
-}
-
-// trimPasted removes the spaces, visible or not, that come along when text is copied.
-func trimPasted(s string) string {
-	return strings.TrimFunc(s, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
 }

@@ -22,7 +22,9 @@ type Process[P any] struct {
 	tenant string
 	// own is nil for a handle from Open.
 	own *ownVersion
-	tx  Tx
+	// actor is whom the history names.
+	actor string
+	tx    Tx
 }
 
 // Tx is a transaction of yours: a *sql.Tx, a *sqlx.Tx, or a pgx.Tx in pgxdriver.Wrap.
@@ -70,6 +72,13 @@ func (p *Process[P]) WithTx(tx Tx) *Process[P] {
 	if tx == nil {
 		bound.tx = (*sql.Tx)(nil) // refused on use; never silently outside a transaction
 	}
+	return &bound
+}
+
+// As returns a handle whose starts, signals, questions and cancels the history records as an actor's.
+func (p *Process[P]) As(actor string) *Process[P] {
+	bound := *p
+	bound.actor = text.Cut(text.Clean(actor), text.MaxName)
 	return &bound
 }
 

@@ -23,7 +23,7 @@ func (p *Process[P]) Signal(ctx context.Context, businessKey string, message ste
 	if err != nil {
 		return err
 	}
-	signal, err := p.engine.signalOf(p.name, key, sealed.Open(message))
+	signal, err := p.engine.signalOf(p.name, p.actor, key, sealed.Open(message))
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (p *Process[P]) SignalWithStart(ctx context.Context, businessKey string, pa
 	if err != nil {
 		return Started{}, err
 	}
-	signal, err := p.engine.signalOf(p.name, start.Key, sealed.Open(message))
+	signal, err := p.engine.signalOf(p.name, p.actor, start.Key, sealed.Open(message))
 	if err != nil {
 		return Started{}, err
 	}
@@ -53,8 +53,8 @@ func (p *Process[P]) SignalWithStart(ctx context.Context, businessKey string, pa
 	return startedOf(started), err
 }
 
-func (e *Engine) signalOf(process, key string, m handler.Message) (store.Signal, error) {
-	signal := store.Signal{Process: process, Key: key, Name: m.Signal, ID: cmp.Or(m.ID, store.NewID()), Body: m.Body}
+func (e *Engine) signalOf(process, actor, key string, m handler.Message) (store.Signal, error) {
+	signal := store.Signal{Process: process, Key: key, Actor: actor, Name: m.Signal, ID: cmp.Or(m.ID, store.NewID()), Body: m.Body}
 	if err := cmp.Or(text.CheckName("the signal's name", signal.Name), text.CheckName("the message id", signal.ID)); err != nil {
 		return signal, err
 	}
@@ -74,7 +74,7 @@ func (p *Process[P]) Cancel(ctx context.Context, businessKey, reason string) err
 	if err != nil {
 		return err
 	}
-	by := machine.By{Reason: text.Clean(reason)}
+	by := machine.By{Actor: p.actor, Reason: text.Clean(reason)}
 	_, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (string, error) { return tx.Cancel(p.name, key, by) })
 	return err
 }

@@ -32,6 +32,9 @@ type Request[P any] struct {
 	At time.Time
 	// Priority is from -2 to 2. Within a process, higher ones run first. Children inherit it.
 	Priority int
+	// Queue, if set, has it wait until every instance that was started earlier with the
+	// same Queue, in any process, has ended. It is a name, as a business key is.
+	Queue string
 }
 
 // Started is the instance that answers a start.
@@ -49,7 +52,7 @@ func (p *Process[P]) Start(ctx context.Context, businessKey string, payload P) (
 	return p.StartWith(ctx, Request[P]{BusinessKey: businessKey, Payload: payload})
 }
 
-// StartWith is [Process.Start] for a later time or another priority.
+// StartWith is [Process.Start] for a later time, another priority or a queue.
 func (p *Process[P]) StartWith(ctx context.Context, request Request[P]) (Started, error) {
 	all, err := p.StartMany(ctx, []Request[P]{request})
 	if err != nil {
@@ -162,6 +165,11 @@ func (p *Process[P]) prepare(ctx context.Context, r *Request[P]) (store.Start, e
 	if r.Priority < store.MinPriority || r.Priority > store.MaxPriority {
 		return start, text.Invalid("priority %d is out of range; choose from %d to %d", r.Priority, store.MinPriority, store.MaxPriority)
 	}
+	if start.Queue = r.Queue; r.Queue != "" {
+		if err := text.CheckName("the queue", r.Queue); err != nil {
+			return start, err
+		}
+	}
 	if !r.At.IsZero() {
 		start.At = machine.TimeOf(r.At)
 	}
@@ -179,7 +187,7 @@ func (p *Process[P]) encode(value *P) (json.RawMessage, error) {
 
 // origin returns the version and metadata for new instances.
 func (p *Process[P]) origin(ctx context.Context) (origin store.Origin, err error) {
-	origin.Process = p.name
+	origin.Process, origin.Actor = p.name, p.actor
 	if origin.Metadata, err = p.engine.metadata(ctx); err != nil || p.own == nil {
 		return origin, err
 	}

@@ -28,6 +28,7 @@ type Definition[P any] struct {
 	retired    []Step[P]
 	deadline   *time.Duration
 	triggers   triggers[P]
+	labels     []graph.Label
 	stuckAfter time.Duration
 }
 
@@ -101,7 +102,8 @@ func (d Definition[P]) build() (*handler.Program, error) {
 		body = []Step[P]{whole}
 	}
 	c.close(c.sequence(ways{&g.Start}, body), "(end)")
-	g.Nodes = c.nodes
+	g.Nodes, g.Labels = c.nodes, d.labels
+	c.checkLabels(d.labels)
 	if err := g.Seal(c.faults...); err != nil {
 		return nil, err
 	}

@@ -49,6 +49,9 @@ type Config struct {
 	// of a tree is deleted until Archive has returned nil for all of it. After an
 	// interruption it may be given the same copy of an ID and Revision again.
 	Archive func(ctx context.Context, instances []Archived) error
+	// ArchiveSignals is the same for signals by label that expired with no
+	// recipient. If only Archive is set, those are never deleted.
+	ArchiveSignals func(ctx context.Context, signals []ExpiredSignal) error
 
 	// BatchSize is how many instances one transaction touches. The default is 500.
 	BatchSize int
@@ -79,7 +82,7 @@ func (c Config) jobs() ([]job, error) {
 	}
 	require(c.Grace > 0, "Grace must be positive, or zero for the default")
 	require(c.Retention >= 0, "Retention must be positive, or zero to keep everything")
-	require(c.Archive == nil || c.Retention != 0, "Archive would never be called; set Retention too")
+	require(c.Archive == nil && c.ArchiveSignals == nil || c.Retention != 0, "Archive would never be called; set Retention too")
 	require(c.BatchSize > 0 && c.BatchSize <= 10_000, "BatchSize must be from 1 to 10,000, or zero for the default")
 	jobs := []job{{Patrol, parse("Schedule", c.Schedule), patrolDuties}}
 	if spec := parse("PruneSchedule", c.PruneSchedule); c.Retention > 0 {

@@ -27,11 +27,14 @@ var (
 		{"deliver messages", (*pass).deliverMail},
 		{"examine live instances", (*pass).examineLive},
 		{"examine tasks", (*pass).examineTasks},
+		{"examine queues", (*pass).examineQueues},
+		{"examine kept signals", (*pass).examineSignals},
 		{"look for unserved versions", (*pass).reportUnserved},
 		{"finish erasures", (*pass).finishErasures},
 	}
 	pruneDuties = []duty{
 		{"prune instances", (*pass).pruneInstances},
+		{"prune signals", (*pass).pruneSignals},
 		{"remove versions", (*pass).removeVersions},
 	}
 )

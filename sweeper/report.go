@@ -64,7 +64,7 @@ const (
 )
 
 // reportOnly are the kinds that change nothing, and so are found again by the next sweep.
-var reportOnly = []Kind{Unserved, Overdue, Unmendable, Retained, UntouchedTask}
+var reportOnly = []Kind{UnmatchedSignal, Unserved, Overdue, Unmendable, Retained, UntouchedTask}
 
 // Report is what one sweep found and did.
 type Report struct {

@@ -99,6 +99,7 @@ type selection struct {
 	filter   orchestrator.Filter
 	statuses []string
 	field    string
+	label    string
 	flags    *pflag.FlagSet
 }
 
@@ -115,6 +116,7 @@ func newSelection() *selection {
 	s.flags.StringVar(&f.ParentID, "parent", "", "only the children of the instance with this `id`")
 	s.flags.Var(moment{&f.CreatedFrom, true}, "since", "only those started since a date, a time or a duration ago")
 	s.flags.Var(moment{&f.CreatedBefore, true}, "before", "only those started before a date, a time or a duration ago")
+	s.flags.StringVar(&s.label, "label", "", "only those with this label, as `name=value`, or only a value for any label")
 	s.flags.StringVar(&s.field, "field", "", "only those with this `path=value` in the payload, such as customer.country=DE")
 	return s
 }
@@ -139,6 +141,9 @@ func (s *selection) parse() (orchestrator.Filter, error) {
 	filter := s.filter
 	for _, status := range s.statuses {
 		filter.Statuses = append(filter.Statuses, orchestrator.Status(strings.ToUpper(strings.TrimSpace(status))))
+	}
+	if filter.LabelName, filter.LabelValue = labelFilter(s.label); s.label != "" && filter.LabelValue == "" {
+		return filter, misuse("--label has no value; write name=value")
 	}
 	var paired bool
 	if filter.PayloadField, filter.PayloadValue, paired = strings.Cut(s.field, "="); s.field != "" && (!paired || filter.PayloadField == "") {

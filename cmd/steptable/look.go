@@ -19,7 +19,7 @@ const largestPage = 1000
 
 func (c *cli) find() *cobra.Command {
 	var prefix bool
-	command := &cobra.Command{Use: "find KEY", Short: "Find a business key in all processes, ignoring letter case", Args: operands}
+	command := &cobra.Command{Use: "find KEY", Short: "Find a business key or a label's value in all processes, ignoring letter case", Args: operands}
 	command.Flags().BoolVar(&prefix, "prefix", false, "find the keys that begin with KEY")
 	command.RunE = c.connected(func(ctx context.Context, args []string) error {
 		filter := orchestrator.Filter{Key: args[0]}
@@ -30,6 +30,9 @@ func (c *cli) find() *cobra.Command {
 			return misuse("the key is empty")
 		}
 		page, err := c.engine.List(ctx, filter, "", largestPage)
+		if err == nil && !prefix {
+			page, err = c.withLabelled(ctx, page, args[0])
+		}
 		if err == nil {
 			err = answer(c, page, func() { c.instances(page.Instances) })
 		}

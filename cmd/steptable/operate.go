@@ -68,6 +68,7 @@ func (c *cli) start() *cobra.Command {
 	}
 	command.Flags().StringVar(&data, "payload", "{}", "the payload: "+jsonForms)
 	command.Flags().Var(moment{&request.At, false}, "at", "put off the first step until a date, a time or a duration from now")
+	command.Flags().StringVar(&request.Queue, "queue", "", "wait until the earlier instances of this queue have ended")
 	command.Flags().IntVar(&request.Priority, "priority", 0, "from -2 to 2; higher runs first")
 	command.RunE = c.connected(func(ctx context.Context, args []string) (err error) {
 		if request.Payload, err = c.jsonOf("payload", cmp.Or(data, " ")); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/external"
+	"github.com/steptable/steptable/ingress"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -31,7 +32,7 @@ func (c *cli) serve() *cobra.Command {
 	command := &cobra.Command{
 		Use: "serve", Short: "Serve the support console", Args: operands,
 		Long: "Serve the support console.\n\nWithout users it is read-only, and listens only on a loopback address.\n" +
-			"Each line of --users or STEPTABLE_USERS is name:role:password, and a role\nis viewer, operator, admin or worker. Outside workers fetch from /engine-rest.",
+			"Each line of --users or STEPTABLE_USERS is name:role:password, and a role\nis viewer, operator, admin, worker, camunda or client.\nOutside workers use /engine-rest, and clients /ingress.",
 	}
 	flags := command.Flags()
 	flags.StringVar(&f.addr, "addr", "127.0.0.1:8080", "the `host:port` to listen on")
@@ -143,11 +144,16 @@ func (c *cli) site(ctx context.Context, accounts users) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(ctx, workers.Close) // or its long polls would hold up the shutdown
+	clients, err := ingress.New(c.engine, accounts.client)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { workers.Close(); clients.Close() }) // or their long polls would hold up the shutdown
 	mux := http.NewServeMux()
 	mux.Handle("/", console)
 	mux.Handle("/engine-rest/", workers)
-	return mux, nil
+	mux.Handle("/ingress/", clients)
+	return newThrottle(accounts, time.Now).guard(mux), nil
 }
 
 // onlyLocal keeps out a web page that has pointed its own host name at 127.0.0.1.

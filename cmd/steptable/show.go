@@ -116,6 +116,16 @@ func facts(r *inspect.Report) (rows [][]string) {
 	if len(r.Undoable) > 0 {
 		add("Cancel undoes", "%s", strings.Join(r.Undoable, ", "))
 	}
+	for _, l := range r.Labels {
+		if values := l.Values(i.Payload); len(values) > 0 {
+			add("Label", "%s: %q", l.Name, values)
+		}
+	}
+	if q := r.Queue; q != nil {
+		add("Queue", "%q", q.Name)
+		relative("Has the turn", q.Head)
+		relative("Ahead", q.Ahead)
+	}
 	relative("Parent", r.Family.Parent)
 	relative("Successor", r.Family.Successor)
 	for _, child := range r.Family.Children {

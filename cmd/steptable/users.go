@@ -11,6 +11,7 @@ import (
 
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/external"
+	"github.com/steptable/steptable/ingress"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -18,10 +19,13 @@ const (
 	shortestPassword = 12
 	maxUsersBytes    = 1 << 20
 	workerRole       = "worker"
+	clientRole       = "client"
+	// camundaRole is a worker that may also use Camunda's routes for starts, messages and variables.
+	camundaRole = "camunda"
 )
 
-// roles gives an outside worker no role in the console.
-var roles = map[string]admin.Role{"viewer": admin.RoleViewer, "operator": admin.RoleOperator, "admin": admin.RoleAdmin, workerRole: 0}
+// roles gives outside workers and clients no role in the console.
+var roles = map[string]admin.Role{"viewer": admin.RoleViewer, "operator": admin.RoleOperator, "admin": admin.RoleAdmin, workerRole: 0, camundaRole: 0, clientRole: 0}
 
 type account struct {
 	name, role string
@@ -66,7 +70,7 @@ func parseUsers(source, list string) (users, error) {
 		case !complete || text.NameFault(name) != "":
 			fault = "write name:role:password"
 		case !known:
-			fault = "the role must be viewer, operator, admin or worker"
+			fault = "the role must be viewer, operator, admin, worker, camunda or client"
 		case utf8.RuneCountInString(password) < shortestPassword:
 			fault = fmt.Sprintf("the password must have at least %d characters", shortestPassword)
 		case repeated:
@@ -99,8 +103,16 @@ func (u users) person(r *http.Request) (admin.Actor, error) {
 
 func (u users) worker(r *http.Request) (external.Account, error) {
 	who, err := u.signIn(r)
-	if err != nil || who.role != workerRole {
+	if err != nil || who.role != workerRole && who.role != camundaRole {
 		return external.Account{}, errors.New("not a worker's name and password")
 	}
-	return external.Account{Name: who.name, AllTopics: true}, nil
+	return external.Account{Name: who.name, AllTopics: true, AllProcesses: who.role == camundaRole}, nil
+}
+
+func (u users) client(r *http.Request) (ingress.Client, error) {
+	who, err := u.signIn(r)
+	if err != nil || who.role != clientRole {
+		return ingress.Client{}, errors.New("not a client's name and password")
+	}
+	return ingress.Client{Name: who.name, Everywhere: ingress.All}, nil
 }

@@ -35,6 +35,8 @@ type Graph struct {
 	Nodes    []*Node   `json:"nodes"`
 	// StuckAfter is how long one automatic step may take; zero leaves it to the sweeper.
 	StuckAfter time.Duration `json:"stuckAfter,omitempty"`
+	// Labels are what its instances can be found and signalled by.
+	Labels []Label `json:"labels,omitempty"`
 	// Drawing is the layout of the file that the graph came from, if any.
 	Drawing *Drawing `json:"drawing,omitempty"`
 
@@ -48,7 +50,7 @@ type Graph struct {
 func (g *Graph) Seal(found ...Fault) error {
 	g.Format = g.lowestFormat()
 	g.index()
-	if faults := append(found, g.validate()...); len(faults) > 0 {
+	if faults := slices.Concat(found, g.labelFaults(), g.validate()); len(faults) > 0 {
 		return &Faults{Process: g.Process, List: faults}
 	}
 	return nil
@@ -57,7 +59,7 @@ func (g *Graph) Seal(found ...Fault) error {
 // lowestFormat is the oldest format that can express g. The format is part of
 // the fingerprint, so an unchanged definition keeps its version.
 func (g *Graph) lowestFormat() int {
-	if slices.ContainsFunc(g.Starters, func(s Starter) bool { return s.Broadcast }) || slices.ContainsFunc(g.Nodes, (*Node).needsFormat2) {
+	if len(g.Labels) > 0 || slices.ContainsFunc(g.Starters, func(s Starter) bool { return s.Broadcast }) || slices.ContainsFunc(g.Nodes, (*Node).needsFormat2) {
 		return 2
 	}
 	return 1

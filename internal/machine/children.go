@@ -88,6 +88,8 @@ type Inheritance struct {
 	irreversible  bool
 	mail          []Signal
 	catchers      []Catcher
+	// queue is one whose turn a successor takes over.
+	queue string
 	// Backlog is set if the successor takes over more signals than its state holds.
 	Backlog *Backlog
 }
@@ -98,13 +100,14 @@ func (in Inheritance) State(node string, at Time) State {
 	s.Tokens[0].Since, s.Continued = cmp.Or(in.base, at), in.streak > 0
 	s.Depth, s.Rested, s.Irreversible, s.Mail, s.Backlog = in.depth, -in.streak, in.irreversible, in.mail, in.Backlog
 	s.Catchers = in.catchers
+	s.Queue = in.queue
 	return s
 }
 
 // handOver finishes the instance and orders its successor.
 func (m *machine) handOver(t *Token, r Result) {
 	process := m.node(t).Children.Process
-	in := Inheritance{cursor: m.cursor, depth: m.Depth, streak: m.Runs - m.Rested, irreversible: m.Depth > 0 && (m.Irreversible || m.hasUndo(0))}
+	in := Inheritance{cursor: m.cursor, queue: m.Queue, depth: m.Depth, streak: m.Runs - m.Rested, irreversible: m.Depth > 0 && (m.Irreversible || m.hasUndo(0))}
 	// Without a backlog there are few signals, and they are simply delivered again.
 	if m.trimMail(); m.Backlog != nil && len(m.Mail)+len(m.Backlog.Names) > 0 {
 		in.Backlog, m.Backlog = m.Backlog, nil

@@ -17,7 +17,7 @@ const Format = 2
 
 // LowestFormat is the oldest format whose releases can carry on from s.
 func (s *State) LowestFormat(g *graph.Graph, now Time) int {
-	if g.Format > 1 || s.Irreversible || len(s.Catchers) > 0 || s.Recheck != 0 || s.Backlog != nil || len(s.Results) > 0 || len(s.Tokens) > MaxBranches ||
+	if g.Format > 1 || s.Queue != "" || s.Labels != nil || s.Irreversible || len(s.Catchers) > 0 || s.Recheck != 0 || s.Backlog != nil || len(s.Results) > 0 || len(s.Tokens) > MaxBranches ||
 		slices.ContainsFunc(s.Mail, func(signal Signal) bool { return signal.Question }) ||
 		s.End != nil && s.End.Status != StatusDone && len(s.Undo) > 0 ||
 		slices.ContainsFunc(s.Undo, func(done Done) bool { return done.Barrier || done.IfLost }) ||

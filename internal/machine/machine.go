@@ -119,7 +119,7 @@ func (m *machine) node(t *Token) *graph.Node { return m.graph.Node(t.Node) }
 
 // settle runs until nothing more can happen: after each event, every token moves as far as it can.
 func (m *machine) settle() {
-	for !m.Paused && m.End == nil {
+	for !m.Paused && m.End == nil && !m.AwaitsTurn() {
 		if !m.advanceAll() && !m.advanceRoot() && !m.applyNextEvent() && !m.parkStrandedJoin() {
 			return
 		}

@@ -157,6 +157,9 @@ func (m *machine) forceJoin(t *Token) {
 // pick finds the token that an operator means: the one at step, or else the
 // only one that is parked, or else the only one at work.
 func (m *machine) pick(step string) (*Token, error) {
+	if m.AwaitsTurn() {
+		return nil, refuse("it waits for its turn in queue %q, and has not begun; repair the instance that has the turn, or cancel this one", m.Queue)
+	}
 	var found, parked []*Token
 	for _, t := range m.Tokens {
 		if m.Stopping(t) || !m.isAt(t, step) || step == "" && !t.Parked && (t.Phase == Enclosing || t.Phase == Joining || t.Phase == Ending || t.Blocking) {

@@ -73,6 +73,11 @@ type State struct {
 	Paused   bool   `json:"paused,omitempty"`
 	// Catchers are the ancestors' triggers, nearest first. They never change.
 	Catchers []Catcher `json:"catchers,omitempty"`
+	// Queue is the queue that it was started in, and Queued says that its turn has not come.
+	Queue  string `json:"queue,omitempty"`
+	Queued bool   `json:"queued,omitempty"`
+	// Labels, if set, stand in for those of its version. They are never changed in place.
+	Labels *[]graph.Label `json:"labels,omitempty"`
 	// Stop is set while the whole instance winds down, and End once it has.
 	Stop *Stop `json:"stop,omitempty"`
 	End  *End  `json:"end,omitempty"`

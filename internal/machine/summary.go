@@ -59,6 +59,9 @@ func (s *State) Summarize(g *graph.Graph, now Time) Summary {
 			}
 		}
 	}
+	if s.AwaitsTurn() {
+		sum.Status, sum.Step = StatusWaiting, g.FirstStep()
+	}
 	if s.Paused {
 		sum.Status = StatusPaused
 	}
@@ -85,7 +88,7 @@ func (s *State) rank(t *Token, now Time) (Status, int) {
 }
 
 func (s *State) nextDue(g *graph.Graph, now Time) Time {
-	if s.Paused {
+	if s.Paused || s.AwaitsTurn() {
 		return 0
 	}
 	due, turns := s.eventDue(g, now), s.turns(now)

@@ -10,10 +10,10 @@ import (
 var errSequenceBehind = errors.New("an id sequence is behind its table, as after logical replication or a restore of rows alone")
 
 // identityKeys are the unique constraints on identity columns.
-var identityKeys = []string{"process_definition_id_key", "process_inbox_pkey", "process_permit_pkey", "process_sweep_pkey"}
+var identityKeys = []string{"process_definition_id_key", "process_inbox_pkey", "process_label_signal_pkey", "process_permit_pkey", "process_sweep_pkey"}
 
 // identityTables have an identity column named id. The log's has no unique constraint, but orders the audit trail.
-var identityTables = []string{"process_definition", "process_inbox", "process_permit", "process_step_log", "process_sweep"}
+var identityTables = []string{"process_definition", "process_inbox", "process_label_signal", "process_permit", "process_queue_member", "process_step_log", "process_sweep"}
 
 // explainSequence adds the cause and the fix to a unique violation on an
 // identity column. It returns any other error, and nil, as it is.

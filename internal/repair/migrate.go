@@ -31,7 +31,21 @@ func Migrate(l *store.Locked, by machine.By, to *store.Version, names map[string
 	moved := *l.Instance
 	moved.VersionID, moved.Graph, moved.State = to.VersionID, to.Graph, state
 	by.Reason = fmt.Sprintf("from version %d to %d: %s", l.Number, to.Number, by.Reason)
-	return command(l.As(&moved), l.Instance, machine.Note{By: by, Outcome: machine.LogMigrated})
+	if len(to.Graph.Labels) > 0 {
+		moved.State.Labels = nil
+	}
+	relabel := !slices.Equal(l.State.LabelsOn(l.Graph), moved.State.LabelsOn(to.Graph))
+	after := l.As(&moved)
+	if relabel {
+		if err := after.LoadPayload(); err != nil {
+			return nil, err
+		}
+	}
+	w, err := command(after, l.Instance, machine.Note{By: by, Outcome: machine.LogMigrated})
+	if err == nil && relabel {
+		w.Relabel()
+	}
+	return w, err
 }
 
 // undoable lists the work that is being undone or may be.

@@ -68,7 +68,7 @@ func (l *Locked) TerminateUnreadable(by machine.By) (*Write, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.mail, w.locked = l.mail, true
+	w.mail, w.locked, w.blank = l.mail, true, true
 	return w, l.Tx.dropWork(w)
 }
 

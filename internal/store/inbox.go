@@ -121,6 +121,10 @@ func eventsOf(mail []message) ([]machine.Event, error) {
 			events[i], err = decodeEvent[machine.Cancel](m)
 		case kindTerminate:
 			events[i], err = decodeEvent[machine.Terminate](m)
+		case kindJoined:
+			events[i] = machine.Joined{}
+		case kindTurn:
+			events[i] = machine.Admit{At: m.at}
 		case kindDismiss:
 			events[i], err = decodeEvent[machine.Dismiss](m)
 		case kindChild, kindIrreversible, kindEscalation:

@@ -35,6 +35,11 @@ type Write struct {
 	state, payload    []byte
 	format            int
 	payloadChanged    bool
+	// relabels says that the instance's labels change, to labels.
+	relabels bool
+	labels   []label
+	// blank says that the stored state could not be read.
+	blank bool
 	// changes holds each log entry's change as JSON.
 	changes [][]byte
 	// mail is what the plan delivers. Only a plan made under the lock has any.
@@ -120,6 +125,7 @@ func (s *Store) planned(before, after *Instance, effects machine.Effects, now ma
 			return nil, fmt.Errorf("%w: %w", pg.ErrUnstorable, err)
 		}
 	}
+	w.planLabels()
 	var err error
 	// The column would take it, but no query could then look inside.
 	if w.state, err = after.State.Encode(); err == nil && payload.HasNUL(w.state) {

@@ -25,7 +25,9 @@ type Start struct {
 	Encode   func() (json.RawMessage, error)
 	At       machine.Time
 	Priority int
-	item     int
+	// Queue, if set, is where it waits for its turn.
+	Queue string
+	item  int
 	// metadata, if set, stands in for the Origin's.
 	metadata json.RawMessage
 	// leased says that the row is born under the Origin's lease.
@@ -152,7 +154,16 @@ func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
 	if err := origin.resolve(tx); err != nil {
 		return nil, err
 	}
+	extended := len(origin.Version.Graph.Labels) > 0 || slices.ContainsFunc(starts, func(s Start) bool { return s.Queue != "" })
+	if extended {
+		if err := tx.Atomic(); err != nil {
+			return nil, err
+		}
+	}
 	created, err := tx.insert(origin, starts)
+	if err == nil && extended {
+		err = tx.labelAndEnqueue(origin, starts, created)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +172,7 @@ func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
 	for i, start := range starts {
 		if row, ok := created[idTail(start.ID)]; ok {
 			row.Generation, row.Created, row.Lane = origin.After+1, true, Lane{VersionID: origin.Version.VersionID, Priority: start.Priority}
-			if results[i] = row; !start.leased {
+			if results[i] = row; !start.leased && start.Queue == "" {
 				tx.event.Started = append(tx.event.Started, row)
 			}
 		} else {
@@ -187,6 +198,20 @@ func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
 		results[i].Created = idTail(found[n].ID) == idTail(starts[i].ID)
 	}
 	return results, nil
+}
+
+func (tx *Tx) labelAndEnqueue(origin Origin, starts []Start, created map[string]Started) error {
+	var ids []string
+	var made []Start
+	for _, start := range starts {
+		if row, ok := created[idTail(start.ID)]; ok {
+			ids, made = append(ids, row.ID), append(made, start)
+		}
+	}
+	if err := tx.enqueue(origin, ids, made); err != nil {
+		return err
+	}
+	return tx.labelStarted(origin.Version.Graph, ids, made)
 }
 
 // insert returns the rows that it made, by the tails of their ids.
@@ -262,7 +287,7 @@ func (o *Origin) newRows(tx *Tx, batch []Start, now machine.Time) []newRow {
 }
 
 // StartAgain creates the generation after origin.After, which must have
-// finished, or returns the later one that exists.
+// finished, or returns the later one that exists. It joins the same queue.
 func (tx *Tx) StartAgain(origin Origin, start Start) (Started, error) {
 	if err := origin.resolve(tx); err != nil {
 		return Started{}, err
@@ -279,5 +304,13 @@ func (tx *Tx) StartAgain(origin Origin, start Start) (Started, error) {
 	if err := tx.checkNotErased(latest.ID, start.Key); err != nil {
 		return Started{}, err
 	}
+	earlier, err := tx.Load(latest.ID)
+	if err != nil {
+		return Started{}, err
+	}
+	if ended, err := earlier.WithoutGraph(); earlier.Unreadable != nil && err == nil {
+		earlier = ended
+	}
+	start.Queue = earlier.State.Queue
 	return pg.First(tx.Start(origin, start))
 }

@@ -48,7 +48,7 @@ func (s *Store) newStartGroup() *group[startRequest, Started] {
 	return &group[startRequest, Started]{
 		store: s.startTogether,
 		together: func(a, b startRequest) bool {
-			return a.origin.Version == b.origin.Version && a.origin.Process == b.origin.Process
+			return a.origin.Version == b.origin.Version && a.origin.Process == b.origin.Process && a.origin.Actor == b.origin.Actor
 		},
 		size: func(r startRequest) int { return len(r.start.Payload) },
 		// One batch uses one of the server's cores. A running worker keeps the others busy.
@@ -57,7 +57,7 @@ func (s *Store) newStartGroup() *group[startRequest, Started] {
 }
 
 // StartOne is Tx.Start for a caller's one instance, committed together with those of other callers.
-// Of origin it uses the version or process, and the metadata.
+// Of origin it uses the version or process, the actor and the metadata.
 func (s *Store) StartOne(ctx context.Context, origin Origin, start Start) (Started, error) {
 	// A group runs under no caller's context.
 	if err := origin.checkScope(tenant.ScopeOf(ctx), start); err != nil {
@@ -70,7 +70,7 @@ func (s *Store) StartOne(ctx context.Context, origin Origin, start Start) (Start
 }
 
 func (s *Store) startTogether(ctx context.Context, batch []startRequest) ([]Started, error) {
-	origin := Origin{Version: batch[0].origin.Version, Process: batch[0].origin.Process, lockTimeout: groupLockTimeout}
+	origin := Origin{Version: batch[0].origin.Version, Process: batch[0].origin.Process, Actor: batch[0].origin.Actor, lockTimeout: groupLockTimeout}
 	taker := s.currentTaker()
 	starts, slots := make([]Start, len(batch)), make([]Slot, len(batch))
 	for i, r := range batch {
@@ -98,7 +98,7 @@ func (s *Store) startTogether(ctx context.Context, batch []startRequest) ([]Star
 }
 
 // dueAtOnce reports whether nothing but a free worker stands between the start and its first step.
-func (s *Start) dueAtOnce() bool { return s.At == 0 }
+func (s *Start) dueAtOnce() bool { return s.At == 0 && s.Queue == "" }
 
 // newborn is what a claim would read from a row that was stored with its lease.
 func newborn(origin Origin, start Start, row Started) *Claimed {

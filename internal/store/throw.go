@@ -63,18 +63,19 @@ func (tx *Tx) Broadcast(s Signal, ofTenant, except string) (reached int, _ error
 			}
 		}
 	}
-	started, err := tx.startOnBroadcast(s, ofTenant)
+	started, err := tx.startOnBroadcast(s, ofTenant, "")
 	return reached + started, err
 }
 
-func (tx *Tx) startOnBroadcast(s Signal, ofTenant string) (count int, _ error) {
+// startOnBroadcast starts the processes that begin on s, or of those only the one named.
+func (tx *Tx) startOnBroadcast(s Signal, ofTenant, only string) (count int, _ error) {
 	versions, err := tx.CurrentVersions()
 	if err != nil {
 		return 0, err
 	}
 	s.Key = tenant.Key(ofTenant, text.Cut(s.Name, 60)+"@"+text.Cut(s.ID, 80))
 	for _, v := range versions {
-		if !slices.ContainsFunc(v.Graph.Starters, func(starter graph.Starter) bool { return starter.Broadcast && starter.Signal == s.Name }) {
+		if only != "" && v.Process != only || !slices.ContainsFunc(v.Graph.Starters, func(starter graph.Starter) bool { return starter.Broadcast && starter.Signal == s.Name }) {
 			continue
 		}
 		s.Process = v.Process

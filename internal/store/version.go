@@ -175,3 +175,18 @@ func (tx *Tx) CountLive(id VersionID) (int, error) {
 		WHERE finished_at IS NULL AND status IN ('PAUSED', 'FAILED', 'COMPENSATING', 'RUNNING', 'WAITING')
 		  AND process = $1 AND process_version = $2`, id.Process, id.Number)
 }
+
+// AnyVersion reports whether test holds for the current version of a process, or for another that is stored.
+func (tx *Tx) AnyVersion(process string, test func(*graph.Graph) bool) (bool, error) {
+	current, err := tx.Current(process)
+	if err != nil || test(current.Graph) {
+		return err == nil, err
+	}
+	numbers, err := pg.Column[int](tx, `SELECT version FROM {s}.process_definition WHERE process = $1 ORDER BY version DESC`, process)
+	for _, number := range numbers {
+		if v, err := tx.Version(VersionID{process, number}); err == nil && test(v.Graph) || err != nil && !Unreadable(err) {
+			return err == nil, err
+		}
+	}
+	return false, err
+}

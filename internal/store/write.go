@@ -134,7 +134,7 @@ func (tx *Tx) Write(writes ...*Write) ([]bool, error) {
 
 // hasEffects reports whether storing the write takes more than writeSQL.
 func (w *Write) hasEffects() bool {
-	return w.ReachesOtherTables() || w.Transition != nil || len(w.mail) > 0 || w.Before.Parent.ID != ""
+	return w.ReachesOtherTables() || w.relabels || w.leavesQueue() || w.Transition != nil || len(w.mail) > 0 || w.Before.Parent.ID != ""
 }
 
 // lockToFinish reports whether no uncommitted cancel holds the instance, and keeps it so.
@@ -278,6 +278,12 @@ func (tx *Tx) storeEffects(writes []*Write) error {
 				return err
 			}
 		}
+	}
+	if err := tx.storeLabels(writes); err != nil {
+		return err
+	}
+	if err := tx.storeQueues(writes); err != nil {
+		return err
 	}
 	return tx.storeWork(writes)
 }

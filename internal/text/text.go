@@ -91,3 +91,8 @@ full grant group having ilike in initially inner intersect into is isnull join l
 localtime localtimestamp natural not notnull null offset on only or order outer overlaps placing primary references
 returning right select session_user similar some symmetric system_user table tablesample then to trailing true union
 unique user using variadic verbose when where window with`
+
+// TrimPasted removes the spaces, visible or not, that come along when text is copied.
+func TrimPasted(s string) string {
+	return strings.TrimFunc(s, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
+}

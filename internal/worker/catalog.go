@@ -26,6 +26,8 @@ type catalog struct {
 	refreshSoon wakeup
 	// limited says that some served version has a limit.
 	limited atomic.Bool
+	// labelled says that some version that it has seen has labels.
+	labelled atomic.Bool
 	// dropped is told of each unexported payload field that a step sets.
 	dropped atomic.Pointer[func(step, field string)]
 
@@ -59,7 +61,7 @@ func (w *Worker) Register(ctx context.Context, program *handler.Program) (*store
 	if earlier := w.OwnVersion(name); earlier != nil && !sameGraph(earlier.Graph, program.Graph) {
 		return nil, text.Invalid("this engine already has a different definition of process %q; give each process a name of its own", name)
 	}
-	version, err := store.InTx(ctx, w.Store, pg.Idempotent, func(tx *store.Tx) (*store.Version, error) { return tx.Register(program.Graph) })
+	version, err := store.InTx(ctx, w.Store, pg.Idempotent, func(tx *store.Tx) (*store.Version, error) { return register(tx, program) })
 	if err != nil {
 		return nil, fmt.Errorf("register process %q: %w", name, err)
 	}
@@ -151,6 +153,9 @@ func (c *catalog) bind(id store.VersionID, g *graph.Graph) (code, []string) {
 	c.mu.RUnlock()
 	if bound != nil {
 		return bound, nil
+	}
+	if len(g.Labels) > 0 {
+		c.labelled.Store(true)
 	}
 	bound, own := code{}, program.codeFor(g)
 	var missing []string

@@ -61,7 +61,9 @@ func (w *Worker) driveOnce(ctx context.Context, id string) (idle bool, err error
 			return nil, err
 		}
 		if write != nil {
-			i = write.After
+			if i = write.After; i.State.AwaitsTurn() {
+				return nil, nil // it may just have been sent its turn
+			}
 		}
 		waits = i.Lease == "" && (i.NextAttempt == 0 || i.NextAttempt > w.Store.Clock.Now())
 		if bound, _ := w.catalog.bind(i.VersionID, i.Graph); waits || bound == nil {

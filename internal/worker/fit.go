@@ -8,23 +8,44 @@ import (
 
 	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/payload"
+	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )
 
-// CheckPayload refuses a payload that does not fit its process's type, if this binary has that.
-func (w *Worker) CheckPayload(process string, data json.RawMessage) error {
-	if err := w.catalog.types(process).CheckPayload(data); err != nil {
-		return text.Invalid("the payload %w", err)
+// CheckPayload refuses a payload that does not fit its process's type or, if this binary lacks that, its stored shape.
+func (w *Worker) CheckPayload(tx *store.Tx, process string, data json.RawMessage) error {
+	if types := w.Types(process); types.Payload != nil {
+		return unfit("the payload", types.CheckPayload(data))
 	}
-	return nil
+	shapes, err := tx.CurrentShapes(process)
+	if err != nil {
+		return err
+	}
+	return unfit("the payload does not fit:", shapes.Payload.Check(data))
 }
 
-// CheckBody refuses the body of a signal or question that does not fit its type, if this binary has that.
-func (w *Worker) CheckBody(process, signal string, data json.RawMessage) error {
-	if err := w.catalog.types(process).CheckBody(signal, data); err != nil {
-		return text.Invalid("the body of %q %w", signal, err)
+// CheckBody is CheckPayload for the body of a signal or question.
+func (w *Worker) CheckBody(tx *store.Tx, process, signal string, data json.RawMessage) error {
+	if types := w.Types(process); types.Payload != nil {
+		return unfit("the body", types.CheckBody(signal, data))
 	}
-	return nil
+	shapes, err := tx.CurrentShapes(process)
+	if err != nil {
+		return err
+	}
+	for _, shape := range shapes.Bodies[signal] {
+		if err = shape.Check(data); err == nil {
+			break
+		}
+	}
+	return unfit("the body does not fit:", err)
+}
+
+func unfit(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return text.Invalid("%s %w", what, err)
 }
 
 func (c *catalog) types(process string) *handler.Types {
@@ -34,6 +55,21 @@ func (c *catalog) types(process string) *handler.Types {
 		return &own.Types
 	}
 	return new(handler.Types)
+}
+
+// register stores a program's graph with the shapes of its types.
+func register(tx *store.Tx, program *handler.Program) (*store.Version, error) {
+	version, err := tx.Register(program.Graph)
+	if err != nil {
+		return nil, err
+	}
+	shapes := store.Shapes{Payload: payload.ShapeOf(program.Types.Payload), Bodies: map[string][]*payload.Shape{}}
+	for name, types := range program.Types.Bodies {
+		for _, t := range types {
+			shapes.Bodies[name] = append(shapes.Bodies[name], payload.ShapeOf(t))
+		}
+	}
+	return version, tx.SetShapes(version.VersionID, shapes)
 }
 
 // SetFields returns the change that makes each member of an object a field of

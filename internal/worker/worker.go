@@ -85,6 +85,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	var heartbeat, background sync.WaitGroup
 	heartbeat.Go(func() { w.heartbeat(pg.BeginPromptly(alive), p) })
 	background.Go(func() { w.deliverOnCall(pg.BeginPromptly(ctx), p) })
+	background.Go(func() { w.keepSignals(pg.BeginPromptly(ctx), p.runtime.work) })
 	if w.Config.ListenDSN != "" {
 		background.Go(func() { w.listen(ctx, p) })
 	}

@@ -80,6 +80,7 @@ func (k *Kit) settle() ahead {
 			k.check(store.Do(ctx, s, pg.Write, (*store.Tx).ExpireLeases))
 		}
 		k.check(k.worker().ReviewLimits(ctx))
+		k.check(k.worker().RecheckSignals(ctx, s))
 		agenda, err := store.InTx(ctx, s, pg.Write, (*store.Tx).Agenda)
 		k.check(err)
 		switch {

@@ -15,6 +15,7 @@ var Area = web.Area{Files: embedded, Add: func(c *web.Console) {
 	web.Enum(c, actionNames())
 	addOverview(c)
 	addSearch(c)
+	addUnmatched(c)
 	addInstance(c)
 	addRepairs(c)
 	addBulk(c)

@@ -16,6 +16,8 @@ var filterParameters = []web.Parameter{
 	web.Param("q", "string", "The start of a business key. Letter case and spaces around it are ignored."),
 	web.Param("key", "string", "A whole business key. Letter case and spaces around it are ignored."),
 	web.Param("tenant", "string", "A tenant's name"),
+	web.Param("label", "string", "A whole value of a label. Letter case and spaces around it are ignored."),
+	web.Param("label_name", "string", "The label that must have that value; the default is any"),
 	web.Param("process", "string", "A process name"),
 	web.Param("version", "integer", "A version of the process"),
 	web.Param("status", "array", "Any of these statuses; LIVE stands for all that are not final"),
@@ -58,6 +60,7 @@ func readFilter(r *web.Request) (orchestrator.Filter, error) {
 	f := orchestrator.Filter{
 		KeyPrefix: query.Get("q"), Key: query.Get("key"), Tenant: query.Get("tenant"), Process: query.Get("process"), Step: query.Get("step"), LastError: query.Get("error"),
 		ParentID: query.Get("parent"), PayloadField: strings.TrimSpace(query.Get("field")), PayloadValue: query.Get("value"),
+		LabelName: query.Get("label_name"), LabelValue: query.Get("label"),
 		StepContains: copied(query.Get("step_contains")), ErrorContains: copied(query.Get("error_contains")),
 	}
 	for _, status := range query["status"] {
@@ -83,6 +86,7 @@ func readFilter(r *web.Request) (orchestrator.Filter, error) {
 type term struct{ Name, Label, Text string }
 
 var termLabels = map[string]string{
+	"label": "Has the label", "label_name": "Label’s name",
 	"q": "Key begins with", "key": "Key", "tenant": "Tenant", "process": "Process", "version": "Version", "status": "Status", "step": "Step", "error": "Error",
 	"step_contains": "Step contains", "error_contains": "Error contains", "parent": "Parent", "from": "Started from", "until": "Started before",
 	"zone": "Time zone", "field": "Payload field", "value": "Has the value",

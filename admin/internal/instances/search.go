@@ -54,8 +54,12 @@ type searchData struct {
 	Advanced bool
 	// Similar says that nothing matched, and that the list is of keys which look like the one typed.
 	Similar bool
-	Terms   []term
-	Paging  web.Paging
+	// Labelled is the search for the typed text as a label, if that finds something too.
+	Labelled template.URL
+	// Unmatched says that there are signals by label which have reached nobody.
+	Unmatched bool
+	Terms     []term
+	Paging    web.Paging
 	graphSet
 }
 
@@ -103,21 +107,34 @@ func (d searchData) Filter() template.URL { return template.URL(d.Query.Encode()
 func searchPage(r *web.Request) error {
 	data := searchData{Query: filterOnly(r.URL.Query()), Statuses: web.Statuses}
 	later := r.URL.Query().Has("after")
+	holders, asLabel, holder, err := labelled(r)
+	if err != nil {
+		return err
+	}
 	if data.Query.Has("q") && len(data.Query) == 1 && !later {
 		if id, err := onlyHit(r, data.Query.Get("q")); err != nil && !errors.Is(err, orchestrator.ErrInvalid) {
 			return err
-		} else if id != "" {
+		} else if id != "" && (holders == 0 || holders == 1 && holder == id) {
 			return r.Redirect("instances/" + id)
 		}
 	}
-	data.Advanced = slices.ContainsFunc([]string{"tenant", "version", "step", "error", "step_contains", "error_contains", "parent", "from", "until", "field", "value", "key"}, data.Query.Has)
-	var err error
+	data.Advanced = slices.ContainsFunc([]string{"tenant", "version", "step", "error", "step_contains", "error_contains", "parent", "from", "until", "field", "value", "key", "label"}, data.Query.Has)
+	unmatched, err := r.Inspector.UnmatchedSignals(r.Context(), 0)
+	if err != nil {
+		return err
+	}
+	data.Labelled, data.Unmatched = template.URL(asLabel.Encode()), len(unmatched.Signals) > 0
 	if data.Processes, err = r.Inspector.Processes(r.Context()); err != nil {
 		return err
 	}
 	v := web.View{Template: "search", Title: "Instances", Section: "Instances"}
 	data.Page, err = list(r)
 	if err == nil && len(data.Instances) == 0 && data.Next == "" && !later {
+		if holders == 1 && len(data.Query) == 1 {
+			return r.Redirect("instances/" + holder)
+		} else if holders > 0 {
+			return r.Redirect("instances?" + asLabel.Encode())
+		}
 		data.Instances, err = similar(r)
 		data.Similar = len(data.Instances) > 0
 	}

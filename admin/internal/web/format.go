@@ -63,7 +63,7 @@ var outcomeLabels = map[orchestrator.Outcome]Label{
 	"FAILED": {"parked", "bad"}, "WAITING": {"waiting", "calm"}, "OFFERED": {"offered", "calm"}, "NOT_YET": {"not yet", "calm"}, "SET_ASIDE": {"ignored a signal", "bad"}, "TIMER": {"timer fired", "calm"},
 	"CANCEL": {"cancelled", "human"}, "TERMINATE": {"terminated", "human"}, "EDITED": {"payload edited", "human"},
 	"ANSWERED": {"answered a question", "good"}, "REFUSED": {"refused a question", "warn"}, "TOO_LATE": {"too late to cancel", "warn"},
-	"KEPT": {"kept its promise", "good"}, "MISSED": {"missed its promise", "bad"},
+	"ADMITTED": {"got its turn", "calm"}, "KEPT": {"kept its promise", "good"}, "MISSED": {"missed its promise", "bad"},
 	"FIRED": {"timer brought forward", "human"}, "SIGNALLED": {"signal sent", "human"},
 }
 

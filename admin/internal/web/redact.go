@@ -2,6 +2,7 @@ package web
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -128,6 +129,18 @@ func (d Redactor) Report(report *inspect.Report) {
 		d.Signal = signal.Name
 		report.UnconsumedSignals[i].Body = d.Document(signal.Body)
 	}
+}
+
+// Unmatched hides a label's value if the field that would hold it is hidden, or is not known.
+func (d Redactor) Unmatched(s *inspect.UnmatchedSignal) {
+	if d.hook != nil && len(s.Paths) == 0 || slices.ContainsFunc(s.Paths, func(path string) bool {
+		at, _ := d.down(strings.Split(path, "."))
+		return at.hidden()
+	}) {
+		s.Value = Placeholder
+	}
+	d.Signal = s.Name
+	s.Body = d.Document(s.Body)
 }
 
 // CheckFilter refuses a search that would let the actor test guesses at a hidden value.

@@ -41,6 +41,7 @@ type Filter struct {
 	PayloadPath                 []string
 	PayloadValue                string
 	StepContains, ErrorContains string
+	LabelName, LabelValue       string
 }
 
 // Cursor is a position in a search's index. The zero value is its start.
@@ -141,6 +142,8 @@ const walkSettingsSQL = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmap
 // walk chooses the index that narrows the search most.
 func (f *Filter) walk() string {
 	switch {
+	case f.LabelValue != "": // always, since matchSQL does not test it
+		return walkLabelSQL
 	case len(f.Keys) > 0:
 		return walkKeySQL
 	case f.ParentID != "":
@@ -171,6 +174,10 @@ func Instances(tx *store.Tx, f Filter, after Cursor, limit int) (Found, error) {
 		SELECT id, place, matches, unsure, n = $17 AS last FROM (
 			SELECT id, place, row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, ` + matchSQL + ` AS matches, ` + unsureSQL + ` AS unsure FROM (` + walk + `) i
 		) seen WHERE matches OR n = $17 LIMIT $18`
+	label, err := f.labelArgs(tx)
+	if err != nil {
+		return Found{}, err
+	}
 	var found Found
 	widest := maxWindow
 	if len(f.PayloadPath) > 0 {
@@ -181,7 +188,7 @@ func Instances(tx *store.Tx, f Filter, after Cursor, limit int) (Found, error) {
 		rows, err := pg.Select[struct {
 			Cursor
 			Matches, Unsure, Last bool
-		}](tx, query, append(f.args(), after.ID, after.Place, window, wanted)...)
+		}](tx, query, slices.Concat(f.args(), []any{after.ID, after.Place, window, wanted}, label)...)
 		if err != nil {
 			return Found{}, err
 		}
@@ -265,6 +272,9 @@ func Records(tx *store.Tx, ids []string) ([]store.Record, error) {
 
 // Matches reports whether the locked instance still matches a filter that found it.
 func Matches(l *store.Locked, f Filter) (bool, error) {
+	if has, err := f.hasLabel(l.Tx, l.ID); !has {
+		return false, err
+	}
 	row, err := pg.Get[struct{ Matches, Unsure bool }](l.Tx,
 		`SELECT `+matchSQL+` AS matches, `+unsureSQL+` AS unsure FROM {s}.process_instance i WHERE id = $15`, append(f.args(), l.ID)...)
 	if row.Matches && row.Unsure {

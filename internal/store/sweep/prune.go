@@ -119,6 +119,7 @@ func Prune(tx *store.Tx, targets []PruneTarget, whole bool) (Pruned, error) {
 	for _, statement := range []string{
 		`DELETE FROM {s}.process_inbox WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_inbox WHERE kind = 'signal' AND instance_id = ANY($1::uuid[]) LIMIT $2))`,
 		`DELETE FROM {s}.process_inbox WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_inbox WHERE delivered_at IS NULL AND instance_id = ANY($1::uuid[]) LIMIT $2))`,
+		`DELETE FROM {s}.process_label_signal WHERE id = ANY(ARRAY(SELECT id FROM {s}.process_label_signal WHERE instance_id = ANY($1::uuid[]) LIMIT $2))`,
 		`DELETE FROM {s}.process_step_log WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_step_log WHERE instance_id = ANY($1::uuid[]) LIMIT $2))`,
 	} {
 		for full := true; full; {

@@ -1,0 +1,110 @@
+package orchestrator_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/steptable/steptable/internal/dev/enginetest"
+	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps"
+	"github.com/steptable/steptable/sweeper"
+)
+
+func TestQueuesKeepTheirOrderAcrossReplicasAndCancels(t *testing.T) {
+	r := newRig(t, orchestrator.Config{})
+	const queues, each = 6, 15
+	var running, last [queues]atomic.Int64
+	definition := steps.Define("p",
+		steps.Call("enter", func(_ context.Context, o *order) error {
+			if q := o.Items[0]; running[q].Add(1) != 1 || last[q].Swap(int64(o.N)) >= int64(o.N) {
+				t.Errorf("number %d of queue %d ran beside another, or out of order", o.N, q)
+			}
+			return nil
+		}).Undo(func(_ context.Context, o *order) error { running[o.Items[0]].Add(-1); return nil }),
+		steps.Fail[order]("so that every one leaves by its undo"))
+	var handles []*orchestrator.Process[order]
+	for _, replica := range []*rig{r, r.replica(orchestrator.Config{})} {
+		handles = append(handles, enginetest.Register(replica, definition))
+		replica.StartWorker()
+	}
+	var all sync.WaitGroup
+	for q := range queues {
+		all.Go(func() {
+			for n := 1; n <= each; n++ {
+				p, key := handles[n%2], fmt.Sprint(q, "-", n)
+				enginetest.Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: key, Queue: fmt.Sprint(q), Payload: order{N: n, Items: []int{q}}}))
+				if n%4 == 0 {
+					_ = p.Cancel(t.Context(), key, "it may have ended already")
+				}
+			}
+		})
+	}
+	all.Wait()
+	r.AwaitInstances(queues*each, `finished_at IS NOT NULL`)
+	enginetest.Equal(t, "places left", enginetest.Value[int](r, `SELECT count(*) FROM {s}.process_queue_member`), 0)
+}
+
+func TestAnOpenTransactionHoldsNoQueueUp(t *testing.T) {
+	r := newRig(t, orchestrator.Config{})
+	p := enginetest.Register(r, noting("p"))
+	start := func(p *orchestrator.Process[order], key string) {
+		enginetest.Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: key, Queue: "q"}))
+		enginetest.Check(t, p.Signal(t.Context(), key, noted.With("", 1)))
+	}
+	slow, undone := r.Begin(), r.Begin()
+	start(p.WithTx(slow), "slow")
+	start(p.WithTx(undone), "undone")
+	start(p, "quick")
+	enginetest.Equal(t, "due or readable for the first release", r.CountInstances(`next_attempt_at IS NOT NULL OR state_format = 1`), 0)
+	enginetest.Equal(t, "driven", enginetest.Must(p.Drive(t.Context(), "quick")).Status, orchestrator.StatusDone)
+	r.StartWorker()
+	enginetest.Check(t, errors.Join(undone.Rollback(), slow.Commit()))
+	enginetest.Reach(t, p, "slow", orchestrator.StatusDone)
+}
+
+func TestTheSweeperMendsAStalledQueue(t *testing.T) {
+	r := newRig(t, orchestrator.Config{})
+	r.Freeze(time.Now())
+	p := enginetest.Define(r, steps.Call("do", enginetest.Nothing[order]))
+	for _, key := range []string{"deleted", "next"} {
+		enginetest.Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: key, Queue: "q"}))
+	}
+	for _, damage := range []string{
+		`DELETE FROM {s}.process_inbox`,
+		`DELETE FROM {s}.process_inbox`,
+		`DELETE FROM {s}.process_instance WHERE business_key = 'deleted'`,
+	} {
+		r.Exec(damage)
+		r.Advance(time.Hour)
+		enginetest.Equal(t, "mended after "+damage, enginetest.Must(r.Sweeper().Sweep(t.Context())).Counts[sweeper.StalledQueue], 1)
+	}
+	enginetest.Equal(t, "the next", enginetest.Must(p.Drive(t.Context(), "next")).Status, orchestrator.StatusDone)
+}
+
+// BenchmarkQueues starts and drains b.N instances of one step. Give the number with -benchtime, as in 100000x.
+func BenchmarkQueues(b *testing.B) {
+	for name, queue := range map[string]func(int) string{"one": func(int) string { return "q" }, "each its own": strconv.Itoa} {
+		b.Run(name, func(b *testing.B) {
+			r := newRig(b, orchestrator.Config{})
+			p := enginetest.Define(r, steps.Call("do", enginetest.Nothing[order]))
+			requests := make([]orchestrator.Request[order], b.N)
+			for i := range requests {
+				requests[i] = orchestrator.Request[order]{BusinessKey: strconv.Itoa(i), Queue: queue(i)}
+			}
+			r.StartWorker()
+			b.ResetTimer()
+			for some := range slices.Chunk(requests, 100_000) {
+				enginetest.Must(p.StartMany(b.Context(), some))
+			}
+			enginetest.Must(p.Await(b.Context(), strconv.Itoa(b.N-1)))
+			r.AwaitSQL(`NOT EXISTS (SELECT FROM {s}.process_queue_member)`)
+		})
+	}
+}
