@@ -12,6 +12,7 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
+	"github.com/steptable/steptable/encryption"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -25,8 +26,9 @@ var (
 	poolerLatency = workload{name: "poolerlatency", instances: 200, variantOf: "latency", shape: oneAtATime}
 	batchDrain    = workload{name: "batchdrain", instances: 20_000, variantOf: "txdrain", transactional: true}
 	limitDrain    = workload{name: "limitdrain", instances: 400, variantOf: "drain"}
+	encryptedFlow = workload{name: "encryptedflow", instances: flow.instances, variantOf: "flow", shape: flowing}
 
-	steptableWorkloads = slices.Concat(common, []workload{signals, zeroDrain, batchDrain, limitDrain, poolerLatency, poolerDrain, idleDrain, snapshotDrain})
+	steptableWorkloads = slices.Concat(common, []workload{encryptedFlow, signals, zeroDrain, batchDrain, limitDrain, poolerLatency, poolerDrain, idleDrain, snapshotDrain})
 
 	wake = steps.NewSignal[int]("wake")
 )
@@ -50,6 +52,8 @@ type steptable struct {
 func (s *steptable) config() orchestrator.Config {
 	config := orchestrator.Config{Schema: s.trial.schema}
 	switch s.trial.name {
+	case encryptedFlow.name:
+		config.Keys = encryption.Local{encryption.NewKey("bench")}
 	case txDrain.name:
 		config.TxConcurrency = poolSize - 5 // the engine keeps four, and its sweeper needs one
 	case poolerLatency.name, poolerDrain.name:
@@ -209,7 +213,20 @@ func (s *steptable) count(ctx context.Context) (stored, finished, steps int, err
 		(SELECT count(*) FROM {schema}.process_instance WHERE business_key LIKE 'order-%'),
 		(SELECT count(*) FROM {schema}.process_instance WHERE status = 'DONE' AND (payload->>'steps')::int = $1 AND $1 > 0),
 		(SELECT count(*) FROM {schema}.process_step_log WHERE outcome IN ('OK', 'SIGNAL'))`), s.trial.steps()).Scan(&stored, &finished, &steps)
+	if err == nil && s.trial.name == encryptedFlow.name {
+		finished, err = s.countEncrypted(ctx)
+	}
 	return stored, finished, steps, err
+}
+
+// countEncrypted counts the finished instances whose payload, which SQL cannot read, shows every step.
+func (s *steptable) countEncrypted(ctx context.Context) (n int, err error) {
+	done := orchestrator.Filter{Statuses: []orchestrator.Status{orchestrator.StatusDone}, PayloadField: "steps", PayloadValue: strconv.Itoa(s.trial.steps())}
+	for page, first := (orchestrator.Page{}), true; err == nil && (first || page.Next != ""); first = false {
+		page, err = s.engine.List(ctx, done, page.Next, 1000)
+		n += len(page.Instances)
+	}
+	return n, err
 }
 
 func (s *steptable) close() error {

@@ -140,7 +140,7 @@ func (f *fetch) lock(tx *store.Tx) ([]camunda.Task, error) {
 	if len(f.wants) == 0 {
 		return tasks, nil
 	}
-	ready, err := task.LockReady(tx, f.wants, f.limit)
+	ready, err := task.LockReady(tx.Tx, f.wants, f.limit)
 	if err != nil || len(ready) == 0 {
 		return tasks, err
 	}

@@ -41,6 +41,9 @@ func authenticate(r *http.Request) (external.Account, error) {
 	if password != "secret" {
 		return external.Account{}, errors.New("wrong password")
 	}
+	if process, confined := strings.CutPrefix(name, "process "); confined {
+		return external.Account{Name: name, AllTopics: true, Scope: orchestrator.Scope{Processes: []string{process}}}, nil
+	}
 	if tenant, confined := strings.CutPrefix(name, "tenant "); confined {
 		return external.Account{Name: name, AllTopics: true, AllProcesses: true, Scope: orchestrator.Scope{Tenants: []string{tenant}}}, nil
 	}

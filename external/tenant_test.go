@@ -2,13 +2,16 @@ package external_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/task/camunda"
+	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
 
@@ -23,7 +26,8 @@ func TestAConfinedAccountReachesOnlyItsTenant(t *testing.T) {
 	r.AwaitSQL(`(SELECT count(*) = 2 FROM {s}.process_external_task)`)
 
 	r.none("charge", `"withoutTenantId":true`)
-	fetched := string(r.post("tenant acme", "fetchAndLock", `{"workerId":"w","maxTasks":5,"topics":[{"topicName":"charge","lockDuration":1000}]}`, http.StatusOK))
+	enginetest.Equal(t, "fetched for another process", string(r.post("process payroll", "fetchAndLock", fetchOne, http.StatusOK)), "[]\n")
+	fetched := string(r.post("tenant acme", "fetchAndLock", strings.Replace(fetchOne, `"maxTasks":1`, `"maxTasks":5`, 1), http.StatusOK))
 	enginetest.Equal(t, "whose work it fetched", []bool{strings.Contains(fetched, mine.ID), strings.Contains(fetched, theirs.ID)}, []bool{true, false})
 	work := r.next("w", "charge", `"tenantIdIn":["globex"]`)
 
@@ -43,4 +47,25 @@ func TestAConfinedAccountReachesOnlyItsTenant(t *testing.T) {
 	r.AwaitIdle()
 	enginetest.Equal(t, "signals for the other tenant", len(r.Traces(`1001\u001fglobex`)), 1)
 	enginetest.Equal(t, "the other tenant's work", slices.Contains(r.Traces(theirs.ID), before[0]), true)
+}
+
+const fetchOne = `{"workerId":"w","maxTasks":1,"topics":[{"topicName":"charge","lockDuration":60000}]}`
+
+func TestOneTenantsWorkDoesNotWaitBehindAnothersBacklog(t *testing.T) {
+	r := newRig(t, charge())
+	backlog := make([]orchestrator.Request[order], 60)
+	for i := range backlog {
+		backlog[i] = orchestrator.Request[order]{BusinessKey: fmt.Sprint(i), Tenant: "big", Priority: 2, Payload: order(`{}`)}
+	}
+	must(r.process.StartMany(r.ctx, backlog))
+	r.AwaitSQL(`(SELECT count(*) = 60 FROM {s}.process_external_task)`)
+	r.pass(time.Second)
+	must(r.process.ForTenant("small").Start(r.ctx, "1", order(`{}`)))
+	r.AwaitSQL(`(SELECT count(*) = 61 FROM {s}.process_external_task)`)
+	for range 50 { // each fetch has an even chance
+		if strings.Contains(string(r.post("shop", "fetchAndLock", fetchOne, http.StatusOK)), `"tenantId":"small"`) {
+			return
+		}
+	}
+	t.Error("50 of the backlog were handed out first")
 }

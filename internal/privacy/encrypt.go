@@ -197,7 +197,7 @@ func (r *rewrite) update(tx *store.Tx, rows []row) error {
 // A new revision makes a replica of that release, if it holds the instance, read it again.
 var hiddenFromFirstRelease = map[string]string{
 	"process_instance":      "state_format = greatest(t.state_format, 2), version = t.version + (t.state_format < 2)::int",
-	"process_external_task": "topic = rtrim(t.topic, chr(31)) || chr(31)",
+	"process_external_task": "topic = CASE WHEN strpos(t.topic, chr(31)) > 0 THEN t.topic ELSE t.topic || chr(31) END",
 	"process_schedule":      "missed = rtrim(t.missed, chr(31)) || chr(31)",
 }
 

@@ -32,7 +32,7 @@ func TestTenantsShareAKeyAndAMessageID(t *testing.T) {
 	enginetest.Equal(t, "by key", must(w.Count(t.Context(), orchestrator.Filter{Key: " 1001", Process: "order"})).N, 3)
 	enginetest.Equal(t, "by prefix and tenant", must(w.Count(t.Context(), orchestrator.Filter{KeyPrefix: "10", Tenant: "acme"})).N, 4)
 	enginetest.Equal(t, "tenants' rows that the first release would take", w.CountInstances("tenant IS NOT NULL AND state_format < 2"), 0)
-	enginetest.Equal(t, "rows that use nothing new", w.CountInstances("tenant IS NULL AND state_format = 1"), 4)
+	enginetest.Equal(t, "rows that use nothing new", w.CountInstances("tenant IS NULL AND process <> 'order' AND state_format = 1"), 3)
 	for _, i := range must(w.List(t.Context(), orchestrator.Filter{}, "", 0)).Instances {
 		if shown := fmt.Sprintf("%s %v", i.BusinessKey, w.Entries(i.ID)); strings.Contains(shown, "\x1f") || strings.Contains(shown, `\x1f`) {
 			t.Errorf("a stored key shows in %q", shown)

@@ -6,6 +6,7 @@ import (
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/task"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // SaveExternal stores locked rows, and tells their instances what has happened to them.
@@ -28,7 +29,7 @@ func (tx *Tx) saveExternal(all []*task.External, at machine.Time) error {
 func (tx *Tx) orderExternal(w *Write, order machine.WorkOrder) error {
 	id := task.ID{InstanceID: w.After.ID, Run: order.Run}
 	if order.Action == machine.HandOut {
-		return task.OpenExternal(tx, w.After.ID, w.After.Graph.Node(order.Node).Work.Topic+task.Mark(tx, w.After.Key), w.After.Priority, w.Now, order)
+		return task.OpenExternal(tx, w.After.ID, w.After.Graph.Node(order.Node).Work.Topic+task.Mark(tx, w.After.Key)+tenant.Of(w.After.Key), w.After.Priority, w.Now, order)
 	}
 	x, err := task.TryLockExternal(tx, id)
 	if errors.Is(err, pg.ErrNotFound) {

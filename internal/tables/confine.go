@@ -122,7 +122,12 @@ func (s shape) test(tenantSQL, processSQL string) string {
 		test = tenantSQL + " = ANY({tenants})"
 	}
 	if s.processes {
-		test += fmt.Sprintf(" AND (%s = ANY({processes}) OR strpos(%[1]s, '/') > 0 AND substring(%[1]s from '%s') = ANY({processes}))", processSQL, tenant.PartPattern)
+		test += " AND " + ProcessAmongSQL(processSQL, "{processes}")
 	}
 	return test
+}
+
+// ProcessAmongSQL is tenant.Scope.HasProcess, for a list that is not null.
+func ProcessAmongSQL(process, list string) string {
+	return fmt.Sprintf("(%s = ANY(%s) OR strpos(%[1]s, '/') > 0 AND substring(%[1]s from '%[3]s') = ANY(%[2]s))", process, list, tenant.PartPattern)
 }

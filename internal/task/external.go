@@ -45,7 +45,7 @@ type External struct {
 	update machine.WorkUpdate
 }
 
-const externalColumns = `x.instance_id, x.run, x.step, rtrim(x.topic, chr(31)) AS topic, x.status, x.priority, x.opened_at, x.recalled, x.losses, x.retries,
+const externalColumns = `x.instance_id, x.run, x.step, split_part(x.topic, chr(31), 1) AS topic, x.status, x.priority, x.opened_at, x.recalled, x.losses, x.retries,
 	coalesce(x.worker_id, '') AS worker_id, coalesce(x.account, '') AS account,
 	coalesce((extract(epoch FROM x.locked_until) * 1000000)::bigint, 0) AS locked_until,
 	coalesce(x.error_message, '') AS error_message, coalesce(x.error_details, '') AS error_details`

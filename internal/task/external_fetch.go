@@ -1,12 +1,16 @@
 package task
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/tables"
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // Want is one topic that a worker asks for. Its filters are ignored where empty.
@@ -18,6 +22,8 @@ type Want struct {
 	// Processes and Versions ("process:number") each list what the instance may be of.
 	Processes []string `json:"processes,omitzero"`
 	Versions  []string `json:"versions,omitzero"`
+	// Allowed is the processes of the caller's scope, which LockReady fills in.
+	Allowed []string `json:"allowed,omitzero"`
 	// Fields is an object, of whose members the payload must have at least one.
 	Fields json.RawMessage `json:"fields,omitempty"`
 }
@@ -55,7 +61,16 @@ func (r *Ready) Undoes() (done *machine.Done, err error) {
 
 // LockReady locks the rows of up to limit pieces of free work, the most urgent
 // and then the oldest. Two wants of one topic may both return the same piece.
-func LockReady(tx pg.Querier, wants []Want, limit int) ([]*Ready, error) {
+func LockReady(tx *pg.Tx, wants []Want, limit int) ([]*Ready, error) {
+	// The scope becomes part of the wants, so that other tenants' queues are not read at all.
+	if scope := tx.Scope(); scope != nil {
+		defer tx.Unconfine()()
+		wants = slices.Clone(wants)
+		for i := range wants {
+			wants[i].Tenants = tenant.Intersect(scope.Tenants, wants[i].Tenants)
+			wants[i].Allowed = scope.Processes
+		}
+	}
 	encoded, err := json.Marshal(wants)
 	if err != nil {
 		return nil, err
@@ -99,6 +114,19 @@ func hasAnyOf(doc, fields json.RawMessage) bool {
 	return false
 }
 
+// queuesSQL lists the queues of a want named w: its topic as it is, and with each tenant's name after it.
+const queuesSQL = `
+	WITH RECURSIVE queue AS (
+		SELECT w.topic COLLATE "C" AS topic
+		UNION ALL
+		SELECT next.topic FROM queue q, LATERAL (
+			SELECT topic COLLATE "C" AS topic FROM {s}.process_external_task
+			WHERE status = 'OPEN' AND locked_until IS NULL AND strpos(topic, chr(31)) > 0 AND topic COLLATE "C" > q.topic AND topic COLLATE "C" < w.topic || ' '
+			ORDER BY 1 LIMIT 1) next
+	)
+	SELECT topic COLLATE "default" AS topic, split_part(topic, chr(31), 2) COLLATE "default" AS tenant FROM queue`
+
+// lockSome takes the tenants in a random order, so that no backlog can starve another's work.
 func lockSome(tx pg.Querier, wants []byte, seen map[string]bool, limit int) ([]*Ready, error) {
 	except, err := json.Marshal(seen)
 	if err != nil {
@@ -110,21 +138,22 @@ func lockSome(tx pg.Querier, wants []byte, seen map[string]bool, limit int) ([]*
 			coalesce(CASE WHEN x.input IS NULL THEN (i.state->>'seq')::int END, 0) AS seen, CASE WHEN x.by_fields AND `+encrypted+` THEN i.payload END AS unchecked
 		FROM (
 			SELECT found.*, w.n - 1 AS want, w.fields IS NOT NULL AS by_fields
-			FROM ROWS FROM (jsonb_to_recordset($1::text::jsonb) AS (topic text, key text, tenants text[], processes text[], versions text[], fields jsonb))
-				WITH ORDINALITY AS w(topic, key, tenants, processes, versions, fields, n),
-				unnest(ARRAY[w.topic, w.topic || chr(31)]) AS spelling(topic),
-			LATERAL (
+			FROM ROWS FROM (jsonb_to_recordset($1::text::jsonb) AS (topic text, key text, tenants text[], allowed text[], processes text[], versions text[], fields jsonb))
+				WITH ORDINALITY AS w(topic, key, tenants, allowed, processes, versions, fields, n),
+			LATERAL (SELECT e.*, queue.turn FROM (
+				SELECT topic, hashtext(tenant || $4) AS turn FROM (`+queuesSQL+`) q WHERE w.tenants IS NULL OR tenant = ANY(w.tenants) ORDER BY turn, topic OFFSET 0
+			) queue, LATERAL (
 				SELECT e.* FROM {s}.process_external_task e
-				WHERE e.topic = spelling.topic AND e.status = 'OPEN' AND e.locked_until IS NULL
+				WHERE e.topic = queue.topic AND e.status = 'OPEN' AND e.locked_until IS NULL
 				  AND ($3::text::jsonb -> (e.instance_id || '-' || e.run || ' ' || (w.n - 1))) IS NULL AND EXISTS (
 					SELECT FROM {s}.process_instance i WHERE i.id = e.instance_id AND i.status NOT IN ('PAUSED', 'DONE', 'COMPENSATED', 'CANCELLED')
-					  AND (w.key IS NULL OR split_part(i.business_key, chr(31), 1) = w.key) AND (w.tenants IS NULL OR coalesce(i.tenant, '') = ANY(w.tenants))
-					  AND (w.processes IS NULL OR i.process = ANY(w.processes))
+					  AND (w.key IS NULL OR split_part(i.business_key, chr(31), 1) = w.key)
+					  AND (w.allowed IS NULL OR `+tables.ProcessAmongSQL("i.process", "w.allowed")+`) AND (w.processes IS NULL OR i.process = ANY(w.processes))
 					  AND (w.versions IS NULL OR i.process || ':' || i.process_version = ANY(w.versions))
 					  AND (w.fields IS NULL OR `+encrypted+` OR EXISTS (SELECT FROM jsonb_each(w.fields) f WHERE i.payload -> f.key = f.value)) OFFSET 0)
 				ORDER BY e.priority DESC, e.opened_at LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED
-			) found
-			ORDER BY found.priority DESC, found.opened_at LIMIT $2
+			) e LIMIT $2) found
+			ORDER BY found.turn, found.priority DESC, found.opened_at LIMIT $2
 		) x JOIN {s}.process_instance i ON i.id = x.instance_id
-		ORDER BY x.priority DESC, x.opened_at`, string(wants), limit, string(except))
+		ORDER BY x.turn, x.priority DESC, x.opened_at`, string(wants), limit, string(except), rand.Text())
 }

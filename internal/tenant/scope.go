@@ -34,10 +34,11 @@ func Confine(ctx context.Context, s Scope) context.Context {
 	if outer == nil {
 		outer = new(Scope)
 	}
-	return context.WithValue(ctx, scopeKey{}, &Scope{intersect(outer.Tenants, s.Tenants), intersect(outer.Processes, s.Processes)})
+	return context.WithValue(ctx, scopeKey{}, &Scope{Intersect(outer.Tenants, s.Tenants), Intersect(outer.Processes, s.Processes)})
 }
 
-func intersect(outer, inner []string) []string {
+// Intersect returns what two lists of a Scope both allow.
+func Intersect(outer, inner []string) []string {
 	if inner == nil {
 		return outer
 	}
