@@ -87,6 +87,14 @@ func (e *exporter) attributes(s *shape) string {
 			list += attr("default", e.linkIDs[e.waysOut[s][i]])
 		}
 	}
+	if s.Element == startEvent && s.isBeside() {
+		list += attr("isInterrupting", "false")
+	}
+	if s.isScope() && slices.ContainsFunc(e.f.shapes, func(inner *shape) bool {
+		return inner.parent == s && inner.Element == startEvent && inner.trigger != nil && inner.trigger.Inside
+	}) {
+		list += attr("triggeredByEvent", "true")
+	}
 	if s.Element == receiveTask {
 		list += e.messageRef(s)
 	}
@@ -107,14 +115,26 @@ func (e *exporter) eventDefinition(s *shape) {
 		e.printf("<messageEventDefinition%s/>", e.messageRef(s))
 	case "timer":
 		e.printf("<timerEventDefinition>%s</timerEventDefinition>", e.schedule(s))
-	case "error":
+	case "signal":
+		name := s.starter.Signal
+		if s.trigger != nil {
+			name = s.trigger.Signal
+		}
+		e.printf("<signalEventDefinition%s/>", attr("signalRef", e.root("signal", attr("name", name))))
+	case "conditional":
+		if s.trigger != nil {
+			e.printf(`<conditionalEventDefinition><condition xsi:type="tFormalExpression">%s</condition></conditionalEventDefinition>`, escape(s.trigger.When.Name))
+		}
+	case "cancel":
+		e.printf("<cancelEventDefinition/>")
+	case "error", "escalation":
 		code := ""
 		if s.trigger != nil {
 			code = s.trigger.Code
 		} else if s.node != nil {
 			code = s.node.Code
 		}
-		e.printf("<errorEventDefinition%s/>", attr("errorRef", e.root("error", attr("name", code)+attr("errorCode", code))))
+		e.printf("<%sEventDefinition%s/>", s.Marker, attr(s.Marker+"Ref", e.root(s.Marker, attr("name", code)+attr(s.Marker+"Code", code))))
 	case "compensate":
 		target := ""
 		if s.node != nil && s.node.Target != "" {
@@ -157,6 +177,8 @@ func (e *exporter) schedule(s *shape) string {
 		return expression("timeCycle", s.starter.Cron)
 	case t == nil:
 		return ""
+	case t.On == graph.OnDate && t.Repeat != 0:
+		return expression("timeCycle", t.Date.Name)
 	case t.On == graph.OnDate:
 		return expression("timeDate", t.Date.Name)
 	case t.Repeat < 0:

@@ -259,6 +259,8 @@ func elementOf(n *graph.Node) (element, marker string) {
 		return inclusiveGateway, ""
 	case graph.Compensate:
 		return throwEvent, "compensate"
+	case graph.Escalate:
+		return throwEvent, "escalation"
 	case graph.Throw:
 		return endEvent, "error"
 	case graph.Exit, graph.Finish:

@@ -31,22 +31,36 @@ func triggerLabel(t *graph.Trigger) string {
 		return "after " + spell(t.After)
 	case graph.OnDate:
 		return "on the date"
+	case graph.OnCondition:
+		return t.When.Name
+	case graph.OnEscalation:
+		return cmp.Or(t.Code, "escalated")
 	}
 	return cmp.Or(t.Code, "rejected")
 }
 
 func triggerMarker(t *graph.Trigger) string {
-	switch t.On {
-	case graph.OnSignal:
+	switch {
+	case t.Broadcast:
+		return "signal"
+	case t.On == graph.OnSignal:
 		return "message"
-	case graph.OnRejection:
+	case t.Code == graph.CodeCancel:
+		return "cancel"
+	case t.On == graph.OnRejection:
 		return "error"
+	case t.On == graph.OnEscalation:
+		return "escalation"
+	case t.On == graph.OnCondition:
+		return "conditional"
 	}
 	return "timer"
 }
 
 func starterMarker(s graph.Starter) string {
 	switch {
+	case s.Broadcast:
+		return "signal"
 	case s.Signal != "":
 		return "message"
 	case s.Cron != "":
