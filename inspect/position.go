@@ -137,6 +137,9 @@ func (s situation) job(t *machine.Token, st *stand) string {
 		return because(fmt.Sprintf("%s is running attempt %d%s; the one before failed", subject, t.Failures+1, s.allowance(t)), t.Error)
 	case t.Open:
 		return fmt.Sprintf("%s has been running for %s", subject, lasting(s.now.Sub(t.Since)))
+	case t.AwaitsTurn:
+		st.urgency = idle
+		return subject + " runs when the pass before it has to wait or has ended"
 	case t.Held:
 		return subject + " is held back by " + limits(s.Graph.Node(t.Node)) + ", and runs when there is room"
 	case t.Error != "":
@@ -182,6 +185,10 @@ func (s situation) wait(t *machine.Token, n *graph.Node) (text, advice string) {
 	}
 	if len(questions) > 0 {
 		return fmt.Sprintf("Waiting to be asked %s for %s%s", anyOf(questions), age, s.timeout(t, n)), ""
+	}
+	if at := slices.IndexFunc(n.Triggers, func(trigger graph.Trigger) bool { return trigger.On == graph.OnCondition }); at >= 0 {
+		return fmt.Sprintf("Waiting at %s for %s, until %s holds%s", quoted(n.Title()), age, quoted(n.Triggers[at].When.Name), s.timeout(t, n)),
+			"The condition is asked again whenever the payload changes."
 	}
 	text = fmt.Sprintf("Waiting at %s for %s", quoted(n.Title()), age)
 	if due := endOf(t, n); due != 0 {

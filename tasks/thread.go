@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task"
@@ -164,7 +165,7 @@ func (d *Desk) payloadAt(s *subject, own *task.Task) (document json.RawMessage, 
 	} else if document = s.instance.Payload; document == nil {
 		document, err = s.tx.Payload(own.InstanceID)
 	}
-	if d.person.Supervisor {
+	if document = graph.Visible(document, own.Frames); d.person.Supervisor {
 		return document, err
 	}
 	return task.Pick(document, own.Show), err

@@ -1,8 +1,10 @@
 package graph
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,6 +34,34 @@ func FrameRun(key string) int {
 		return 0
 	}
 	return run
+}
+
+// Visible returns a payload as seen from inside the frames with these runs: their
+// variables are top-level fields, and all that is private to a scope is left out.
+func Visible(payload json.RawMessage, frames []int) json.RawMessage {
+	var fields map[string]json.RawMessage
+	if !bytes.Contains(payload, []byte(framePrefix)) || json.Unmarshal(payload, &fields) != nil {
+		return payload
+	}
+	for _, run := range frames {
+		var locals map[string]json.RawMessage
+		if json.Unmarshal(fields[Frame{Run: run}.Key()], &locals) == nil {
+			maps.Copy(fields, locals)
+		}
+	}
+	maps.DeleteFunc(fields, func(name string, _ json.RawMessage) bool { return strings.HasPrefix(name, LocalsPrefix) })
+	visible, _ := json.Marshal(fields) // they have just been decoded
+	return visible
+}
+
+// Whole returns the hidden scope that holds only the node id with its variables and listeners, or else id.
+func (g *Graph) Whole(id string) string {
+	if n := g.byID[id]; n != nil {
+		if scope := g.byID[n.Scope]; scope != nil && scope.Locals && len(scope.Finally) > 0 && scope.Passes == 0 {
+			return scope.ID
+		}
+	}
+	return id
 }
 
 // Position is where a token stands, for the code of definition files.

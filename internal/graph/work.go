@@ -137,6 +137,7 @@ func (w *WorkSpec) Assignees(computed json.RawMessage) (Assignment, error) {
 // Follows reports whether a token that has left earlier can come to id, or to a
 // scope around id, without leaving earlier's own scope.
 func (g *Graph) Follows(id, earlier string) bool {
+	earlier = g.Whole(earlier)
 	from := g.byID[earlier]
 	for n := g.byID[id]; n != nil && from != nil; n = g.byID[n.Scope] {
 		if n.Scope == from.Scope {

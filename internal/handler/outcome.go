@@ -24,6 +24,13 @@ type Postponement struct{ Delay time.Duration }
 
 func (p *Postponement) Error() string { return fmt.Sprintf("not yet; asking again in %v", p.Delay) }
 
+// Retryable marks the error of a named handler that a file's condition or mapping
+// called. Unlike a function of the payload alone, it is worth trying again.
+type Retryable struct{ Err error }
+
+func (r *Retryable) Error() string { return r.Err.Error() }
+func (r *Retryable) Unwrap() error { return r.Err }
+
 // Declined hands a hybrid step to a person.
 type Declined struct{ Reason string }
 

@@ -1,9 +1,7 @@
 package machine
 
 import (
-	"bytes"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
@@ -180,20 +178,4 @@ func (m *machine) changedVariables(t *Token, change payload.Patch) (seen payload
 func (t *Token) fitsFrames(s *State, n *graph.Node) bool {
 	parent := s.Token(t.Parent)
 	return (t.Passes == nil || n.Passes > 0) && t.Finally >= 0 && (!t.Final || parent != nil) && (t.Pass == 0 || parent != nil && parent.Passes != nil)
-}
-
-// VisiblePayload returns the payload as the step of this run sees it: its local
-// variables are top-level fields, and those of other scopes are left out.
-func (s *State) VisiblePayload(g *graph.Graph, run int, stored json.RawMessage) (json.RawMessage, error) {
-	var fields map[string]json.RawMessage
-	if g.Format == 1 || !bytes.Contains(stored, []byte(graph.LocalsPrefix)) || json.Unmarshal(stored, &fields) != nil {
-		return stored, nil //nolint:nilerr // a payload that is no object has no frames
-	}
-	if t := s.Token(run); t != nil {
-		for _, run := range s.visibleRuns(g, t) {
-			_ = json.Unmarshal(fields[graph.Frame{Run: run}.Key()], &fields) // a frame that is missing has no variables
-		}
-	}
-	maps.DeleteFunc(fields, func(name string, _ json.RawMessage) bool { return strings.HasPrefix(name, graph.LocalsPrefix) })
-	return json.Marshal(fields)
 }

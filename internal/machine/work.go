@@ -82,6 +82,8 @@ type WorkOrder struct {
 	Value   json.RawMessage
 	Reason  string
 	Undoing *Done
+	// Frames are the runs whose local variables the work sees.
+	Frames []int
 	// At is the time up to which the row acts on what has come due.
 	At Time
 }
@@ -113,7 +115,7 @@ func (m *machine) handOut(t *Token, value json.RawMessage) {
 	}
 	t.Phase, t.Due, t.At = Offered, 0, 0
 	t.Work = &WorkItem{Reason: t.Work.Reason, Doubt: t.Work.Doubt, Due: firstRefresh(n.Work, m.now)}
-	m.effects.Work = append(m.effects.Work, WorkOrder{Run: t.Run, Node: t.Node, Value: value, Reason: t.Work.Reason, Undoing: t.Undoing})
+	m.effects.Work = append(m.effects.Work, WorkOrder{Run: t.Run, Node: t.Node, Value: value, Reason: t.Work.Reason, Undoing: t.Undoing, Frames: m.visibleRuns(m.graph, t)})
 	m.log(t, Entry{Outcome: LogOffered, Detail: detail})
 }
 

@@ -170,7 +170,7 @@ func (m *machine) returnTo(t *Token, v Verdict) bool {
 	m.claimUndo(from, func(done Done) bool {
 		return done.Run == v.TargetRun || done.Run > v.TargetRun && m.graph.Follows(done.Node, v.Target)
 	})
-	from.Stop = &Stop{Then: ThenGoTo, Undo: true, Target: v.Target, Reason: text.Clean(v.Reason)}
+	from.Stop = &Stop{Then: ThenGoTo, Undo: true, Target: m.graph.Whole(v.Target), Reason: text.Clean(v.Reason)}
 	return true
 }
 
@@ -187,7 +187,7 @@ func (s *State) ReturnFrom(g *graph.Graph, run int, target string) (*Token, erro
 		return nil, refuse("%q does not come before this step, or lies inside a part of the process that has ended", target)
 	}
 	step := from.Node
-	for from.Parent != 0 && g.Node(from.Node).Scope != g.Node(target).Scope {
+	for from.Parent != 0 && g.Node(from.Node).Scope != g.Node(g.Whole(target)).Scope {
 		from = s.Token(from.Parent)
 	}
 	// Another branch could pass it while this one stops, and would then do it a second time.

@@ -60,6 +60,7 @@ func (tx *Tx) openTask(w *Write, order machine.WorkOrder) error {
 	t := task.New(n, to, w.Now)
 	t.InstanceID, t.Run, t.Process, t.Key, t.Reason = i.ID, order.Run, i.Process, i.Key, order.Reason
 	t.Seq, t.Except = i.State.Seq, graph.Excluded(order.Value)
+	t.Frames = order.Frames
 	earlier, err := task.Earlier(tx, task.ID{InstanceID: i.ID, Run: t.Run})
 	if err != nil {
 		return err

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/steptable/steptable/internal/graph"
 )
 
 // Pick returns the parts of a document that the paths name, or all of it for no paths.
@@ -106,7 +108,7 @@ const maxFacts, maxFactLength = 6, 80
 
 // Summarize returns the first value at each of the task's summary paths or, without any, its shortest named fields.
 func (t *Task) Summarize(payload json.RawMessage) (facts []Fact) {
-	payload = Pick(payload, t.Show)
+	payload = Pick(graph.Visible(payload, t.Frames), t.Show)
 	paths := t.Summary
 	if len(paths) == 0 {
 		paths = t.Show

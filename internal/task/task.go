@@ -84,6 +84,8 @@ type Task struct {
 	// Seq is the instance's last log entry when the task was last changed. Once
 	// the task has closed, its people see the payload as that entry left it.
 	Seq int `json:"seq,omitempty"`
+	// Frames are the runs whose local variables its people see.
+	Frames []int `json:"frames,omitempty"`
 	// Show and Summary are as in graph.WorkSpec, and Facts is the summary as of Seq.
 	Show    []string `json:"show,omitempty"`
 	Summary []string `json:"summary,omitempty"`

@@ -106,7 +106,8 @@ func (a *attempt) run() {
 			r = report{Result: machine.Result{Outcome: machine.Failed, Error: fmt.Sprintf("panic: %v", p)}}
 			a.info().Logger.Error("steptable: handler panicked", "panic", p, "stack", string(debug.Stack()))
 		}
-		if r.Outcome == machine.Failed && a.Token.Phase != machine.Acting && a.Token.Phase != machine.Assigning && a.Token.Phase != machine.Listing {
+		_, retryable := errors.AsType[*handler.Retryable](r.err)
+		if r.Outcome == machine.Failed && !retryable && a.Token.Phase != machine.Acting && a.Token.Phase != machine.Assigning && a.Token.Phase != machine.Listing {
 			r.Outcome = machine.Parked // a function of the payload alone would fail again
 		}
 		if !a.end(r) {

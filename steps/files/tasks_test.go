@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps/files"
@@ -57,4 +59,52 @@ func TestEachPassGoesToItsOwnPersonAndIsUndoneByThem(t *testing.T) {
 		r.check(r.answer(tasks.Person{ID: turn[0]}, turn[1], turn[2]))
 	}
 	wantPayload(t, must(r.process().Await(t.Context(), "k")).Payload, `{"teams": ["red", "blue"], "votes": [1, 2]}`)
+}
+
+func TestATaskShowsItsOwnLocalVariables(t *testing.T) {
+	r := newRig(t)
+	r.deploy(bpmn(`<userTask id="u" c:assignee="${x}">` + extensions(mapped("in note=for ${x}")) + each(overList, "") + `</userTask>[[start u]]`))
+	must(r.process().Start(t.Context(), "k", []byte(`{"xs": ["ann", "bo"]}`)))
+	r.idle()
+	desk, task := tasks.For(r.Engine, tasks.Person{ID: "bo"}), r.openTasks()[1]
+	const want = `{"xs": ["ann", "bo"], "x": "bo", "note": "for bo", "loopCounter": 1, "nrOfInstances": 2, "nrOfActiveInstances": 2}`
+	wantPayload(t, must(desk.Get(t.Context(), task.ID)).Payload, want)
+	r.check(desk.Complete(t.Context(), task.ID, json.RawMessage(`{}`)))
+	r.idle()
+	wantPayload(t, must(desk.Get(t.Context(), task.ID)).Payload, want)
+}
+
+func TestATaskGoesBackToOneWithListenersAndInputs(t *testing.T) {
+	r := newRig(t)
+	r.record("opened", "withdrawn")
+	r.deploy(bpmn(`<userTask id="a" c:assignee="${who}">` + extensions(mapped("in who=ann")+listening("task", "create", "opened")) + `</userTask>
+		<userTask id="b" c:assignee="bo">` + extensions(listening("task", "delete", "withdrawn")) + `</userTask>[[start a b]]`))
+	must(r.process().Start(t.Context(), "k", []byte(`{}`)))
+	r.idle()
+	r.take(action{complete: "a"})
+	r.idle()
+	r.check(tasks.For(r.Engine, tasks.Person{ID: "bo"}).Return(t.Context(), r.openTasks()[0].ID, "a", "once more"))
+	r.idle()
+	if open := r.openTasks(); len(open) != 1 || open[0].Step != "a" || r.calls() != "opened withdrawn opened" {
+		t.Errorf("ran %q, and the open tasks are %+v", r.calls(), open)
+	}
+}
+
+func TestAHandlerInAConditionIsTriedAgain(t *testing.T) {
+	r := newRig(t)
+	r.record("a")
+	var calls atomic.Int32
+	r.check(files.Handle(r.handlers, "stock.has", func(context.Context, files.Vars) (bool, error) {
+		if calls.Add(1) == 1 {
+			return false, errors.New("the warehouse is down")
+		}
+		return true, nil
+	}))
+	r.deploy(bpmn(`<exclusiveGateway id="g"/><work id="a"/>[[start g]][[g a|${stock.has('nails')}]]`))
+	must(r.process().Start(t.Context(), "k", []byte(`{}`)))
+	r.idle()
+	r.advance(time.Minute)
+	if got := r.rest("k"); got.Status != orchestrator.StatusDone || r.calls() != "a" {
+		t.Errorf("ran %q and is %s (%s)", r.calls(), got.Status, got.LastError)
+	}
 }

@@ -12,7 +12,7 @@ import (
 func (b *builder) callActivity(a activity, in scope) unit {
 	e := a.element
 	n, zeebe := b.add(e, in, graph.Spawn), e.child("zeebe:calledElement")
-	n.Children = &graph.Children{Process: b.calledProcess(e, zeebe), Limit: 1, KeepsWork: in.stoppable || a.listens}
+	n.Children = &graph.Children{Process: b.calledProcess(e, zeebe), Limit: 1, KeepsWork: in.stoppable || a.listens || b.catchesEscalations}
 	own := b.mappings(e)
 	send := recipe.Recipe{Do: recipe.CallProcess, Transfer: b.transfer(e, "camunda:in", a.isPass)}
 	receive := recipe.Recipe{Do: recipe.TakeResults, Transfer: b.transfer(e, "camunda:out", a.isPass), Outputs: own.Outputs, Wrapped: own.Wrapped}

@@ -32,7 +32,8 @@ type loader struct {
 	// nodes counts those of all graphs.
 	nodes int
 	// catches holds the codes of the errors that the file catches, and "" if it catches all.
-	catches map[string]bool
+	catches            map[string]bool
+	catchesEscalations bool
 	// cronDialect says how the file's engine numbers the weekdays.
 	cronDialect string
 
@@ -101,10 +102,13 @@ func (l *loader) survey(e *element) {
 		l.cronDialect = cronspec.Spring
 	}
 	if e.name == "boundaryEvent" || e.name == "startEvent" {
-		if kind, definition := l.definition(e); kind == "error" && l.byID[definition.ref("errorRef")] != nil {
+		switch kind, definition := l.definition(e); {
+		case kind == "error" && l.byID[definition.ref("errorRef")] != nil:
 			l.catches[l.byID[definition.ref("errorRef")].attr("errorCode")] = true
-		} else if kind == "error" {
+		case kind == "error":
 			l.catches[definition.ref("errorRef")] = true
+		case kind == "escalation":
+			l.catchesEscalations = true
 		}
 	}
 	for _, child := range e.children {

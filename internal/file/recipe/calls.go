@@ -61,7 +61,7 @@ func (a *attempt) invoke(name string, h Handler, view formula.Object) (formula.V
 	}
 	result, err := h.Run(context.WithValue(context.WithValue(a.ctx, runningKey{}, name), settingsKey{}, a.Settings), a.in.Tx, vars)
 	if err != nil {
-		return nil, err
+		return nil, &handler.Retryable{Err: err}
 	}
 	return formula.Decode(result)
 }
