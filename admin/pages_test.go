@@ -16,6 +16,7 @@ import (
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
+	"github.com/steptable/steptable/steps/files"
 )
 
 func revision(i orchestrator.Instance) string { return fmt.Sprint(i.Revision) }
@@ -185,4 +186,16 @@ func TestDeployForm(t *testing.T) {
 	d.get("/processes/greet").is(404)
 	upload("deploy", "\ufeff"+goodFile).is(200, "greet v1", "cannot run it")
 	d.get("/processes/greet").is(200, "No live worker serves it")
+
+	// The service's own deployments are recorded when they change the version, as a rollback does.
+	for _, content := range []string{goodFile, strings.Replace(goodFile, "hello", "bye", 1), goodFile, goodFile} {
+		must(d.engine.Deploy(t.Context(), must(files.Load([]byte(content)))))
+	}
+	d.holdToContract()
+	listed := regexp.MustCompile(`"version":\d|"actor":"\w+"`).FindAllString(d.get("/api/audit/deployments").is(200).body, -1)
+	if got := strings.Join(listed, " "); got != `"version":1 "version":2 "version":1 "actor":"ana"` {
+		t.Errorf("the deployments are %s", got)
+	}
+	d.get("/audit").is(200, "greet</bdi> v2", "by the service")
+	d.get("/audit/deployments?actor=ANA").is(200, "greet</bdi> v1").lacks("v2", "the service")
 }

@@ -52,11 +52,17 @@ type DecisionVersion struct {
 	DeployedAt time.Time `json:"deployed_at"`
 }
 
-func (e *Engine) deployDecisions(ctx context.Context, file graph.File) ([]Deployment, error) {
+func (e *Engine) deployDecisions(ctx context.Context, file graph.File, by store.Deployer) ([]Deployment, error) {
 	if err := e.store.CheckSchema(ctx); err != nil {
 		return nil, err
 	}
-	versions, err := store.InTx(ctx, e.store, pg.Idempotent, func(tx *store.Tx) ([]int, error) { return tx.RegisterDecisions(file.Source, file.Decisions) })
+	versions, err := store.InTx(ctx, e.store, pg.Idempotent, func(tx *store.Tx) ([]int, error) {
+		versions, err := tx.RegisterDecisions(file.Source, file.Decisions)
+		for i := 0; i < len(versions) && err == nil; i++ {
+			err = tx.RecordDeployment(by, store.VersionID{Process: file.Decisions[i].Key, Number: versions[i]}, true)
+		}
+		return versions, err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("deploy: %w", err)
 	}

@@ -58,10 +58,22 @@ func (e *Engine) ServeFiles(handlers FileHandlers) error {
 //
 // The decisions of a DMN file apply from the next evaluation, in running instances too.
 func (e *Engine) Deploy(ctx context.Context, file File) ([]Deployment, error) {
+	return e.deploy(ctx, file, store.Deployer{Request: store.NewID()})
+}
+
+// DeployAs is [Engine.Deploy] on somebody's word, whom the audit trail then names.
+func (e *Engine) DeployAs(ctx context.Context, file File, actor string) ([]Deployment, error) {
+	if err := text.CheckName("the actor", actor); err != nil {
+		return nil, err
+	}
+	return e.deploy(ctx, file, store.Deployer{Request: store.NewID(), Actor: actor})
+}
+
+func (e *Engine) deploy(ctx context.Context, file File, by store.Deployer) ([]Deployment, error) {
 	loaded := unbox(file)
 	graphs := loaded.All()
 	if len(loaded.Decisions) > 0 {
-		return e.deployDecisions(ctx, loaded)
+		return e.deployDecisions(ctx, loaded, by)
 	} else if len(graphs) == 0 {
 		return nil, text.Invalid("make the file with files.Load")
 	}
@@ -73,7 +85,15 @@ func (e *Engine) Deploy(ctx context.Context, file File) ([]Deployment, error) {
 	if err := e.store.CheckSchema(ctx); err != nil {
 		return nil, err
 	}
-	versions, err := store.InTx(ctx, e.store, pg.Idempotent, func(tx *store.Tx) (map[string]*store.Version, error) { return install(tx, graphs) })
+	versions, err := store.InTx(ctx, e.store, pg.Idempotent, func(tx *store.Tx) (map[string]*store.Version, error) {
+		versions, err := install(tx, graphs)
+		for _, g := range loaded.Processes {
+			if err == nil {
+				err = tx.RecordDeployment(by, versions[g.Process].VersionID, false)
+			}
+		}
+		return versions, err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("deploy: %w", err)
 	}

@@ -130,3 +130,15 @@ func TestOneThreadRunsThroughAllRounds(t *testing.T) {
 	enginetest.Equal(t, "the last approver's thread", said(cy, r.open("k", "approve")), round1+`cy RETURNED look again; bo ANSWERED "fine""better"; `)
 	enginetest.Equal(t, "the thread of the closed task", said(ana, submit), round1)
 }
+
+func TestSmallAndLargeAnswersAreAppliedAlike(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, approval("approve").Users("ana", "bo").NeedAll())
+	for key, note := range map[string]string{"small": "ok", "large": strings.Repeat("x", 2000)} {
+		id := r.start(key, "approve")
+		enginetest.Check(t, r.desk("bo").Complete(r.ctx, id, decision{Note: note}))
+		r.Advance(time.Second)
+		enginetest.Check(t, r.desk("ana").Complete(r.ctx, id, decision{Note: "2"}))
+		r.reach(key, "DONE", "bo:"+note+" ana:2")
+	}
+}

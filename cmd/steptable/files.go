@@ -87,6 +87,8 @@ func quoted(noun string, names []string) string {
 
 func (c *cli) deploy() *cobra.Command {
 	command := &cobra.Command{Use: "deploy FILE", Short: "Make a BPMN, DMN or JSON file the current version of its processes or decisions", Args: operands}
+	var actor string
+	c.actorFlag(command.Flags(), &actor)
 	command.RunE = c.connected(func(ctx context.Context, args []string) error {
 		data, err := c.read(args[0], files.MaxBytes)
 		if err != nil {
@@ -96,7 +98,7 @@ func (c *cli) deploy() *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("%s: %w", args[0], err)
 		}
-		deployments, err := c.engine.Deploy(ctx, file)
+		deployments, err := c.engine.DeployAs(ctx, file, cmp.Or(actor, "command line"))
 		if err != nil {
 			return err
 		}

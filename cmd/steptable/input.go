@@ -154,12 +154,16 @@ func (s *selection) parse() (orchestrator.Filter, error) {
 
 // signature adds the flags that say who acts and why.
 func (c *cli) signature(flags *pflag.FlagSet, actor, reason *string) {
+	c.actorFlag(flags, actor)
+	flags.StringVarP(reason, "reason", "m", "", "why, for the history (required)")
+}
+
+func (c *cli) actorFlag(flags *pflag.FlagSet, actor *string) {
 	login := ""
 	if u, err := user.Current(); err == nil {
 		login = u.Username
 	}
 	flags.StringVar(actor, "actor", cmp.Or(c.getenv("STEPTABLE_ACTOR"), login), "who acts, for the history (STEPTABLE_ACTOR)")
-	flags.StringVarP(reason, "reason", "m", "", "why, for the history (required)")
 }
 
 func requireReason(reason string) error {

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -63,6 +64,15 @@ type Verdict struct {
 	// Target and TargetRun are the earlier task to return to.
 	Target    string `json:"target,omitempty"`
 	TargetRun int    `json:"targetRun,omitempty"`
+	// Answers repeats a task's results if they are small, which saves reading its row to apply them.
+	Answers []TaskAnswer `json:"answers,omitempty"`
+}
+
+// TaskAnswer is one person's result.
+type TaskAnswer struct {
+	By     string          `json:"by"`
+	At     Time            `json:"at"`
+	Result json.RawMessage `json:"result"`
 }
 
 func (u WorkUpdate) apply(m *machine) error {

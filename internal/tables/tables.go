@@ -61,6 +61,7 @@ var All = []Table{
 	{Name: "process_definition", Owner: Process},
 	{Name: "process_decision", Owner: Shared},
 	{Name: "process_decision_file", Owner: Shared},
+	{Name: "process_deployment", Owner: Process},
 	{Name: "process_schema", Owner: Shared},
 	{Name: "process_worker", Owner: Shared},
 	{Name: "process_key", Texts: []string{"secret"}},

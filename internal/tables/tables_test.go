@@ -25,6 +25,7 @@ var readable = map[string]string{
 	"process_event":         "subscriber",
 	"process_promise":       "process step name status",
 	"process_task":          "process business_key step station status closed_by",
+	"process_deployment":    "process actor",
 	"process_task_file":     "uploaded_by",
 	"process_task_listing":  "reader list hidden_from",
 	"process_external_task": "step topic status worker_id account undoing",

@@ -251,8 +251,22 @@ func (t *Task) Results() []Answer {
 
 // News returns what has happened since the task was read, for its instance.
 func (t *Task) News() machine.WorkUpdate {
-	return machine.WorkUpdate{Run: t.Run, Step: t.Step, Notes: t.notes, Due: t.nextDue(), Verdict: t.Verdict}
+	update := machine.WorkUpdate{Run: t.Run, Step: t.Step, Notes: t.notes, Due: t.nextDue(), Verdict: t.Verdict}
+	if t.Status() != string(machine.WorkDone) {
+		return update
+	}
+	verdict, size := *t.Verdict, 0
+	for _, a := range t.Results() {
+		verdict.Answers, size = append(verdict.Answers, machine.TaskAnswer{By: a.By, At: a.At, Result: a.Result}), size+len(a.By)+len(a.Result)
+	}
+	if size <= maxCarried {
+		update.Verdict = &verdict
+	}
+	return update
 }
+
+// maxCarried is the most bytes of answers that pass through the instance's state.
+const maxCarried = 1024
 
 func (t *Task) note(outcome, actor, detail string) {
 	t.notes = append(t.notes, machine.WorkNote{Outcome: outcome, Actor: actor, Detail: text.Clean(detail)})

@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 
-	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -44,12 +43,7 @@ type Delivered struct {
 func Deliver(ctx context.Context, source store.Source) (Delivered, error) {
 	delivered := Delivered{Failed: map[string]error{}}
 	for after := store.FirstID; ; {
-		from := after
-		ids, err := store.InTx(ctx, source, pg.Write, func(tx *store.Tx) ([]string, error) { return tx.Addressees(from, mailBatch) })
-		if err != nil || len(ids) == 0 {
-			return delivered, err
-		}
-		changed, err := store.ChangeMany(ctx, source, ids, store.Deliver)
+		ids, changed, err := store.DeliverAfter(ctx, source, after, mailBatch)
 		delivered.Instances += len(changed.Writes)
 		for id, err := range changed.Failed {
 			delivered.Failed[id] = err

@@ -123,6 +123,13 @@ type answer struct {
 }
 
 func (a *attempt) answers() ([]answer, error) {
+	if w := a.Token.Work; w != nil && w.Verdict != nil && len(w.Verdict.Answers) > 0 {
+		var carried []answer
+		for _, given := range w.Verdict.Answers {
+			carried = append(carried, answer{handler.Origin{By: given.By, At: given.At.Std()}, given.Result})
+		}
+		return carried, nil
+	}
 	id, read := task.ID{InstanceID: a.instance.ID, Run: a.Run}, peoplesAnswers
 	if a.node.Kind == graph.External {
 		read = workersAnswer

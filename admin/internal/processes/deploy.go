@@ -49,7 +49,7 @@ func deploy(r *web.Request, data []byte) (*deployResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	deployments, err := r.Engine.Deploy(r.Context(), file)
+	deployments, err := r.Engine.DeployAs(r.Context(), file, r.Actor.Name)
 	if err != nil {
 		return nil, err
 	}
