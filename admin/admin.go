@@ -19,6 +19,7 @@ import (
 	"github.com/steptable/steptable/admin/internal/inbox"
 	"github.com/steptable/steptable/admin/internal/instances"
 	"github.com/steptable/steptable/admin/internal/processes"
+	"github.com/steptable/steptable/admin/internal/reports"
 	"github.com/steptable/steptable/admin/internal/web"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/tasks"
@@ -98,7 +99,7 @@ type Config struct {
 }
 
 // areas are the console's parts, in the order of their links in the header.
-var areas = []web.Area{instances.Area, processes.Area, instances.AuditArea, form.Area, inbox.Area}
+var areas = []web.Area{instances.Area, processes.Area, reports.Area, instances.AuditArea, form.Area, inbox.Area}
 
 var site = sync.OnceValues(func() (*web.Site, error) { return web.NewSite(areas) })
 

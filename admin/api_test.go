@@ -124,6 +124,9 @@ func TestResponsesFitTheOpenAPIDocument(t *testing.T) {
 	for _, part := range []string{"", "/versions/1", "/versions/1/diagram", "/versions/1/diagram?format=mermaid", "/versions/1/diagram?format=bpmn"} {
 		d.get("/api/processes/checkout" + part).is(200)
 	}
+	for _, part := range []string{"", "/csv", "/slowest", "/slowest?step=charge", "/missed?promise=none"} {
+		d.get("/api/reports/checkout" + part).is(200)
+	}
 	d.get("/api/processes/nothing").is(404, `"code":"not_found"`)
 
 	d.engine = d.engineOn(d.db) // the next release of the service

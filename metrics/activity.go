@@ -15,6 +15,7 @@ type activity struct {
 	duration                                           *prometheus.HistogramVec
 	// lastParkedUndo shows a new one where a restart has brought the counter back to its old value.
 	lastParkedUndo *prometheus.GaugeVec
+	timings        *timings
 }
 
 func newActivity(buckets []float64) *activity {
@@ -25,6 +26,7 @@ func newActivity(buckets []float64) *activity {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	return &activity{
+		timings:     newTimings(),
 		started:     counter("steptable_instances_started_total", "Instances that this replica created.", "process"),
 		finished:    counter("steptable_instances_finished_total", "Instances that this replica ended.", "process", "status"),
 		outcomes:    counter("steptable_step_outcomes_total", "History entries about a step, such as OK, RETRY and FAILED.", "process", "step", "outcome"),
@@ -41,7 +43,7 @@ func newActivity(buckets []float64) *activity {
 }
 
 func (a *activity) parts() []prometheus.Collector {
-	return []prometheus.Collector{a.started, a.finished, a.outcomes, a.parkedUndos, a.lastParkedUndo, a.branches, a.duration}
+	return []prometheus.Collector{a.started, a.finished, a.outcomes, a.parkedUndos, a.lastParkedUndo, a.branches, a.duration, a.timings.whole, a.timings.stay, a.timings.promises}
 }
 
 func (a *activity) hear(news *store.CommitEvent) {
@@ -49,6 +51,7 @@ func (a *activity) hear(news *store.CommitEvent) {
 		a.started.WithLabelValues(started.Lane.Process).Inc()
 	}
 	for _, w := range news.Writes {
+		a.timings.hear(w)
 		process := w.After.Process
 		for _, entry := range w.Log {
 			switch {

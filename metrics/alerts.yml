@@ -116,3 +116,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: An old transaction holds back vacuum, which slows the engine
+
+      # The counter shows for 15 minutes a promise whose work has ended since, as in SteptableUndoFailed.
+      - alert: SteptablePromiseMissed
+        expr: >
+          max by (process, promise) (steptable_overdue_promises) > 0
+          or count by (process, promise) (
+            last_over_time(steptable_promises_total{status="MISSED"}[15m]) > 0
+              unless last_over_time(steptable_promises_total{status="MISSED"}[15m]) == last_over_time(steptable_promises_total{status="MISSED"}[1d] offset 15m))
+        labels: {severity: warning}
+        annotations:
+          summary: "Instances of {{ $labels.process }} have missed the promise {{ $labels.promise }}"

@@ -57,6 +57,7 @@ var (
 		"oldest transaction": gauge("steptable_oldest_transaction_seconds", "Age of the oldest open transaction in the database that this role may see."),
 		"oldest snapshot":    gauge("steptable_oldest_snapshot_transactions", "Transactions since the oldest snapshot of any role, all of which vacuum must keep."),
 		"schedule delay":     gauge("steptable_schedule_delay_seconds", "How long a schedule's slot has been due.", "process", "schedule"),
+		"overdue promises":   gauge("steptable_overdue_promises", "Promises that are past due while their work goes on, up to 100,000 in all.", "process", "promise"),
 		"backlog":            gauge("steptable_subscriber_backlog_events", "Events that a subscriber has yet to handle, up to 100,000.", "subscriber"),
 		"sweep delay":        gauge("steptable_sweeper_delay_seconds", "How long a sweep has been due or running.", "sweep"),
 		"sweep success":      gauge("steptable_sweeper_last_success_timestamp_seconds", "When a sweep last ended without an error.", "sweep"),

@@ -93,4 +93,6 @@ type Mark struct {
 	Count int
 	// Note is a short line of text, such as a typical duration.
 	Note string
+	// Heat, from 0 to 1, colours a step that has no state, for a heat map.
+	Heat float64
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -233,4 +234,23 @@ func TestSettingsArePutBack(t *testing.T) {
 		conn.Release()
 	}
 	Equal(t, "the pool's settings", slices.Compact(seen.All()), seen.All()[:1])
+}
+
+func TestABatchCopiesItsItemsOnce(t *testing.T) {
+	s := newShop(t)
+	p := Define(s, pgxdriver.TxBatch("post", 100, func(ctx context.Context, tx pgx.Tx, items []*order) error {
+		Must(tx.CopyFrom(ctx, pgx.Identifier{s.Schema, "effect"}, []string{"name"},
+			pgx.CopyFromSlice(len(items), func(i int) ([]any, error) { return []any{strconv.Itoa(items[i].N)}, nil })))
+		if at := slices.IndexFunc(items, func(o *order) bool { return o.N == 7 }); at >= 0 {
+			return steps.ItemErrors{at: steps.Reject("no")}
+		}
+		return nil
+	}))
+	for n := range 30 {
+		Must(p.Start(t.Context(), strconv.Itoa(n), order{N: n}))
+	}
+	s.StartWorker()
+	s.AwaitInstances(29, `status = 'DONE'`)
+	Reach(t, p, "7", orchestrator.StatusCompensated)
+	Equal(t, "effects", Value[string](s, `SELECT count(*) || ' ' || sum(name::int) FROM {s}.effect`), "29 428")
 }

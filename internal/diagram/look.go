@@ -20,6 +20,22 @@ var (
 	undone  = look{"undone", "#fffbeb", "#d99a1c", "#b45309", "M-1-4l-2.5 2.5l2.5 2.5M-3.5-1.5h4a2.7 2.7 0 0 1 0 5.4h-1"}
 )
 
+// heats are the looks of a heat map, from cool to hot.
+var heats = []look{
+	{"heat-1", "#fff7ed", "#fdba74", "#9a3412", ""},
+	{"heat-2", "#ffe8cc", "#fb923c", "#9a3412", ""},
+	{"heat-3", "#fed0a0", "#f97316", "#9a3412", ""},
+	{"heat-4", "#fdb38a", "#c2410c", "#7c2d12", ""},
+}
+
+// heatOf returns nil for a heat too low to show.
+func heatOf(m Mark) *look {
+	if m.Heat >= 0.02 {
+		return &heats[min(int(min(m.Heat, 1)*float64(len(heats))), len(heats)-1)]
+	}
+	return nil
+}
+
 const (
 	canvasColour = "#ffffff"
 	frameColour  = "#f8fafc"

@@ -14,6 +14,8 @@ type Mark struct {
 	// Count is shown in a badge if it is positive.
 	Count int
 	Note  string
+	// Heat, from 0 to 1, colours a node that has no state.
+	Heat float64
 }
 
 func (m Mark) reached() bool { return m.Taken || m.Current || m.Failed || m.Undone || m.Stopped }
@@ -84,6 +86,7 @@ func (t *trail) placeMarks(g *graph.Graph, f *figure, marks map[string]Mark) {
 			m := t.marks[s]
 			m.Current, m.Failed = m.Current || own.Current, m.Failed || own.Failed
 			m.Undone = m.Undone || own.Taken && !own.Stopped && !own.Failed && n.UndoOf == s.ID
+			m.Heat = max(m.Heat, own.Heat)
 			if !own.Taken {
 				m.Count += own.Count
 			}

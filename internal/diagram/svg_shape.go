@@ -13,6 +13,9 @@ func (s *shape) isFrame() bool { return s.inner != nil || s.isBand() || s.Elemen
 
 func (p *painter) shape(s *shape) {
 	look, mark := p.state(s), p.marks[s]
+	if heat := heatOf(mark); heat != nil && look == &idle {
+		look = heat
+	}
 	class := "d-node"
 	if s.isFrame() {
 		class += " d-frame"
@@ -27,7 +30,7 @@ func (p *painter) shape(s *shape) {
 	p.WriteString(">")
 	if s.Label != "" {
 		about := append([]string{s.Label, look.name}, captions(s.node, mark)...)
-		if mark.Note != "" && look != &taken || look == &undone {
+		if mark.Note != "" && look != &taken || look == &undone || look.glyph == "" {
 			about[1] = "" // the caption says it, and more exactly
 		}
 		p.printf("<title>%s</title>", escape(plain(strings.Join(slices.DeleteFunc(about, func(part string) bool { return part == "" }), " · "))))

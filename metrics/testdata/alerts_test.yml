@@ -46,3 +46,20 @@ tests:
       - {eval_time: 59m, alertname: SteptableUndoFailed}
       - {eval_time: 60m, alertname: SteptableUndoFailed, exp_alerts: *firing}
       - {eval_time: 80m, alertname: SteptableUndoFailed}
+
+  - name: a missed promise fires for 15 minutes, and while its work goes on
+    interval: 1m
+    input_series:
+      - {series: 'steptable_promises_total{process="p", promise="delivered", status="KEPT"}', values: 0+5x90}
+      - {series: 'steptable_promises_total{process="p", promise="delivered", status="MISSED"}', values: _x20 1x70}
+      - {series: 'steptable_overdue_promises{process="p", promise="delivered"}', values: _x50 2x20 stale}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: SteptablePromiseMissed}
+      - eval_time: 20m
+        alertname: SteptablePromiseMissed
+        exp_alerts: &missed
+          - exp_labels: {severity: warning, process: p, promise: delivered}
+            exp_annotations: {summary: "Instances of p have missed the promise delivered"}
+      - {eval_time: 40m, alertname: SteptablePromiseMissed}
+      - {eval_time: 69m, alertname: SteptablePromiseMissed, exp_alerts: *missed}
+      - {eval_time: 75m, alertname: SteptablePromiseMissed}

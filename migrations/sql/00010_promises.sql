@@ -17,5 +17,5 @@ CREATE TABLE steptable.process_promise (
     PRIMARY KEY (instance_id, run, name)
 );
 
-CREATE INDEX process_promise_period ON steptable.process_promise (process, started_at) INCLUDE (name, status, due_at, process_version);
+CREATE INDEX process_promise_missed ON steptable.process_promise (process, started_at, instance_id, run) WHERE status = 'MISSED';
 CREATE INDEX process_promise_unended ON steptable.process_promise (due_at) WHERE ended_at IS NULL;

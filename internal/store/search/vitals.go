@@ -54,6 +54,8 @@ func Vitals(tx *store.Tx) ([]Vital, error) {
 		UNION ALL SELECT 'oldest transaction', '', '', greatest(extract(epoch FROM clock_timestamp() - min(xact_start)), 0) FROM session
 		UNION ALL SELECT 'oldest snapshot', '', '', greatest(max(age(backend_xmin)), max(age(backend_xid)), 0) FROM session
 		UNION ALL SELECT 'schedule delay', process, name, greatest(extract(epoch FROM {now} - next_run_at), 0) FROM {s}.process_schedule
+		UNION ALL SELECT 'overdue promises', process, name, count(*)
+			FROM (SELECT process, name FROM {s}.process_promise WHERE ended_at IS NULL AND due_at < {now} LIMIT $3) late GROUP BY process, name
 		UNION ALL SELECT 'backlog', name, '', (SELECT count(*) FROM (SELECT FROM {s}.process_event WHERE subscriber = s.name LIMIT $3) e)
 			FROM {s}.process_subscriber s
 		UNION ALL SELECT 'sweep delay', job, '', greatest(extract(epoch FROM {now} - next_run_at), 0) FROM {s}.process_sweep_job
