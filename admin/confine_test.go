@@ -34,9 +34,9 @@ func (d *desk) hold(process, tenant, mark string) (h holding) {
 			return nil
 		}),
 		steps.Parallel("checks", steps.Confirm[vars]("review").Groups("clerks"), steps.Confirm[vars]("pack").AtStation("dock")),
-	))).ForTenant(tenant)
+	).Label("name", "name").Label("serial", "serial").Promise("soon", time.Hour))).ForTenant(tenant)
 	for _, key := range []string{"order-1", mark + "-waiting", mark + "-ended"} {
-		payload := vars{"name": mark}
+		payload := vars{"name": mark, "serial": "serial of " + key}
 		if key != "order-1" {
 			payload["funds"] = true
 		}
@@ -49,6 +49,7 @@ func (d *desk) hold(process, tenant, mark string) (h holding) {
 		h.tasks = append(h.tasks, task.ID)
 	}
 	enginetest.Check(d.t, p.SetSchedule(ctx, orchestrator.Schedule[vars]{Name: mark, Cron: "@yearly"}))
+	must(p.SignalLabelled(ctx, orchestrator.Label{Name: "name", Value: mark + " elsewhere"}, pickedUp.With(mark, nil)))
 	return h
 }
 
@@ -109,7 +110,7 @@ func TestNoRouteTellsAConfinedActorOfOthers(t *testing.T) {
 						queries := []string{""}
 						if !strings.Contains(route.Path, "{id}") {
 							queries = append(queries, "?q=order-1", "?q=sec", "?status=LIVE", "?field=name&value=secret", "?error_contains=secret", "?tenant=globex", "?process=payroll",
-								"?parent="+theirs.ids[1], "?actor=secret-admin", "?box=everyone", "?station=dock")
+								"?parent="+theirs.ids[1], "?actor=secret-admin", "?box=everyone", "?label=secret", "?q=secret", "?label=secret&tenant=globex", "?station=dock")
 						}
 						for _, query := range queries {
 							r := d.get(path+query).lacks("\x1f", `\u001f`, `\x1f`)
@@ -156,6 +157,7 @@ func TestNoRouteTellsAConfinedActorOfOthers(t *testing.T) {
 					for _, body := range []vars{
 						{}, {"action": "cancel", "reason": "r", "revision": -1}, {"filter": everything, "repair": vars{"action": "pause", "reason": "r"}},
 						{"business_key": "secret-ended", "tenant": c.tenant, "process": c.process, "reason": "r"}, {"key": "secret-waiting"},
+						{"label_value": "secret elsewhere", "tenant": c.tenant, "reason": "r"},
 					} {
 						replies = append(replies, d.send(route.Method, path, bytes.NewReader(must(json.Marshal(body))), "Content-Type", "application/json"))
 					}
@@ -189,6 +191,18 @@ func TestAnAdminErasesAFinishedKey(t *testing.T) {
 	d.get(d.submit(ended+"/erase", "reason", "ticket 7", "sure", "on").redirected()).is(200, "erased by ana", "ticket 7").lacks("zelda-admin", "Run again", "Erase data")
 	d.get("/audit").is(200, "Erased", "ticket 7").lacks("zelda-admin")
 	d.post("/api/erasures", vars{"business_key": "zelda-ended", "tenant": "acme", "reason": "again"}).is(200, `"instances":0`)
+}
+
+func TestAnAdminErasesByLabel(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, admin.Config{})
+	d.hold("checkout", "acme", "zelda")
+	const page = "/erase?label=serial+of+zelda-ended&tenant=acme"
+	d.get("/instances?label=serial+of+zelda-ended").is(200, "Erase all with this label", "tenant=acme")
+	d.get("/erase?label=zelda&tenant=acme").is(409, "is still")
+	d.get(page).is(200, "1 instance", "zelda-ended")
+	d.get(d.submit(page, "reason", "ticket 7", "sure", "on").redirected()).is(200, "Erased", "ticket 7")
+	d.WantNoTrace("serial of zelda-ended")
 }
 
 func TestErasingInABrowser(t *testing.T) {

@@ -16,11 +16,15 @@ import (
 // OutcomeErased is the one entry that an erased instance keeps: who erased it, and why.
 const OutcomeErased Outcome = privacy.LogErased
 
-// Erasure asks for all data under a business key to be removed.
+// Erasure asks for all data under a business key, or under the keys that have a label, to be removed.
 type Erasure struct {
 	// BusinessKey is matched exactly. A child's key stands for its root's.
 	BusinessKey string `json:"business_key,omitempty"`
-	// Tenant is whose key it is. The default is none, or the only one that the context allows.
+	// LabelName and LabelValue, in its place, choose instances as in a [Filter]. Signals
+	// that were sent to that label and have reached nobody are removed too.
+	LabelName  string `json:"label_name,omitempty"`
+	LabelValue string `json:"label_value,omitempty"`
+	// Tenant is whose data it is. The default is none, or the only one that the context allows.
 	Tenant string `json:"tenant,omitempty"`
 	// Process narrows it to one process, and those that the key was handed over from or to.
 	Process string `json:"process,omitempty"`
@@ -36,6 +40,8 @@ type Erased struct {
 	Keys []ErasedKey `json:"keys"`
 	// Instances counts their generations and children. It is 0 if all had been erased before.
 	Instances int `json:"instances"`
+	// Signals counts the signals to the label that had reached nobody.
+	Signals int `json:"signals,omitempty"`
 }
 
 // ErasedKey is a business key that stays taken.
@@ -60,11 +66,11 @@ func (e *Engine) Erase(ctx context.Context, erasure Erasure) (Erased, error) {
 	if err := erasure.check(); err != nil {
 		return Erased{}, err
 	}
-	subjects, err := store.InTx(ctx, e.store, pg.Write, erasure.subjects)
+	found, err := store.InTx(ctx, e.store, pg.Write, erasure.find)
 	if err != nil {
 		return Erased{}, err
 	}
-	var erased Erased
+	subjects, erased := found.subjects, Erased{Keys: []ErasedKey{}, Signals: len(found.signals)}
 	// All are looked at first, so that a live one leaves the others whole too.
 	for some := range slices.Chunk(subjects, defaultBatch) {
 		n, err := store.InTx(ctx, e.store, pg.Write, func(tx *store.Tx) (int, error) { return privacy.Survey(tx, some...) })
@@ -79,25 +85,47 @@ func (e *Engine) Erase(ctx context.Context, erasure Erasure) (Erased, error) {
 	if erasure.DryRun {
 		return erased, nil
 	}
+	if err := privacy.DeleteSignals(ctx, e.store, found.signals); err != nil {
+		return Erased{}, err
+	}
 	return erased, privacy.Erase(ctx, e.store, subjects, by)
 }
 
 func (r *Erasure) check() error {
-	if r.Process != "" {
-		if err := text.CheckName("the process name", r.Process); err != nil {
-			return err
+	for what, name := range map[string]string{"the process name": r.Process, "the label's name": r.LabelName, "the business key": r.BusinessKey} {
+		if name != "" && text.NameFault(name) != "" {
+			return text.CheckName(what, name)
 		}
 	}
-	return cmp.Or(tenant.Check(r.Tenant), text.CheckName("the business key", r.BusinessKey))
+	if byLabel := r.LabelName+r.LabelValue != ""; byLabel == (r.BusinessKey != "") {
+		return text.Invalid("an erasure takes either a business key or a label's value")
+	} else if r.LabelValue = text.TrimPasted(r.LabelValue); byLabel {
+		return cmp.Or(tenant.Check(r.Tenant), checkLabelValue(r.LabelValue))
+	}
+	return tenant.Check(r.Tenant)
 }
 
-func (r *Erasure) subjects(tx *store.Tx) ([]privacy.Subject, error) {
-	key := tenant.Key(r.Tenant, r.BusinessKey)
-	subjects, err := privacy.ByKey(tx, r.Process, key)
-	if err == nil && len(subjects) == 0 {
-		err = fmt.Errorf("instance %s: %w; check the key's letter case, its tenant and its process", tenant.Quote(key), ErrNotFound)
+type erasable struct {
+	subjects []privacy.Subject
+	signals  []int64
+}
+
+func (r *Erasure) find(tx *store.Tx) (found erasable, err error) {
+	if r.BusinessKey != "" {
+		key := tenant.Key(r.Tenant, r.BusinessKey)
+		if found.subjects, err = privacy.ByKey(tx, r.Process, key); err == nil && len(found.subjects) == 0 {
+			err = fmt.Errorf("instance %s: %w; check the key's letter case, its tenant and its process", tenant.Quote(key), ErrNotFound)
+		}
+		return found, err
 	}
-	return subjects, err
+	label := privacy.Label{Tenant: r.Tenant, Process: r.Process, Name: r.LabelName, Value: r.LabelValue}
+	if found.subjects, err = label.Subjects(tx); err == nil {
+		found.signals, err = label.Signals(tx)
+	}
+	if err == nil && len(found.subjects)+len(found.signals) == 0 {
+		err = fmt.Errorf("an instance with that label: %w; name its tenant, if it has one. An erased instance has no labels", ErrNotFound)
+	}
+	return found, err
 }
 
 // Encrypt rewrites, with the first of [Config.Keys], all that is stored in the

@@ -35,36 +35,47 @@ func (c *cli) confined(command *cobra.Command) context.Context {
 func (c *cli) erase() *cobra.Command {
 	var (
 		erasure orchestrator.Erasure
+		label   string
 		yes     bool
 	)
 	command := &cobra.Command{
-		Use: "erase KEY", Short: "Remove all data of a finished key, for good", Args: operands,
+		Use: "erase [KEY]", Short: "Remove all data of a finished key, or of those with a label, for good", Args: operands,
 		Long: "Remove all data of a finished key: every generation, with all children.\n\n" +
 			"What stays is the key, so that it does not start again, and who erased it and why.\nWithout --yes it only says what would go.",
-		Example: "  steptable erase order-1042 --reason 'ticket 4711' --yes",
+		Example: "  steptable erase order-1042 --reason 'ticket 4711' --yes\n  steptable erase --label email=ana@example.com --tenant acme",
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
 	c.signature(flags, &erasure.Actor, &erasure.Reason)
 	flags.StringVar(&erasure.Process, "process", "", "the key's process, if several have it")
+	flags.StringVar(&label, "label", "", "in place of KEY, all with this label, as `name=value`")
 	flags.BoolVarP(&yes, "yes", "y", false, "go ahead")
 	command.RunE = c.connected(func(ctx context.Context, args []string) error {
 		if err := requireReason(erasure.Reason); err != nil && yes {
 			return err
 		}
-		found, err := c.resolve(ctx, args[0], erasure.Process)
-		if err != nil {
-			return err
+		if (label == "") == (len(args) == 0) {
+			return misuse("give either a key or --label")
 		}
-		erasure.BusinessKey, erasure.Tenant, erasure.Process, erasure.DryRun = found.BusinessKey, found.Tenant, found.Process, !yes
+		erasure.DryRun = !yes
+		if erasure.LabelName, erasure.LabelValue = labelFilter(label); label == "" {
+			found, err := c.resolve(ctx, args[0], erasure.Process)
+			if err != nil {
+				return err
+			}
+			erasure.BusinessKey, erasure.Tenant, erasure.Process = found.BusinessKey, found.Tenant, found.Process
+		}
 		stop := working(c.stderr, func() string { return "erasing" })
 		erased, err := c.engine.Erase(ctx, erasure)
 		if stop(); err != nil {
 			return err
 		}
-		what := counted(erased.Instances, "instance") + " under"
+		what := counted(erased.Instances, "instance")
+		if erased.Signals > 0 {
+			what += " and " + counted(erased.Signals, "unmatched signal")
+		}
 		for _, k := range erased.Keys {
-			what += "\n" + describe(orchestrator.Instance{BusinessKey: k.BusinessKey, Tenant: k.Tenant, Process: k.Process})
+			what += "\n  " + describe(orchestrator.Instance{BusinessKey: k.BusinessKey, Tenant: k.Tenant, Process: k.Process})
 		}
 		if !yes {
 			return fmt.Errorf("nothing was changed; add --yes to erase, for good, %s", what)

@@ -2,10 +2,14 @@ package main
 
 import (
 	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/steptable/steptable/encryption"
+	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -35,6 +39,8 @@ func TestTenantsKeysAndAnErasure(t *testing.T) {
 	d.want(exitFailure, "cancel or terminate", append(erase, "--yes")...)
 	d.want(0, "CANCELLED", "terminate", "1001", "--tenant", "acme", "--reason", "zelda asked")
 	d.want(exitFailure, "add --yes to erase, for good, 1 instance", erase...)
+	d.want(exitUsage, "either a key or --label", "erase")
+	d.want(exitFailure, "with that label", "erase", "--label", "email=nobody", "--tenant", "acme")
 	d.want(exitUsage, "--reason", "erase", "1001", "--tenant", "acme", "--yes")
 	if erased := decoded[orchestrator.Erased](d, 0, append(erase, "--yes")...); erased.Instances != 1 {
 		t.Errorf("erased %+v", erased)
@@ -43,4 +49,19 @@ func TestTenantsKeysAndAnErasure(t *testing.T) {
 		t.Errorf("after the erasure: %s", shown)
 	}
 	d.want(0, "zelda@globex.example", "show", "1001", "--tenant", "globex")
+}
+
+func TestAUserCanBeConfinedToATenant(t *testing.T) {
+	accounts, err := parseUsers("test", "ann:Admin @ Acme:a long password\nbob:worker@acme:a long password\ncy:client@acme:a long password")
+	enginetest.Check(t, err)
+	as := func(name string) *http.Request {
+		r := httptest.NewRequestWithContext(t.Context(), "GET", "/", nil)
+		r.SetBasicAuth(name, "a long password")
+		return r
+	}
+	enginetest.Equal(t, "the person", enginetest.Must(accounts.person(as("ann"))).Scope.Tenants, []string{"Acme"})
+	enginetest.Equal(t, "the worker", enginetest.Must(accounts.worker(as("bob"))).Scope.Tenants, []string{"acme"})
+	enginetest.Equal(t, "the client", enginetest.Must(accounts.client(as("cy"))).Tenant, "acme")
+	_, err = parseUsers("test", "ann:admin@:a long password")
+	enginetest.Mentions(t, fmt.Sprint(err), "tenant")
 }

@@ -32,7 +32,7 @@ func (c *cli) serve() *cobra.Command {
 	command := &cobra.Command{
 		Use: "serve", Short: "Serve the support console", Args: operands,
 		Long: "Serve the support console.\n\nWithout users it is read-only, and listens only on a loopback address.\n" +
-			"Each line of --users or STEPTABLE_USERS is name:role:password, and a role\nis viewer, operator, admin, worker, camunda or client.\nOutside workers use /engine-rest, and clients /ingress.",
+			"Each line of --users or STEPTABLE_USERS is name:role:password, and a role\nis viewer, operator, admin, worker, camunda or client, and role@tenant\nconfines the user to that tenant.\nOutside workers use /engine-rest, and clients /ingress.",
 	}
 	flags := command.Flags()
 	flags.StringVar(&f.addr, "addr", "127.0.0.1:8080", "the `host:port` to listen on")

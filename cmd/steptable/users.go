@@ -12,7 +12,9 @@ import (
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/external"
 	"github.com/steptable/steptable/ingress"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
+	"github.com/steptable/steptable/orchestrator"
 )
 
 const (
@@ -29,6 +31,8 @@ var roles = map[string]admin.Role{"viewer": admin.RoleViewer, "operator": admin.
 
 type account struct {
 	name, role string
+	// tenant is "" for an account that is not confined.
+	tenant string
 	// secret is a hash, so that comparing takes the same time whatever the password's length.
 	secret [sha256.Size]byte
 }
@@ -60,6 +64,8 @@ func parseUsers(source, list string) (users, error) {
 		}
 		name, rest, _ := strings.Cut(line, ":")
 		role, password, complete := strings.Cut(rest, ":")
+		role, owner, confined := strings.Cut(role, "@")
+		owner = strings.TrimSpace(owner)
 		name, role, password = strings.TrimSpace(name), strings.ToLower(strings.TrimSpace(role)), strings.TrimSpace(password)
 		_, known := roles[role]
 		_, repeated := all[name]
@@ -71,6 +77,8 @@ func parseUsers(source, list string) (users, error) {
 			fault = "write name:role:password"
 		case !known:
 			fault = "the role must be viewer, operator, admin, worker, camunda or client"
+		case confined && (owner == "" || tenant.Check(owner) != nil):
+			fault = "write a tenant's name after the @, or leave the @ out"
 		case utf8.RuneCountInString(password) < shortestPassword:
 			fault = fmt.Sprintf("the password must have at least %d characters", shortestPassword)
 		case repeated:
@@ -79,7 +87,7 @@ func parseUsers(source, list string) (users, error) {
 		if fault != "" {
 			return nil, fmt.Errorf("%s, line %d: %s", source, i+1, fault)
 		}
-		all[name] = account{name, role, sha256.Sum256([]byte(password))}
+		all[name] = account{name, role, owner, sha256.Sum256([]byte(password))}
 	}
 	if len(all) == 0 {
 		return nil, fmt.Errorf("%s names no user; write one name:role:password to a line", source)
@@ -96,9 +104,16 @@ func (u users) signIn(r *http.Request) (account, error) {
 	return known, nil
 }
 
+func (a account) scope() (s orchestrator.Scope) {
+	if a.tenant != "" {
+		s.Tenants = []string{a.tenant}
+	}
+	return s
+}
+
 func (u users) person(r *http.Request) (admin.Actor, error) {
 	who, err := u.signIn(r)
-	return admin.Actor{Name: who.name, Role: roles[who.role]}, err
+	return admin.Actor{Name: who.name, Role: roles[who.role], Scope: who.scope()}, err
 }
 
 func (u users) worker(r *http.Request) (external.Account, error) {
@@ -106,7 +121,7 @@ func (u users) worker(r *http.Request) (external.Account, error) {
 	if err != nil || who.role != workerRole && who.role != camundaRole {
 		return external.Account{}, errors.New("not a worker's name and password")
 	}
-	return external.Account{Name: who.name, AllTopics: true, AllProcesses: who.role == camundaRole}, nil
+	return external.Account{Name: who.name, AllTopics: true, AllProcesses: who.role == camundaRole, Scope: who.scope()}, nil
 }
 
 func (u users) client(r *http.Request) (ingress.Client, error) {
@@ -114,5 +129,5 @@ func (u users) client(r *http.Request) (ingress.Client, error) {
 	if err != nil || who.role != clientRole {
 		return ingress.Client{}, errors.New("not a client's name and password")
 	}
-	return ingress.Client{Name: who.name, Everywhere: ingress.All}, nil
+	return ingress.Client{Name: who.name, Everywhere: ingress.All, Tenant: who.tenant}, nil
 }

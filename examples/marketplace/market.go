@@ -135,7 +135,7 @@ func (m *Market) handOver(ctx context.Context, s *Shipment) (err error) {
 // paySeller starts the postings in the step's own transaction, in the seller's
 // queue. So the fee is never taken before the sale has been credited.
 func (m *Market) paySeller(ctx context.Context, tx *sqlx.Tx, s *Shipment) error {
-	_, err := m.Postings.WithTx(tx).StartMany(ctx, []orchestrator.Request[Posting]{
+	_, err := m.Postings.ForTenant(steps.From(ctx).Tenant).WithTx(tx).StartMany(ctx, []orchestrator.Request[Posting]{
 		{BusinessKey: s.Tracking + " sale", Queue: s.Seller, Payload: Posting{s.Seller, "sale", s.Cents}},
 		{BusinessKey: s.Tracking + " fee", Queue: s.Seller, Payload: Posting{s.Seller, "fee", -s.Cents / 10}},
 	})

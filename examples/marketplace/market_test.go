@@ -69,5 +69,6 @@ func TestProgram(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	enginetest.Mentions(t, out.String(), "no, no deliveries to a PO box", "bakery's parcel comes early", "pottery's parcel reaches", "too late",
-		"2 parcels have arrived at 2 New Street", "The pottery's ledger: sale +3000, fee -300.")
+		"2 parcels have arrived at 2 New Street", "The pottery's ledger: sale +3000, fee -300.",
+		"finds: order, shipment, shipment.", "finds: order.", `The table has "\u0001enc:`, "erases 3 instances. A replayed start creates another: false", "and then erases 1.")
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +19,10 @@ import (
 type story struct {
 	*Market
 	engine *orchestrator.Engine
+	// orders are those of the north market.
 	orders *orchestrator.Process[Order]
+	db     *sql.DB
+	schema string
 	// url and token are what the carrier was given.
 	url, token string
 
@@ -41,7 +45,7 @@ func (s *story) tell(ctx context.Context, key string) error {
 		return err
 	}
 	s.say("%s has items from the bakery and the pottery.", key)
-	for _, chapter := range []func(context.Context, string) error{s.move, s.ship, s.regret, s.arrive, s.settle} {
+	for _, chapter := range []func(context.Context, string) error{s.move, s.ship, s.regret, s.arrive, s.settle, s.neighbour, s.peek, s.forget} {
 		if err := chapter(ctx, key); err != nil {
 			return err
 		}
@@ -111,7 +115,7 @@ func (s *story) arrive(ctx context.Context, key string) error {
 
 func (s *story) settle(ctx context.Context, key string) error {
 	for _, seller := range []string{"bakery", "pottery"} {
-		if _, err := s.Postings.Await(ctx, trackingNumber(key, seller)+" fee"); err != nil {
+		if _, err := s.Postings.ForTenant(north).Await(ctx, trackingNumber(key, seller)+" fee"); err != nil {
 			return err
 		}
 		s.say("The %s's ledger: %s.", seller, s.Ledger.Statement(seller))

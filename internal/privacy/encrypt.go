@@ -38,7 +38,7 @@ func Encrypt(ctx context.Context, s *store.Store, progress func(rows int)) error
 		return err
 	}
 	for _, t := range tables.All {
-		r := &rewrite{Table: t, key: key, columns: slices.Concat(t.Outlined, t.Documents, t.Texts)}
+		r := &rewrite{Table: t, key: key, columns: slices.Concat(t.Outlined, t.Documents, t.Texts, t.Digests)}
 		if len(r.columns) == 0 {
 			continue
 		}
@@ -46,22 +46,14 @@ func Encrypt(ctx context.Context, s *store.Store, progress func(rows int)) error
 			return fmt.Errorf("table %s: %w", t.Name, err)
 		}
 	}
-	for _, digestSome := range digesters {
-		for more := true; more; {
-			n, err := store.InTx(ctx, s, pg.Idempotent, digestSome)
-			if err != nil {
-				return err
-			}
-			if more = n > 0; more {
-				progress(n)
-			}
+	for {
+		n, err := store.InTx(ctx, s, pg.Idempotent, limit.DigestSome)
+		if err != nil || n == 0 {
+			return err
 		}
+		progress(n)
 	}
-	return nil
 }
-
-// digesters each replace some plain values of an index with their digests, and return how many rows that was.
-var digesters = []func(*store.Tx) (int, error){limit.DigestSome}
 
 // rewrite is the encryption of one table.
 type rewrite struct {
@@ -120,7 +112,14 @@ type row struct {
 }
 
 func (r *rewrite) stale(column string) string {
-	return fmt.Sprintf("(%s IS NOT NULL AND %s IS DISTINCT FROM $3)", column, crypt.KeyNameSQL(column, slices.Contains(r.Texts, column)))
+	if slices.Contains(r.Digests, column) {
+		return fmt.Sprintf("(%s <> '' AND $3 <> '' AND %s)", column, store.IsPlainSQL(column)) // a digest needs no key's name, but $3 needs a type
+	}
+	isText, present := slices.Contains(r.Texts, column), column+" IS NOT NULL"
+	if isText {
+		present = column + " <> ''" // an empty text is stored as it is
+	}
+	return fmt.Sprintf("(%s AND %s IS DISTINCT FROM $3)", present, crypt.KeyNameSQL(column, isText))
 }
 
 func (r *rewrite) batch(tx *store.Tx, page int64) (batch, error) {
@@ -130,12 +129,15 @@ func (r *rewrite) batch(tx *store.Tx, page int64) (batch, error) {
 	}
 	window := fmt.Sprintf(`FROM {s}.%s WHERE ctid >= $1::text::tid AND ctid < $2::text::tid AND (%s)`, r.Name, strings.Join(tests, " OR "))
 	args := []any{fmt.Sprintf("(%d,0)", page), fmt.Sprintf("(%d,0)", page+windowPages), r.key}
-	kind := "''"
-	if r.Name == "process_inbox" {
+	kind, free := "''", ""
+	switch r.Name {
+	case "process_inbox":
 		kind = "kind"
+	case "process_label": // a writer replaces labels by their values, under the instance's lock
+		free = ` AND EXISTS (SELECT FROM {s}.process_instance WHERE id = instance_id FOR NO KEY UPDATE SKIP LOCKED)`
 	}
 	var rows []row
-	err := tx.Query(fmt.Sprintf(`SELECT tableoid::bigint, ctid::text, %s, %s %s LIMIT %d FOR NO KEY UPDATE SKIP LOCKED`, kind, strings.Join(values, ", "), window, encryptRows), args,
+	err := tx.Query(fmt.Sprintf(`SELECT tableoid::bigint, ctid::text, %s, %s %s LIMIT %d FOR NO KEY UPDATE SKIP LOCKED`, kind, strings.Join(values, ", "), window+free, encryptRows), args,
 		func(found *sql.Rows) error {
 			for size := 0; size < encryptBytes && found.Next(); {
 				next := row{values: make([]sql.NullString, len(r.columns))}
@@ -169,11 +171,10 @@ func (r *rewrite) update(tx *store.Tx, rows []row) error {
 	for i, column := range r.columns {
 		for _, w := range rows {
 			if value := &w.values[i]; value.Valid {
-				plain, err := tx.Store.Cipher.Decrypt([]byte(value.String))
-				if err != nil {
+				var err error
+				if value.String, err = r.rewritten(tx, column, w.kind, value.String); err != nil {
 					return err
 				}
-				value.String = r.encrypt(tx, column, w.kind, plain)
 			}
 		}
 		args = append(args, pg.Texts(rows, func(w row) string { return w.values[i].String }))
@@ -185,6 +186,15 @@ func (r *rewrite) update(tx *store.Tx, rows []row) error {
 	}
 	statement := fmt.Sprintf(`UPDATE {s}.%s t SET %s FROM unnest(%s) AS u(relation, place, %s) WHERE t.ctid = ANY($2::tid[]) AND t.ctid = u.place AND t.tableoid::bigint = u.relation`,
 		r.Name, strings.Join(sets, ", "), lists, strings.Join(r.columns, ", "))
+	if r.Name == "process_label_signal" {
+		// A signal that was sent again since has a row under its digest already.
+		if _, err := tx.Exec(fmt.Sprintf(`
+			DELETE FROM {s}.process_label_signal t USING unnest(%s) AS u(relation, place, %s) WHERE t.ctid = ANY($2::tid[]) AND t.ctid = u.place AND u.digest <> '' AND EXISTS (
+				SELECT FROM {s}.process_label_signal o WHERE (o.digest, o.message_id, o.signal, o.label, o.process) = (u.digest, t.message_id, t.signal, t.label, t.process))`,
+			lists, strings.Join(r.columns, ", ")), args...); err != nil {
+			return err
+		}
+	}
 	if r.Name == "process_task" {
 		statement = `WITH done AS (` + statement + ` RETURNING t.instance_id, t.run)
 			UPDATE {s}.process_task_listing l SET reader = reader || chr(31) FROM done WHERE (l.instance_id, l.run) = (done.instance_id, done.run) AND right(reader, 1) <> chr(31)`
@@ -203,12 +213,24 @@ var hiddenFromFirstRelease = map[string]string{
 
 func (r *rewrite) typeOf(column string) string {
 	switch {
-	case slices.Contains(r.Texts, column):
+	case slices.Contains(r.Texts, column) || slices.Contains(r.Digests, column):
 		return "text"
 	case r.Name == "process_instance" && column == "state":
 		return "json"
 	}
 	return "jsonb"
+}
+
+func (r *rewrite) rewritten(tx *store.Tx, column, kind, stored string) (string, error) {
+	if slices.Contains(r.Digests, column) {
+		digester, err := tx.Digester()
+		return digester.Digest(stored), err
+	}
+	plain, err := tx.Store.Cipher.Decrypt([]byte(stored))
+	if err != nil {
+		return "", err
+	}
+	return r.encrypt(tx, column, kind, plain), nil
 }
 
 func (r *rewrite) encrypt(tx *store.Tx, column, kind string, plain []byte) string {

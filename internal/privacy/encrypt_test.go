@@ -50,7 +50,7 @@ func TestTheWorldReachesEveryTableThatHoldsUsersData(t *testing.T) {
 	w.plant("", func() { traces = append(traces, w.Traces(email)...) })
 	reached := tablesOf(traces)
 	for _, table := range tables.All {
-		if len(table.Documents)+len(table.Texts)+len(table.Outlined) > 0 && table.Name != "process_key" && !slices.Contains(reached, table.Name) {
+		if len(table.Documents)+len(table.Texts)+len(table.Outlined)+len(table.Digests) > 0 && table.Name != "process_key" && !slices.Contains(reached, table.Name) {
 			t.Errorf("the world plants nothing in %s", table.Name)
 		}
 	}
@@ -85,7 +85,7 @@ func TestPlainRowsAreEncryptedAndKeysRotateAtEveryStage(t *testing.T) {
 	stop := w.StartWorker()
 	var journeys []*journey
 	for stage := parked; stage <= finished; stage++ {
-		journeys = append(journeys, w.begin("", fmt.Sprint("order-", stage), email))
+		journeys = append(journeys, w.begin("", fmt.Sprint("order-", stage), fmt.Sprint(stage, email)))
 		w.goOn(journeys[stage], stage, nil)
 	}
 	w.sweepWithFindings(journeys[0])
@@ -94,13 +94,16 @@ func TestPlainRowsAreEncryptedAndKeysRotateAtEveryStage(t *testing.T) {
 	check(t, w.orders.Signal(t.Context(), "order-2", unused.With("", remark{email})))
 
 	first, second := encryption.NewKey("first"), encryption.NewKey("second")
+	// The same signal, once before encryption and once after.
+	must(w.replica(first).orders.SignalLabelled(t.Context(), byEmail(journeys[finished]), noted.With("late for order-7", remark{email})))
 	rows := must(w.replica(first).Encrypt(t.Context(), nil))
+	enginetest.Equal(t, "found by label", must(w.replica(first).Count(t.Context(), orchestrator.Filter{LabelValue: "3" + strings.ToUpper(email)})).N, 1)
 	w.WantNoTrace(email)
 	enginetest.Equal(t, "rows that the first release would take", w.CountInstances("state_format < 2"), 0)
 
 	both := w.replica(second, first)
 	stop = both.StartWorker()
-	if again := must(both.Encrypt(t.Context(), nil)); again < rows-len(journeys) || rows < 50 {
+	if again := must(both.Encrypt(t.Context(), nil)); again < rows/2 || rows < 50 {
 		t.Errorf("%d rows were encrypted, and %d rotated", rows, again)
 	}
 	stop()

@@ -31,6 +31,7 @@ func TestAnErasureLeavesNoTraceAndSparesOthers(t *testing.T) {
 	w.sweepWithFindings(j)
 	w.sweepWithFindings(other)
 	acme := w.orders.ForTenant("acme")
+	w.Exec(`UPDATE {s}.process_label_signal SET expires_at = {now} - interval '1 hour' WHERE delivered_at IS NULL`) // or the next generation would get it
 	must(acme.StartAgain(ctx, "1001", 1, order{Email: email}))
 	enginetest.Reach(t, acme, "1001", orchestrator.StatusFailed)
 
@@ -74,6 +75,37 @@ func TestAnErasureLeavesNoTraceAndSparesOthers(t *testing.T) {
 	_, err = w.Repair(ctx, left.ID, orchestrator.Repair{Action: orchestrator.ActionRunAgain, Actor: "ana", Reason: "r", Revision: left.Revision, Payload: []byte(`{}`)})
 	enginetest.ErrorIs(t, err, orchestrator.ErrRefused, "erased")
 	w.WantNoTrace(email)
+}
+
+func TestAnErasureByLabelTakesEveryKeyOfThatTenantOrNone(t *testing.T) {
+	t.Parallel()
+	for _, keys := range [][]encryption.Key{nil, {encryption.NewKey("k1")}} {
+		w, ctx := newWorld(t, keys...), t.Context()
+		w.StartWorker()
+		acme := w.orders.ForTenant("acme")
+		w.begin("acme", "1", email)
+		w.begin("acme", "2", strings.ToUpper(email))
+		w.begin("acme", "3", "kept@example.com")
+		w.begin("globex", "1", email)
+		must(acme.SignalLabelled(ctx, orchestrator.Label{Name: "email", Value: "Zelda@planted.example"}, noted.With("", remark{})))
+		request := orchestrator.Erasure{Tenant: "acme", LabelName: "email", LabelValue: " " + email, Actor: "dpo", Reason: "ticket 7"}
+		for _, key := range []string{"1", "2"} {
+			enginetest.ErrorIs(t, enginetest.ErrOf(w.Erase(ctx, request)), orchestrator.ErrRefused, `"`+key+`"`)
+			enginetest.Equal(t, "erased by a refusal", len(w.Traces("ERASED")), 0)
+			check(t, acme.Cancel(ctx, key, "asked"))
+			enginetest.Reach(t, acme, key, orchestrator.StatusCancelled)
+		}
+		erased := must(w.Erase(ctx, request))
+		enginetest.Equal(t, "keys, instances and signals", []int{len(erased.Keys), erased.Instances, erased.Signals}, []int{2, 2, 1})
+		enginetest.ErrorIs(t, enginetest.ErrOf(w.Erase(ctx, request)), orchestrator.ErrNotFound)
+		enginetest.Equal(t, "the other person", must(acme.Get(ctx, "3")).Payload.Email, "kept@example.com")
+
+		check(t, w.orders.ForTenant("globex").Cancel(ctx, "1", "asked"))
+		enginetest.Equal(t, "the other tenant", enginetest.Reach(t, w.orders.ForTenant("globex"), "1", orchestrator.StatusCancelled).Payload.Email, email)
+		request.Tenant = "globex"
+		must(w.Erase(ctx, request))
+		w.WantNoTrace(email)
+	}
 }
 
 func TestAnEncryptedTreeIsErasedByTheKeyOfAChild(t *testing.T) {

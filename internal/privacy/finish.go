@@ -105,7 +105,7 @@ func deleteTrees(ctx context.Context, s *store.Store, query string, args ...any)
 
 // deleteParts deletes the instances' rows in every other table, but for those that kept has a condition for.
 func deleteParts(ctx context.Context, s *store.Store, ids []string, kept map[string]string) error {
-	var statements []string
+	statements := []string{lateSignalsSQL}
 	for _, t := range tables.All {
 		if t.Owner != tables.Instance {
 			continue

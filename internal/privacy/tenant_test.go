@@ -32,7 +32,7 @@ func TestTenantsShareAKeyAndAMessageID(t *testing.T) {
 	enginetest.Equal(t, "by key", must(w.Count(t.Context(), orchestrator.Filter{Key: " 1001", Process: "order"})).N, 3)
 	enginetest.Equal(t, "by prefix and tenant", must(w.Count(t.Context(), orchestrator.Filter{KeyPrefix: "10", Tenant: "acme"})).N, 4)
 	enginetest.Equal(t, "tenants' rows that the first release would take", w.CountInstances("tenant IS NOT NULL AND state_format < 2"), 0)
-	enginetest.Equal(t, "rows that use nothing new", w.CountInstances("tenant IS NULL AND process <> 'order' AND state_format = 1"), 3)
+	enginetest.Equal(t, "rows that use nothing new", w.CountInstances("tenant IS NULL AND process = 'parcel' AND state_format = 1"), 2)
 	for _, i := range must(w.List(t.Context(), orchestrator.Filter{}, "", 0)).Instances {
 		if shown := fmt.Sprintf("%s %v", i.BusinessKey, w.Entries(i.ID)); strings.Contains(shown, "\x1f") || strings.Contains(shown, `\x1f`) {
 			t.Errorf("a stored key shows in %q", shown)
@@ -58,6 +58,7 @@ func TestAConfinedCallerFindsAndChangesOnlyItsOwn(t *testing.T) {
 		for _, err := range []error{
 			enginetest.ErrOf(w.Get(ctx, other.ID)), enginetest.ErrOf(globex.Get(ctx, "1001")), enginetest.ErrOf(globex.Await(ctx, "1001")), enginetest.ErrOf(globex.Drive(ctx, "1001")),
 			globex.Signal(ctx, "1001", noted.With("", remark{})), globex.Cancel(ctx, "1001", "r"), globex.Retry(ctx, "1001"),
+			globex.TryCancel(ctx, "1001", "r"), orchestrator.Submit(ctx, globex, "1001", echo.With("q1", remark{})),
 			enginetest.ErrOf(w.Repair(ctx, other.ID, orchestrator.Repair{Action: orchestrator.ActionPause, Actor: "ana", Reason: "r", Revision: orchestrator.AnyRevision})),
 			enginetest.ErrOf(w.Erase(ctx, erasure("globex", "1001"))), enginetest.ErrOf(desk.Get(ctx, task.ID)), desk.Claim(ctx, task.ID),
 		} {
@@ -68,6 +69,7 @@ func TestAConfinedCallerFindsAndChangesOnlyItsOwn(t *testing.T) {
 			enginetest.ErrOf(w.orders.StartMany(ctx, []orchestrator.Request[order]{{BusinessKey: "a", Tenant: "acme"}, {BusinessKey: "b", Tenant: "globex"}})),
 			enginetest.ErrOf(globex.SignalWithStart(ctx, "1001", order{}, noted.With("", remark{}))),
 			globex.SetSchedule(ctx, orchestrator.Schedule[order]{Name: "yearly", Cron: "@daily"}), globex.RemoveSchedule(ctx, "yearly"),
+			enginetest.ErrOf(globex.SignalLabelled(ctx, byEmail(theirs), noted.With("", remark{}))), enginetest.ErrOf(globex.Broadcast(ctx, noted.With("", remark{}))),
 			enginetest.ErrOf(w.Sweeper().Sweep(ctx)), enginetest.ErrOf(w.Subscribe(ctx, "spy")), w.Unsubscribe(ctx, "spy"), w.Run(ctx),
 		} {
 			enginetest.ErrorIs(t, err, orchestrator.ErrNotAllowed)

@@ -103,7 +103,7 @@ func worldOn(r *enginetest.Rig, undone *enginetest.Notes[string]) *world {
 		steps.Each("parcels", parcel, 1, func(o *order) []order { return []order{{Email: o.Email}, {Email: o.Email}} },
 			func(o *order, c steps.Ended[order]) { add(o, c.Payload.Notes[0]) }),
 		steps.HandOver("close", receipt, func(o *order) order { return *o }),
-	).Meanwhile(steps.Reply(echo, func(_ context.Context, _ *order, r remark) (remark, error) { return r, nil })).Promise("closed", time.Hour))
+	).Meanwhile(steps.Reply(echo, func(_ context.Context, _ *order, r remark) (remark, error) { return r, nil })).Promise("closed", time.Hour).Label("email", "Email"))
 	return &world{r, orders, undone}
 }
 
@@ -125,10 +125,12 @@ type journey struct {
 	stage              int
 }
 
+func byEmail(j *journey) orchestrator.Label { return orchestrator.Label{Name: "email", Value: j.email} }
+
 func (w *world) begin(tenant, key, email string) *journey {
 	w.T.Helper()
 	ctx := context.WithValue(w.T.Context(), emailKey{}, email)
-	must(w.orders.ForTenant(tenant).Start(ctx, key, order{Email: email, Bulk: strings.Repeat("bulk ", 500)}))
+	must(w.orders.StartWith(ctx, orchestrator.Request[order]{Tenant: tenant, BusinessKey: key, Queue: key, Payload: order{Email: email, Bulk: strings.Repeat("bulk ", 500)}}))
 	enginetest.Reach(w.T, w.orders.ForTenant(tenant), key, orchestrator.StatusFailed)
 	return &journey{tenant: tenant, key: key, email: email}
 }
@@ -168,7 +170,7 @@ func (w *world) advance(j *journey) {
 		w.await(j, "await note")
 	case awaitingNote:
 		enginetest.Equal(t, "the answer", must(orchestrator.Ask(ctx, orders, j.key, echo.With("q1", said))), said)
-		check(t, orders.Signal(ctx, j.key, noted.With("m1", said)))
+		enginetest.Equal(t, "delivered by label", must(orders.SignalLabelled(ctx, byEmail(j), noted.With("m1", said))), true)
 		check(t, orders.Signal(ctx, j.key, unused.With("m2", said)))
 		w.await(j, "review")
 	case inReview:
@@ -200,6 +202,7 @@ func (w *world) advance(j *journey) {
 		must(parcels.Await(ctx, live[0].BusinessKey))
 		if j.stage == secondParcel {
 			must(orders.Await(ctx, j.key))
+			enginetest.Equal(t, "a late signal is delivered", must(orders.SignalLabelled(ctx, byEmail(j), noted.With("late for "+j.key, said))), false)
 			end := enginetest.Reach(t, orchestrator.Open[order](w.Engine, "receipt").ForTenant(j.tenant), j.key, orchestrator.StatusCompensated)
 			enginetest.Mentions(t, end.Reason, j.email)
 			enginetest.Equal(t, "the notes", strings.ReplaceAll(strings.Join(end.Payload.Notes, ", "), j.email, "@")+", "+end.Payload.Bulk,

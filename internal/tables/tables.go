@@ -33,6 +33,8 @@ type Table struct {
 	Indexed []string
 	// Documents are written with SecretJSON, Texts with SecretText and Outlined with SecretOutlined.
 	Documents, Texts, Outlined []string
+	// Digests are written with store.Digester.
+	Digests []string
 }
 
 // All has process_instance first.
@@ -53,9 +55,8 @@ var All = []Table{
 	{Name: "process_variable_type", Owner: Instance, Documents: []string{"type"}},
 	{Name: "process_permit", Owner: Instance, Indexed: []string{"stage <> 'spent'", "check_at IS NOT NULL"}},
 	{Name: "process_erasure", Owner: Instance},
-	{Name: "process_variable_type", Owner: Instance},
-	{Name: "process_label", Owner: Instance},
-	{Name: "process_label_signal", Owner: Instance, Key: "label", Documents: []string{"body"}, Texts: []string{"value"}},
+	{Name: "process_label", Owner: Instance, Digests: []string{"value", "term"}},
+	{Name: "process_label_signal", Owner: Instance, Key: "label", Documents: []string{"body"}, Texts: []string{"value"}, Digests: []string{"digest"}},
 	{Name: "process_queue_member", Owner: Instance},
 	{Name: "process_schedule", Owner: Keyed, Key: "name", Documents: []string{"payload"}},
 	{Name: "process_definition", Owner: Process},

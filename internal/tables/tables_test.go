@@ -70,7 +70,7 @@ func TestEveryTableAndColumnIsAccountedFor(t *testing.T) {
 		case c.Name == "instance_id" && table.Owner != tables.Instance:
 			faults = append(faults, c.Relation+" has an instance_id, so its rows must be erased with the instance")
 		case !slices.Contains([]string{"text", "text[]", "json", "jsonb", "bytea"}, c.Kind):
-		case !slices.Contains(slices.Concat(table.Documents, table.Texts, table.Outlined, strings.Fields(readable[c.Relation])), c.Name):
+		case !slices.Contains(slices.Concat(table.Documents, table.Texts, table.Outlined, table.Digests, strings.Fields(readable[c.Relation])), c.Name):
 			faults = append(faults, "encrypt "+c.Relation+"."+c.Name+" and list it in tables.All, or list it here as readable")
 		}
 	}

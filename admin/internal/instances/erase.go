@@ -1,6 +1,7 @@
 package instances
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"slices"
@@ -12,6 +13,8 @@ import (
 // An erasureRequest is an orchestrator.Erasure without the actor, which a client does not get to choose.
 type erasureRequest struct {
 	BusinessKey string `json:"business_key,omitempty"`
+	LabelName   string `json:"label_name,omitempty"`
+	LabelValue  string `json:"label_value,omitempty"`
 	Tenant      string `json:"tenant,omitempty"`
 	Process     string `json:"process,omitempty"`
 	DryRun      bool   `json:"dry_run,omitempty"`
@@ -19,41 +22,60 @@ type erasureRequest struct {
 }
 
 func addErasure(c *web.Console) {
-	c.Page("GET /instances/{id}/erase", web.RoleAdmin, erasePage)
-	c.Page("POST /instances/{id}/erase", web.RoleAdmin, erasePage)
-	web.Accept(c, "POST /api/erasures", web.Operation{ID: "erase", Summary: "Remove all data of a finished key, for good", Role: web.RoleAdmin}, erase)
+	for _, method := range []string{"GET", "POST"} {
+		c.Page(method+" /instances/{id}/erase", web.RoleAdmin, eraseInstancePage)
+		c.Page(method+" /erase", web.RoleAdmin, eraseLabelledPage)
+	}
+	web.Accept(c, "POST /api/erasures", web.Operation{ID: "erase", Summary: "Remove all data of a finished key, or of those with a label, for good", Role: web.RoleAdmin}, erase)
 }
 
 func erase(r *web.Request, in erasureRequest) (orchestrator.Erased, error) {
 	return r.Engine.Erase(r.Context(), orchestrator.Erasure{
-		BusinessKey: in.BusinessKey, Tenant: in.Tenant, Process: in.Process, DryRun: in.DryRun, Actor: r.Actor.Name, Reason: in.Reason,
+		BusinessKey: in.BusinessKey, LabelName: in.LabelName, LabelValue: in.LabelValue, Tenant: in.Tenant, Process: in.Process,
+		DryRun: in.DryRun, Actor: r.Actor.Name, Reason: in.Reason,
 	})
 }
 
 type eraseData struct {
-	Instance orchestrator.Instance
-	// Preview is what would go. It has no keys if the erasure would be refused.
-	Preview orchestrator.Erased
+	// Subject is the key or the label's value.
+	Subject, Tenant string
+	// Action and Back are relative to the page.
+	Action, Back string
+	// Preview is what would go, or nil if the erasure would be refused.
+	Preview *orchestrator.Erased
 	Form    web.Typed
 }
 
-func erasePage(r *web.Request) error {
+func eraseInstancePage(r *web.Request) error {
 	r.UsePrimary()
-	instance, err := r.Engine.Get(r.Context(), r.PathValue("id"))
+	i, err := r.Engine.Get(r.Context(), r.PathValue("id"))
 	if err != nil {
 		return err
 	}
-	in := erasureRequest{BusinessKey: instance.BusinessKey, Tenant: instance.Tenant, Process: instance.Process, DryRun: true}
-	data := eraseData{Instance: instance, Form: web.Typed{Values: url.Values{}}}
-	if data.Preview, err = erase(r, in); err == nil && r.Method == http.MethodPost {
-		if err = submitErasure(r, in, &data.Form); err == nil {
-			return nil
-		}
-	}
-	return r.Render(web.View{Template: "erase", Title: "Erase data · " + instance.BusinessKey, Section: "Instances", Problem: data.Form.Explain(r, err), Data: data})
+	return erasePage(r, erasureRequest{BusinessKey: i.BusinessKey, Tenant: i.Tenant, Process: i.Process}, eraseData{Action: "erase", Back: "../" + i.ID})
 }
 
-// submitErasure erases, and then leads to what is left.
+func eraseLabelledPage(r *web.Request) error {
+	r.UsePrimary()
+	query := filterOnly(r.URL.Query())
+	in := erasureRequest{LabelName: query.Get("label_name"), LabelValue: query.Get("label"), Tenant: query.Get("tenant"), Process: query.Get("process")}
+	return erasePage(r, in, eraseData{Action: "erase?" + query.Encode(), Back: "instances?" + query.Encode()})
+}
+
+func erasePage(r *web.Request, in erasureRequest, data eraseData) error {
+	data.Subject, data.Tenant, data.Form.Values, in.DryRun = cmp.Or(in.BusinessKey, in.LabelValue), in.Tenant, url.Values{}, true
+	preview, err := erase(r, in)
+	if err == nil {
+		if data.Preview = &preview; r.Method == http.MethodPost {
+			if err = submitErasure(r, in, &data.Form); err == nil {
+				return nil
+			}
+		}
+	}
+	return r.Render(web.View{Template: "erase", Title: "Erase data", Section: "Instances", Problem: data.Form.Explain(r, err), Data: data})
+}
+
+// submitErasure erases, and then leads to what is left of the key or, for a label, to the audit trail.
 func submitErasure(r *web.Request, in erasureRequest, form *web.Typed) error {
 	if err := r.ReadForm(); err != nil {
 		return err
@@ -71,12 +93,21 @@ func submitErasure(r *web.Request, in erasureRequest, form *web.Typed) error {
 	if err != nil {
 		return err
 	}
-	left := erased.Keys[0]
-	found, err := r.Engine.List(r.Context(), orchestrator.Filter{Key: left.BusinessKey, Tenant: left.Tenant, Process: left.Process}, "", 0)
-	if at := slices.IndexFunc(found.Instances, func(i orchestrator.Instance) bool {
-		return i.BusinessKey == left.BusinessKey && i.Tenant == left.Tenant
-	}); at >= 0 && err == nil {
-		return r.Redirect("instances/" + found.Instances[at].ID)
+	if in.BusinessKey != "" {
+		left := erased.Keys[0]
+		found, _ := r.Engine.Find(r.Context(), left.BusinessKey) // the erasure is done, whatever becomes of this
+		if at := slices.IndexFunc(found, func(i orchestrator.Instance) bool { return i.Process == left.Process && i.Tenant == left.Tenant }); at >= 0 {
+			return r.Redirect("instances/" + found[at].ID)
+		}
 	}
 	return r.Redirect("audit")
+}
+
+// EraseLink returns the address that erases what a search by label has found, or "" unless that is one tenant's.
+func (d searchData) EraseLink() string {
+	query, found := d.Query, d.Instances
+	if len(found) == 0 || !query.Has("label") || slices.ContainsFunc(found, func(i orchestrator.Instance) bool { return i.Tenant != found[0].Tenant }) {
+		return ""
+	}
+	return "erase?" + filterOnly(url.Values{"label": query["label"], "label_name": query["label_name"], "process": query["process"], "tenant": {found[0].Tenant}}).Encode()
 }
