@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -131,4 +132,16 @@ func TestACheckedFileCanBeDeployed(t *testing.T) {
 	b.Await("#kept", "greet.json")
 	b.Click("[name=deploy]")
 	b.Await(".banner", "greet v1 is deployed")
+}
+
+func TestTypingOutlivesASession(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, admin.Config{})
+	i := d.place(d.checkout(), "k", `{}`)
+	path := "/instances/" + i.ID + "/pause"
+	d.mount(admin.Config{Authorize: func(*http.Request) (admin.Actor, error) { return admin.Actor{}, errors.New("the session has run out") }})
+	again := d.submit(path, "revision", revision(i), "reason", "<b x>").is(401, "&lt;b x&gt;</bdi>").hidden()
+	d.send("POST", path, strings.NewReader("reason=theirs"), "Content-Type", "application/x-www-form-urlencoded", "Sec-Fetch-Site", "cross-site").is(403).lacks("theirs")
+	d.mount(admin.Config{})
+	d.get(d.submit(path, again...).redirected()).is(200, "You paused it")
 }

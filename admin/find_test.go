@@ -46,6 +46,8 @@ func TestFiltersTakeTheNamesThatPagesShow(t *testing.T) {
 	d.get("/instances?error_contains=%25").is(200, "Nothing matches")
 	d.get("/instances?step=Activity_0x7").is(200, "exactly “<bdi>Review the claim")
 	d.get("/bulk?step=Activity_0x7&action=skip").is(200, "<dd>Review the claim", "selected>Review the claim").lacks(">Activity_0x7")
+	d.get("/instances/"+claim+"/skip").is(200, "selected>Review the claim")
+	d.repair(claim, "skip", "step", "Activity_0x7")
 	d.get("/instances/"+claim).is(200).lacks(">Activity_0x7", "“Activity_0x7")
 }
 

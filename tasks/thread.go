@@ -3,6 +3,7 @@ package tasks
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -50,6 +51,8 @@ type Thread struct {
 	Events []Event `json:"events"`
 	// Forms has the JSON Schema of each step that has an answer among the events.
 	Forms map[string]json.RawMessage `json:"forms"`
+	// Own is the person's last answer in an earlier round of this task.
+	Own json.RawMessage `json:"own,omitempty"`
 }
 
 // Thread returns what people have said and answered in this task, in the tasks
@@ -80,7 +83,10 @@ func (d *Desk) thread(s *subject) (Thread, error) {
 			if e.Result == nil {
 				continue
 			}
-			sender := [2]string{t.Step, e.By}
+			if e.By == d.person.ID && t.Run < s.Run && t.Step == s.Step && slices.Equal(t.Passes, s.Passes) {
+				thread.Own = e.Result
+			}
+			sender := [2]string{fmt.Sprint(t.Passes, t.Step), e.By}
 			if len(t.Seats) == 1 {
 				sender[1] = ""
 			}

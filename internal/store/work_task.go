@@ -61,6 +61,13 @@ func (tx *Tx) openTask(w *Write, order machine.WorkOrder) error {
 	t.InstanceID, t.Run, t.Process, t.Key, t.Reason = i.ID, order.Run, i.Process, i.Key, order.Reason
 	t.Seq, t.Except = i.State.Seq, graph.Excluded(order.Value)
 	t.Frames = order.Frames
+	if token := i.State.Token(t.Run); token != nil {
+		for _, frame := range i.State.Position(i.Graph, token).Frames {
+			if frame.Pass > 0 {
+				t.Passes = append(t.Passes, frame.Pass)
+			}
+		}
+	}
 	earlier, err := task.Earlier(tx, task.ID{InstanceID: i.ID, Run: t.Run})
 	if err != nil {
 		return err

@@ -86,6 +86,8 @@ type Task struct {
 	Seq int `json:"seq,omitempty"`
 	// Frames are the runs whose local variables its people see.
 	Frames []int `json:"frames,omitempty"`
+	// Passes numbers the passes of the multi-instance loops around it, outermost first. Another pass is no further round.
+	Passes []int `json:"passes,omitempty"`
 	// Show and Summary are as in graph.WorkSpec, and Facts is the summary as of Seq.
 	Show    []string `json:"show,omitempty"`
 	Summary []string `json:"summary,omitempty"`
@@ -216,6 +218,9 @@ func (t *Task) Follow(earlier []*Task) {
 	}
 	// The task that sent it back need not be the latest: others ran beside it.
 	for _, e := range earlier {
+		if shared := min(len(e.Passes), len(t.Passes)); !slices.Equal(e.Passes[:shared], t.Passes[:shared]) {
+			continue
+		}
 		if e.Step == t.Step {
 			t.Repeats = e.Repeats + 1
 			return

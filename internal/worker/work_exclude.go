@@ -29,8 +29,12 @@ func (a *attempt) assignExcluding(ctx context.Context, in handler.Input) (machin
 			return machine.Result{}, &handler.Parked{Err: fmt.Errorf("the task's assignment is not a list of users and groups: %w", err)}
 		}
 	}
+	var frames []int
+	for _, frame := range a.Position().Frames {
+		frames = append(frames, frame.Run)
+	}
 	for _, path := range spec.NotIn {
-		names := task.NamesAt(in.Payload, path)
+		names := task.NamesAt(graph.Visible(in.Payload, frames), path)
 		if len(names) == 0 { // a misspelt field must not let everybody through
 			return machine.Result{}, &handler.Parked{Err: fmt.Errorf("the task excludes the person in %q, but the payload names nobody there; edit it, then retry", path)}
 		}

@@ -2,7 +2,6 @@ package inbox
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
@@ -90,7 +89,7 @@ func taskPage(r *web.Request, v visit) error {
 		data.Form = fields
 	}
 	if detail.CanAnswer && !v.typed.Has(form.AnswerMark) {
-		data.prefill(r, thread)
+		data.prefill(thread)
 	} else {
 		fields.Fill(v.typed)
 	}
@@ -159,28 +158,19 @@ func follow(r *web.Request, d *taskData) (refresh int, err error) {
 }
 
 // prefill starts the form from an answer that the person took back, or from their answer in the round before.
-func (d *taskData) prefill(r *web.Request, thread tasks.Thread) {
+func (d *taskData) prefill(thread tasks.Thread) {
 	if d.Detail.Draft != nil {
 		d.Form.Prefill(gjson.ParseBytes(d.Detail.Draft))
 		d.Source = "as it was when you took it back"
 		return
 	}
-	var earlier json.RawMessage
-	firstStep := ""
-	for _, e := range thread.Events {
-		if e.Kind != tasks.EventAnswered {
-			continue
-		}
-		if firstStep = cmp.Or(firstStep, e.Step); e.Step == d.Step && e.By == r.Actor.Name {
-			earlier = e.Result
-		}
-	}
-	if earlier == nil {
+	first := slices.IndexFunc(thread.Events, func(e tasks.Event) bool { return e.Kind == tasks.EventAnswered })
+	if thread.Own == nil || first < 0 {
 		return
 	}
-	d.Form.Prefill(gjson.ParseBytes(earlier))
+	d.Form.Prefill(gjson.ParseBytes(thread.Own))
 	// A request is corrected, but a decision about it is made anew.
-	if d.Source = "filled in as you answered last time"; firstStep != d.Step || d.Declined() != "" {
+	if d.Source = "filled in as you answered last time"; thread.Events[first].Step != d.Step || d.Declined() != "" {
 		d.Form.ClearChoices()
 		d.Source += ", but for the choices"
 	}

@@ -20,6 +20,8 @@ func readThread(r *web.Request, task tasks.Detail) (tasks.Thread, error) {
 		d.Task = e.Step
 		thread.Events[i].Result, thread.Events[i].Previous = d.Document(e.Result), d.Document(e.Previous)
 	}
+	d.Task = task.Step
+	thread.Own = d.Document(thread.Own)
 	return thread, err
 }
 

@@ -110,7 +110,13 @@ func InBulk(r *web.Request, work func(orchestrator.Progress) (orchestrator.Tally
 	result := &BulkResult{Refusals: []refusal{}}
 	tally, err := work(func(instance orchestrator.Instance, why error) {
 		if why != nil && len(result.Refusals) < maxRefusals {
-			result.Refusals = append(result.Refusals, refusal{instance.ID, instance.BusinessKey, r.Wording(why)})
+			reason := r.Wording(why)
+			if !r.IsAPI() {
+				for _, g := range graphsOf(r, []orchestrator.Instance{instance}).sorted() {
+					reason = withTitles(reason, g)
+				}
+			}
+			result.Refusals = append(result.Refusals, refusal{instance.ID, instance.BusinessKey, reason})
 		}
 	})
 	if result.Tally = tally; err != nil {

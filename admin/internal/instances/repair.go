@@ -189,9 +189,22 @@ func (d *repairData) render(r *web.Request, failure error) error {
 		if err != nil {
 			return err
 		}
-		d.addChoices(g)
+		if d.addChoices(g); v.Problem != nil {
+			v.Problem.Message = withTitles(v.Problem.Message, g)
+		}
 	}
 	return r.Render(v)
+}
+
+// withTitles puts titles in place of the step ids that the engine quotes.
+func withTitles(message string, g *orchestrator.Graph) string {
+	var pairs []string
+	for _, step := range g.Steps {
+		if step.Title != step.ID {
+			pairs = append(pairs, strconv.Quote(step.ID), "“"+step.Title+"”")
+		}
+	}
+	return strings.NewReplacer(pairs...).Replace(message)
 }
 
 func repairForm(r *web.Request, form url.Values, failure error) error {

@@ -80,7 +80,7 @@ var (
 
 // Wording is an error's message. On a page it has the pages' words for statuses, and no task id.
 func (r *Request) Wording(err error) string {
-	if r.isAPI() {
+	if r.IsAPI() {
 		return plainMessage(err)
 	}
 	return statusInUse.ReplaceAllStringFunc(taskPrefix.ReplaceAllString(plainMessage(err), ""), func(phrase string) string {
@@ -92,7 +92,8 @@ func (r *Request) Wording(err error) string {
 	})
 }
 
-func (r *Request) isAPI() bool { return strings.HasPrefix(r.URL.Path, "/api/") }
+// IsAPI reports whether the answer is for a program.
+func (r *Request) IsAPI() bool { return strings.HasPrefix(r.URL.Path, "/api/") }
 
 type failure struct {
 	Error *Problem `json:"error"`
@@ -103,14 +104,22 @@ type failure struct {
 func (r *Request) fail(err error) {
 	p := r.ProblemOf(err)
 	switch {
-	case r.isAPI():
+	case r.IsAPI():
 		body := failure{Error: p}
 		if misfit, ok := errors.AsType[*tasks.FormError](err); ok {
 			body.Fields = misfit.Fields
 		}
 		err = r.sendJSON(p.Status, body)
 	case r.Actor.Role == 0: // the stylesheet would be refused too
-		err = r.execute(p.Status, "error", "stranger", struct{ Message, SignInURL string }{p.Message, r.console.Config.SignInURL})
+		page := struct {
+			Message, SignInURL string
+			Unsent             *unsent
+		}{Message: p.Message, SignInURL: r.console.Config.SignInURL}
+		// A session may run out, or its store be down, while somebody types.
+		if p.Status == http.StatusUnauthorized && r.ReadForm() == nil {
+			page.Unsent = r.unsentForm(p)
+		}
+		err = r.execute(p.Status, "error", "stranger", page)
 	default:
 		v := View{Template: "error", Title: http.StatusText(p.Status), Problem: p}
 		if form := r.unsentForm(p); form != nil {

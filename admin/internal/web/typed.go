@@ -95,7 +95,7 @@ func (r *Request) unsentForm(p *Problem) *unsent {
 				label := strings.NewReplacer("/", " · ", "_", " ", ".text", "", ".", " · ").Replace(strings.TrimPrefix(name, "f/"))
 				form.Shown = append(form.Shown, Control{Name: Capital(label), Value: value})
 			}
-			if p.Status >= http.StatusInternalServerError && (r.MultipartForm == nil || len(r.MultipartForm.File) == 0) {
+			if (p.Status >= http.StatusInternalServerError || p.Status == http.StatusUnauthorized) && (r.MultipartForm == nil || len(r.MultipartForm.File) == 0) {
 				form.Resend = append(form.Resend, Control{Name: name, Value: value})
 			}
 		}
