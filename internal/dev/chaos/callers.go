@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,15 +38,13 @@ func (c *callers) start(ctx context.Context, n int) error {
 		batch[i] = &audit.Promises{Order: order}
 		requests[i] = orchestrator.Request[bank.Transfer]{BusinessKey: order.Key, Payload: bank.Transfer{Order: order, Receipts: map[string]string{}}}
 	}
+	send := c.startAtOnce
+	if c.random.IntN(2) == 0 {
+		send = c.startEach
+	}
 	// Every tenth batch is sent twice.
 	for range 1 + c.random.IntN(10)/9 {
-		if err := insist(ctx, func(ctx context.Context) error {
-			started, err := c.transfers.StartMany(ctx, requests)
-			for i, s := range started {
-				batch[i].StartedAs = append(batch[i].StartedAs, s.ID)
-			}
-			return err
-		}); err != nil {
+		if err := send(ctx, batch, requests); err != nil {
 			return err
 		}
 	}
@@ -59,6 +58,27 @@ func (c *callers) start(ctx context.Context, n int) error {
 		}
 	}
 	return nil
+}
+
+func (c *callers) startAtOnce(ctx context.Context, batch []*audit.Promises, requests []orchestrator.Request[bank.Transfer]) error {
+	return insist(ctx, func(ctx context.Context) error {
+		started, err := c.transfers.StartMany(ctx, requests)
+		for i, s := range started {
+			batch[i].StartedAs = append(batch[i].StartedAs, s.ID)
+		}
+		return err
+	})
+}
+
+// startEach gives each start a caller of its own, and leaves the grouping to the engine.
+func (c *callers) startEach(ctx context.Context, batch []*audit.Promises, requests []orchestrator.Request[bank.Transfer]) error {
+	errs := make([]error, len(batch))
+	var each sync.WaitGroup
+	for i := range batch {
+		each.Go(func() { errs[i] = c.startAtOnce(ctx, batch[i:i+1], requests[i:i+1]) })
+	}
+	each.Wait()
+	return cmp.Or(errs...)
 }
 
 // confirm sends each signal twice.

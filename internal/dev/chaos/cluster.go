@@ -52,8 +52,8 @@ func (c *cluster) start(ctx context.Context, o options, binary, ledgerURL string
 		c.proxies = append(c.proxies, proxy)
 	}
 	c.observer, c.callers, c.release = c.proxies[0], c.proxies[1], bank.Original
-	for _, proxy := range c.proxies[2:] {
-		r := &replica{proxy: proxy, command: []string{binary, "-ledger", ledgerURL, fmt.Sprintf("-v=%t", o.verbose)}}
+	for n, proxy := range c.proxies[2:] {
+		r := &replica{proxy: proxy, command: []string{binary, "-ledger", ledgerURL, fmt.Sprintf("-v=%t", o.verbose), fmt.Sprintf("-pgx=%t", n%3 == 1)}}
 		c.replicas = append(c.replicas, r)
 		if err := r.start(ctx, c.release); err != nil {
 			return err

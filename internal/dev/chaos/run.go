@@ -196,8 +196,8 @@ func (r *run) watch(ctx context.Context) error {
 	for pause(ctx, 200*time.Millisecond) {
 		// Read first: a saga that starts meanwhile then makes the count too low, never too high.
 		started := r.started.Load()
-		var live int64
-		err := r.observer.QueryRowContext(ctx, `SELECT count(*) FROM steptable.process_instance WHERE finished_at IS NULL AND process = '`+bank.Process+`'`).Scan(&live)
+		var live int64 // a saga counts until its advice, which has the same key, has finished too
+		err := r.observer.QueryRowContext(ctx, `SELECT count(DISTINCT business_key) FROM steptable.process_instance WHERE finished_at IS NULL AND parent_id IS NULL`).Scan(&live)
 		if err == nil && (started-live > r.finished.Load() || live == 0) {
 			r.finished.Store(started - live)
 			moved = time.Now()

@@ -173,6 +173,9 @@ func (c *sagaCheck) checkBookings() {
 	for _, b := range c.Bookings {
 		count[b]++
 	}
+	if n := count[Booking{bank.StepAdvise, false}]; n > 1 || n == 0 && c.Order.Advised && c.succeeded() {
+		c.fail(TxOnce, "is %s; its advice was booked %d times", c.Roots[0].Status, n)
+	}
 	for _, step := range c.Order.Bookings() {
 		made, undone := count[Booking{step, false}], count[Booking{step, true}]
 		if c.succeeded() && (made != 1 || undone != 0) || !c.succeeded() && (made > 1 || undone != made) {

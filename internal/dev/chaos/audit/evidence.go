@@ -107,7 +107,7 @@ func (e *Evidence) readTables(ctx context.Context, tx *sql.Tx) error {
 		keep  func()
 	}{
 		{`SELECT coalesce(p.business_key, i.business_key), p.id IS NOT NULL, i.id, i.status, i.current_step, i.payload
-			FROM steptable.process_instance i LEFT JOIN steptable.process_instance p ON p.id = i.parent_id`,
+			FROM steptable.process_instance i LEFT JOIN steptable.process_instance p ON p.id = i.parent_id WHERE i.process <> '` + bank.AdviceProcess + `'`,
 			[]any{&key, &isChild, &instance.ID, &instance.Status, &instance.Step, &body}, func() {
 				i, s := instance, e.saga(key)
 				i.Payload, instances[i.ID] = body, &i
@@ -118,7 +118,11 @@ func (e *Evidence) readTables(ctx context.Context, tx *sql.Tx) error {
 				}
 			}},
 		{`SELECT instance_id, seq, coalesce(run, 0), step, outcome, change FROM steptable.process_step_log ORDER BY instance_id, seq`,
-			[]any{&id, &row.Seq, &row.Run, &row.Step, &row.Outcome, &row.Change}, func() { instances[id].Log = append(instances[id].Log, row) }},
+			[]any{&id, &row.Seq, &row.Run, &row.Step, &row.Outcome, &row.Change}, func() {
+				if i := instances[id]; i != nil {
+					i.Log = append(i.Log, row)
+				}
+			}},
 		{`SELECT business_key, body #>> '{}', consumed_at IS NOT NULL FROM steptable.process_inbox WHERE kind = 'signal'`,
 			[]any{&key, &signal.ID, &signal.Consumed}, func() { e.saga(key).Inbox = append(e.saga(key).Inbox, signal) }},
 		{`SELECT saga, step, undo FROM booking`,

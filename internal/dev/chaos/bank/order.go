@@ -31,6 +31,8 @@ type Order struct {
 	Confirmations int  `json:"confirmations,omitempty"`
 	NeedsApproval bool `json:"needs_approval,omitempty"`
 	CoolsOff      bool `json:"cools_off,omitempty"`
+	// Advised has the last step start a process of its own, which books an advice.
+	Advised bool `json:"advised,omitempty"`
 	// Jams parks the last step once.
 	Jams bool `json:"jams,omitempty"`
 	// RejectAt is the step that says no, if any.
@@ -43,7 +45,7 @@ func NewOrder(random *rand.Rand, n int) Order {
 	percent := func(p int) bool { return random.IntN(100) < p }
 	o := Order{
 		Key: fmt.Sprint("transfer-", n), From: account(), To: account(), Amount: 1 + random.Int64N(10_000),
-		Booked: percent(50), NeedsApproval: percent(2), CoolsOff: percent(2), Jams: percent(1),
+		Booked: percent(50), NeedsApproval: percent(2), CoolsOff: percent(2), Jams: percent(1), Advised: percent(10),
 	}
 	if percent(4) {
 		o.Legs = []string{account(), account()}

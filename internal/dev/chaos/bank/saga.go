@@ -3,15 +3,20 @@ package bank
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
 
 // Process is the saga's name.
 const Process = "transfer"
+
+// AdviceProcess is started by a worker, so that its instances are born leased. Its keys are the transfers'.
+const AdviceProcess = "advice"
 
 // The steps that the operator and the audit refer to.
 const (
@@ -22,6 +27,7 @@ const (
 	StepFee     = "fee"
 	StepCoolOff = "cool off"
 	StepSettle  = "settle"
+	StepAdvise  = "advise"
 )
 
 // BookingTable takes the effects of Tx steps. It has no key, so that one which happens twice shows.
@@ -52,7 +58,7 @@ const (
 var retry = steps.Backoff{Attempts: 3, Initial: 20 * time.Millisecond}
 
 // Definition returns the saga as a release has it.
-func Definition(release Release, ledger *Client) steps.Definition[Transfer] {
+func Definition(release Release, ledger *Client, advices *orchestrator.Process[Advice]) steps.Definition[Transfer] {
 	post := func(step string) steps.Action[Transfer] {
 		return steps.Call(step, func(ctx context.Context, t *Transfer) error {
 			t.Receipts[step] = steps.From(ctx).IdempotencyKey
@@ -72,7 +78,13 @@ func Definition(release Release, ledger *Client) steps.Definition[Transfer] {
 	if release == Changed {
 		path = append(path, post(StepLevy))
 	}
-	path = append(path, steps.Parallel[Transfer]("pay", post(StepCredit), post(StepFee)), extras(ledger), steps.Call(StepSettle, settle))
+	path = append(path, steps.Parallel[Transfer]("pay", post(StepCredit), post(StepFee).Limit(steps.Limit{Name: "fees", AtOnce: 20})), extras(ledger),
+		steps.Call(StepSettle, func(ctx context.Context, t *Transfer) (err error) {
+			if err = settle(ctx, t); err == nil && t.Advised {
+				_, err = advices.Start(ctx, t.Key, Advice{t.Key})
+			}
+			return err
+		}).Retry(retry))
 	definition := steps.Define(Process, path...)
 	if release == RolledBack {
 		return definition.Retired(post(StepLevy))
@@ -123,21 +135,47 @@ func legsOf(t *Transfer) []leg {
 
 func legDefinition(ledger *Client) steps.Definition[leg] {
 	return steps.Define[leg]("leg",
-		booking("book leg", func(l *leg) (string, string) { return l.Saga, l.Step }),
+		batchBooking("book leg", func(l *leg) (string, string) { return l.Saga, l.Step }),
 		steps.Call("pay leg", func(ctx context.Context, l *leg) error { return ledger.post(ctx, l.Posting, l.Declined) }).
 			Undo(func(ctx context.Context, l *leg) error { return ledger.reverse(ctx, l.Posting) }).Retry(retry).UndoRetry(retry),
 	)
 }
 
+// Advice is the payload of AdviceProcess.
+type Advice struct {
+	Saga string `json:"saga"`
+}
+
+// AdviceDefinition books one row.
+func AdviceDefinition() steps.Definition[Advice] {
+	return steps.Define[Advice](AdviceProcess, batchBooking(StepAdvise, func(a *Advice) (string, string) { return a.Saga, StepAdvise }))
+}
+
 func leaveBooks(context.Context, *sqlx.Tx, *Transfer) error { return nil }
 
-func booking[P any](name string, of func(*P) (saga, step string)) steps.Action[P] {
-	insert := func(undo bool) func(context.Context, *sqlx.Tx, *P) error {
-		return func(ctx context.Context, tx *sqlx.Tx, p *P) error {
-			saga, step := of(p)
-			_, err := tx.ExecContext(ctx, `INSERT INTO booking VALUES ($1, $2, $3)`, saga, step, undo)
-			return err
-		}
+func insertBooking[P any](of func(*P) (saga, step string), undo bool) func(context.Context, *sqlx.Tx, *P) error {
+	return func(ctx context.Context, tx *sqlx.Tx, p *P) error {
+		saga, step := of(p)
+		_, err := tx.ExecContext(ctx, `INSERT INTO booking VALUES ($1, $2, $3)`, saga, step, undo)
+		return err
 	}
-	return steps.Tx(name, insert(false)).UndoTx(insert(true)).Retry(retry).UndoRetry(retry)
+}
+
+func booking[P any](name string, of func(*P) (saga, step string)) steps.Action[P] {
+	return steps.Tx(name, insertBooking(of, false)).UndoTx(insertBooking(of, true)).Retry(retry).UndoRetry(retry)
+}
+
+// batchBooking fails one batch in ten after its inserts, so that batches are split and run again.
+func batchBooking[P any](name string, of func(*P) (saga, step string)) steps.Action[P] {
+	return steps.TxBatch(name, 50, func(ctx context.Context, tx *sqlx.Tx, items []*P) error {
+		for _, p := range items {
+			if err := insertBooking(of, false)(ctx, tx, p); err != nil {
+				return err
+			}
+		}
+		if rand.IntN(10) == 0 {
+			return errors.New("the books are busy")
+		}
+		return nil
+	}).UndoTx(insertBooking(of, true)).Retry(retry).UndoRetry(retry)
 }

@@ -13,11 +13,13 @@ import (
 	"os"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	_ "github.com/lib/pq"
 
 	"github.com/steptable/steptable/internal/dev/chaos/bank"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/pgxdriver"
 	"github.com/steptable/steptable/sweeper"
 )
 
@@ -33,6 +35,7 @@ func run() error {
 	lease := flag.Duration("lease", 0, "the engine's lease")
 	verbose := flag.Bool("v", false, "print the engine's warnings")
 	install := flag.Bool("install", false, "create the tables and exit")
+	onPgx := flag.Bool("pgx", false, "run on a pgxpool instead of lib/pq")
 	flag.Parse()
 
 	ctx, stop := context.WithCancel(context.Background())
@@ -54,6 +57,11 @@ func run() error {
 	}
 	db.SetMaxOpenConns(14)
 	db.SetMaxIdleConns(14)
+	if *onPgx {
+		if db, err = openPgx(ctx); err != nil {
+			return err
+		}
+	}
 	logger := slog.New(slog.DiscardHandler)
 	if *verbose {
 		logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
@@ -65,10 +73,13 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	definition := bank.Definition(bank.Release(*release), bank.NewClient(*ledger))
 	// The database may be down, or cut off, just now.
 	for ctx.Err() == nil {
-		if _, err := orchestrator.Register(ctx, engine, definition); err != nil {
+		advices, err := orchestrator.Register(ctx, engine, bank.AdviceDefinition())
+		if err == nil {
+			_, err = orchestrator.Register(ctx, engine, bank.Definition(bank.Release(*release), bank.NewClient(*ledger), advices))
+		}
+		if err != nil {
 			logger.Warn("cannot register", "error", err)
 			time.Sleep(100 * time.Millisecond)
 			continue
@@ -77,4 +88,17 @@ func run() error {
 		return engine.Run(ctx)
 	}
 	return nil
+}
+
+func openPgx(ctx context.Context) (*sql.DB, error) {
+	config, err := pgxpool.ParseConfig(os.Getenv("DATABASE_URL"))
+	if err != nil {
+		return nil, err
+	}
+	config.MaxConns = 14
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return pgxdriver.DB(pool), nil
 }
