@@ -61,6 +61,7 @@ func (tx *Tx) checkAnswers(s Signal) error {
 // Answer reads the answer to the question in an inbox row. It returns nil if there
 // may yet be one, and ErrFinished if the instance ended without giving one.
 func (tx *Tx) Answer(message int64) (*machine.Answer, error) {
+	defer tx.Unconfine()() // the caller has the row from Ask, and the successor may be of another process
 	// A hand-over passes the question on. While it is in a mailbox, it has no instance.
 	row, err := pg.Get[struct {
 		Answer []byte
