@@ -17,7 +17,11 @@ func TestBooksBalanceWhateverFails(t *testing.T) {
 	orchestratortest.Explore(t, pgtest.Open(t), orchestratortest.Config{}, func(t *testing.T, _ *orchestratortest.Kit) orchestratortest.Saga[Batch] {
 		bank := NewBank()
 		return orchestratortest.Saga[Batch]{Definition: Payouts(bank), Payload: sellers(3), Check: func(ending orchestratortest.Ending[Batch]) {
-			if err := checkBooks(bank, ending.Payload.PaidCents); err != nil || ending.Status != orchestrator.StatusDone || ending.Payload.PaidCents == 0 {
+			want := orchestrator.StatusDone
+			if strings.Contains(t.Name(), "cancel") {
+				want = orchestrator.StatusCancelled
+			}
+			if err := checkBooks(bank, ending.Payload.PaidCents); err != nil || ending.Status != want || (ending.Payload.PaidCents == 0) != (want != orchestrator.StatusDone) {
 				t.Errorf("%s, with %+v: %v", ending.Status, ending.Payload, err)
 			}
 		}}

@@ -54,7 +54,7 @@ var limits = []limit{
 		_, err := w.register(steps.Call("a", idle)).StartMany(w.Context(), requests)
 		return err
 	}},
-	{"Unconsumed signals of an instance", "1,000", 1000, orchestrator.ErrTooLarge, func(w *workload, n int) error {
+	{"Unconsumed signals and questions of an instance", "1,000", 1000, orchestrator.ErrTooLarge, func(w *workload, n int) error {
 		ping := steps.NewSignal[int]("ping")
 		p := w.register(steps.Sleep[load]("nap", time.Hour), steps.Loop("each", steps.Wait("w", steps.On(ping, func(l *load, _ int) { l.N++ }))).While(below(n)))
 		_, err := p.Start(w.Context(), "k", load{})
