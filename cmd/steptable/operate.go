@@ -74,6 +74,9 @@ func (c *cli) start() *cobra.Command {
 		if request.Payload, err = c.jsonOf("payload", cmp.Or(data, " ")); err != nil {
 			return err
 		}
+		if err := c.checkKeys(ctx); err != nil {
+			return err
+		}
 		request.BusinessKey = args[1]
 		started, err := orchestrator.Open[json.RawMessage](c.engine, args[0]).StartWith(ctx, request)
 		if err != nil {

@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
 	"github.com/steptable/steptable/encryption"
+	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -22,6 +24,20 @@ func (c *cli) keys() (encryption.Keys, error) {
 		return nil, misuse("STEPTABLE_KEYS: %w", err)
 	}
 	return keys, nil
+}
+
+// checkKeys fails if the newest instance cannot be decrypted. What a command
+// without the service's keys stored would be in the clear, or unreadable to the service.
+func (c *cli) checkKeys(ctx context.Context) error {
+	ctx = tenant.Unconfine(ctx)
+	page, err := c.engine.List(ctx, orchestrator.Filter{}, "", 1)
+	if err != nil || len(page.Instances) == 0 {
+		return err
+	}
+	if _, err := c.engine.Get(ctx, page.Instances[0].ID); errors.Is(err, encryption.ErrKey) {
+		return err
+	}
+	return nil
 }
 
 // confined applies --tenant. An empty name stands for the instances that have no tenant.

@@ -32,6 +32,7 @@ func TestTenantsKeysAndAnErasure(t *testing.T) {
 	d.want(0, "Encrypted 4 rows", "encrypt")
 	delete(d.env, "STEPTABLE_KEYS")
 	d.want(exitFailure, `encrypted with key "k1"`, "show", "1001", "--tenant", "acme")
+	d.want(exitFailure, "STEPTABLE_KEYS", "start", "checkout", "in the clear", "--tenant", "new")
 	d.env["STEPTABLE_KEYS"] = keys
 	d.want(0, "zelda@acme.example", "show", "1001", "--tenant", "acme")
 

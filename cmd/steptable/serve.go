@@ -16,7 +16,6 @@ import (
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/external"
 	"github.com/steptable/steptable/ingress"
-	"github.com/steptable/steptable/orchestrator"
 )
 
 const (
@@ -126,8 +125,8 @@ func (c *cli) site(ctx context.Context, accounts users) (http.Handler, error) {
 	if err := c.connect(ctx); err != nil {
 		return nil, err
 	}
-	// Missing tables are better reported now than on the first page.
-	if _, err := c.engine.List(ctx, orchestrator.Filter{}, "", 1); err != nil {
+	// Missing tables or keys are better reported now than on the first page.
+	if err := c.checkKeys(ctx); err != nil {
 		return nil, err
 	}
 	if accounts == nil {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/steptable/steptable/encryption"
 	"github.com/steptable/steptable/internal/crypt"
@@ -99,4 +101,15 @@ func TestTheLastKeysOutliveAnOutageOfTheirSource(t *testing.T) {
 	enginetest.ErrorIs(t, c.Refresh(), crypt.ErrKey)
 	_, err = c.EncryptText("x")
 	enginetest.Check(t, err)
+}
+
+func TestAnIdleReplicaDoesNotEncryptWithARetiredKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := &flakyKeys{keys: []encryption.Key{encryption.NewKey("old")}}
+		c := crypt.New(encryption.Keys(source))
+		enginetest.Mentions(t, enginetest.Must(c.EncryptText("x")), "enc:old:")
+		source.keys = []encryption.Key{encryption.NewKey("new")}
+		time.Sleep(2 * time.Minute)
+		enginetest.Mentions(t, enginetest.Must(c.EncryptText("x")), "enc:new:")
+	})
 }

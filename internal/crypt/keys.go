@@ -154,14 +154,19 @@ func (r *keyring) reader(id derivedID) cipher.AEAD {
 	return aead
 }
 
-// keyring returns the keys. It waits for the host only if there are none yet.
+// keyring returns the keys. A busy replica renews them in the background. One that has
+// been idle waits for the host, or it might encrypt with a key that has been retired since.
 func (c *Cipher) keyring() (*keyring, error) {
 	r := c.ring.Load()
 	if r == nil {
 		return c.ask(retryAfter)
 	}
-	if now, stale := time.Now(), r.staleAt.Load(); now.UnixNano() > stale && r.staleAt.CompareAndSwap(stale, now.Add(refreshAfter).UnixNano()) {
-		go func() { _, _ = c.ask(retryAfter) }() // the last keys stay in use if this fails
+	now, stale := time.Now(), r.staleAt.Load()
+	switch late := time.Duration(now.UnixNano() - stale); {
+	case late > refreshAfter/2:
+		r, _ = c.ask(retryAfter) // the last keys stay in use if this fails
+	case late > 0 && r.staleAt.CompareAndSwap(stale, now.Add(refreshAfter).UnixNano()):
+		go func() { _, _ = c.ask(retryAfter) }()
 	}
 	return r, nil
 }
@@ -184,6 +189,9 @@ func (c *Cipher) ask(unlessWithin time.Duration) (*keyring, error) {
 		c.askedAt, c.failure = time.Now(), nil
 		if err != nil {
 			c.failure = fmt.Errorf("%w: Config.Keys failed: %w", ErrKey, err)
+			if last := c.ring.Load(); last != nil {
+				last.staleAt.Store(c.askedAt.Add(refreshAfter).UnixNano())
+			}
 		} else {
 			r := &keyring{keys: keys, derived: map[derivedID]cipher.AEAD{}}
 			r.staleAt.Store(c.askedAt.Add(refreshAfter).UnixNano())

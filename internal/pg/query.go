@@ -6,6 +6,8 @@ import (
 	"database/sql"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/steptable/steptable/internal/tenant"
 )
 
 // Conn is a driver's transaction: ours or the host's.
@@ -18,6 +20,7 @@ type Conn interface {
 type Querier interface {
 	Exec(template string, args ...any) (int64, error)
 	Query(template string, args []any, read func(*sql.Rows) error) error
+	Scope() *tenant.Scope
 	Secrets
 }
 

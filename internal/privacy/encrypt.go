@@ -92,7 +92,7 @@ func (r *rewrite) run(ctx context.Context, s *store.Store, progress func(rows in
 		}
 		pg.Pause(ctx, passGap)
 	}
-	return fmt.Errorf("%w: rows keep being written without key %q, or stay locked; make it the first key of every replica, wait a minute, and encrypt again", machine.ErrRefused, r.key)
+	return fmt.Errorf("%w: rows keep being written without key %q, or stay locked; make it the first key of every replica, wait two minutes, and encrypt again", machine.ErrRefused, r.key)
 }
 
 // passGap lets the transactions end whose rows a pass had to skip.
@@ -197,7 +197,7 @@ func (r *rewrite) update(tx *store.Tx, rows []row) error {
 	}
 	if r.Name == "process_task" {
 		statement = `WITH done AS (` + statement + ` RETURNING t.instance_id, t.run)
-			UPDATE {s}.process_task_listing l SET reader = reader || chr(31) FROM done WHERE (l.instance_id, l.run) = (done.instance_id, done.run) AND right(reader, 1) <> chr(31)`
+			UPDATE {s}.process_task_listing l SET reader = reader || chr(31) FROM done WHERE (l.instance_id, l.run) = (done.instance_id, done.run) AND strpos(reader, chr(31)) = 0`
 	}
 	_, err := tx.Exec(statement, args...)
 	return err

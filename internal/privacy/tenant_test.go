@@ -51,6 +51,10 @@ func TestAConfinedCallerFindsAndChangesOnlyItsOwn(t *testing.T) {
 	other := must(globex.Get(t.Context(), "1001"))
 	check(t, globex.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "yearly", Cron: "@yearly"}))
 	before := w.Traces("globex")
+	for want, tenants := range [][]string{{""}, {"acme"}, nil} {
+		desk := tasks.For(w.Engine, tasks.Person{ID: "bo", Groups: []string{"clerks"}, Scope: orchestrator.Scope{Tenants: tenants}})
+		enginetest.Equal(t, fmt.Sprint("the tasks of ", tenants), len(must(desk.List(t.Context(), tasks.Query{Station: "desk"})).Tasks), want)
+	}
 
 	for _, scope := range []orchestrator.Scope{{Tenants: []string{"acme"}}, {Tenants: []string{"", "acme"}}, {Tenants: []string{}}, {Processes: []string{"parcel"}}} {
 		ctx := orchestrator.Confine(orchestrator.Confine(t.Context(), scope), orchestrator.Scope{Tenants: []string{"", "acme", "globex", "\x00"}})

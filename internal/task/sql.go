@@ -4,7 +4,6 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
@@ -72,7 +71,16 @@ func Write(tx pg.Querier, t *Task) error {
 		int64(t.Opened), int64(t.Due), int64(t.Touched), int64(t.Closed), closedBy, tx.SecretJSON(state)); err != nil {
 		return err
 	}
-	listings, mark := t.Listings(), Mark(tx, t.Key)
+	listings := t.Listings()
+	for i, mark := 0, Mark(tx, t.Key); i < len(listings); i++ {
+		listings[i].Reader += mark
+	}
+	if owner := tenant.Of(t.Key); owner != "" { // a second time, so that a confined person's list skips other tenants'
+		for _, l := range listings {
+			l.Reader += owner
+			listings = append(listings, l)
+		}
+	}
 	if len(listings) == 0 {
 		return nil
 	}
@@ -80,7 +88,7 @@ func Write(tx pg.Querier, t *Task) error {
 		INSERT INTO {s}.process_task_listing (reader, list, listed_at, instance_id, run, hidden_from)
 		SELECT reader, list, {at micros}, $1, $2, hidden::text[] FROM unnest($3::text[], $4::text[], $5::bigint[], $6::text[]) AS l(reader, list, micros, hidden)`,
 		t.InstanceID, t.Run,
-		pg.Texts(listings, func(l Listing) string { return l.Reader + mark }),
+		pg.Texts(listings, func(l Listing) string { return l.Reader }),
 		pg.Texts(listings, func(l Listing) string { return l.List }),
 		pg.Ints(listings, func(l Listing) machine.Time { return l.At }),
 		pg.Texts(listings, func(l Listing) string { return pg.Strings(l.HiddenFrom) }))
@@ -98,11 +106,23 @@ func Mark(tx pg.Querier, key string) string {
 	return ""
 }
 
-// spellings returns an array parameter of the names, each with and without its mark.
-func spellings(names []string) string {
-	all := slices.Clone(names)
-	for _, name := range names {
-		all = append(all, name+hidden)
+// ownListsUpTo is the most tenants whose own lists are merged. A wider scope reads the common lists.
+const ownListsUpTo = 20
+
+// spellings returns an array parameter of the readers under which the caller's tasks are listed.
+func spellings(tx pg.Querier, readers []string) string {
+	suffixes := []string{"", hidden}
+	if scope := tx.Scope(); scope != nil && scope.Tenants != nil && len(scope.Tenants) <= ownListsUpTo && !scope.HasTenant("") {
+		suffixes = nil
+		for _, name := range scope.Tenants {
+			suffixes = append(suffixes, hidden+name)
+		}
+	}
+	var all []string
+	for _, reader := range readers {
+		for _, suffix := range suffixes {
+			all = append(all, reader+suffix)
+		}
 	}
 	return pg.Strings(all)
 }

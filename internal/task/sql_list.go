@@ -63,7 +63,7 @@ func List(tx pg.Querier, q Query) ([]Listed, error) {
 			q.After.At = machine.TimeOf(time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC))
 		}
 	}
-	args := []any{spellings(q.Readers), q.List, q.User, int64(q.After.At), q.After.InstanceID, q.After.Run, q.Limit}
+	args := []any{spellings(tx, q.Readers), q.List, q.User, int64(q.After.At), q.After.InstanceID, q.After.Run, q.Limit}
 	return pg.ScanAll(tx, query, args, func(rows *sql.Rows, t *Listed) error {
 		var (
 			at    time.Time
@@ -105,7 +105,7 @@ func StationTotals(tx pg.Querier, readers []string, user string) ([]StationTotal
 		SELECT substr(list, length($3) + 1) AS name, count(*) AS open, min(listed_at) AS oldest FROM (
 			SELECT DISTINCT list, listed_at, instance_id, run FROM {s}.process_task_listing
 			WHERE reader = ANY($1::text[]) AND list > $3 AND list < rtrim($3, ':') || ';' AND $2 <> ALL (hidden_from)
-		) l GROUP BY list ORDER BY list`, spellings(readers), user, StationList)
+		) l GROUP BY list ORDER BY list`, spellings(tx, readers), user, StationList)
 }
 
 // PersonTally counts the tasks that one person completed.
