@@ -194,8 +194,8 @@ func TestListeners(t *testing.T) {
 		"a complete listener reads who did the task": {
 			file: bpmn(`<userTask id="u" name="Sign">` + extensions(listening("task", "assignment", "claimed")+
 				`<c:taskListener event="complete" expression="${task.setVariable('by', task.assignee.concat(task.name))}"/>
-				<c:executionListener event="end" expression="${execution.setVariable('event', execution.eventName)}"/>`) + `</userTask>[[start u]]`),
-			actions: []action{{complete: "u"}}, ran: "claimed", ends: "DONE", payload: `{"by": "annSign", "event": "end"}`,
+				<c:executionListener event="end" expression="${execution.setVariable('event', execution.eventName.concat(execution.currentActivityId))}"/>`) + `</userTask>[[start u]]`),
+			actions: []action{{complete: "u"}}, ran: "claimed", ends: "DONE", payload: `{"by": "annSign", "event": "endu"}`,
 		},
 		"a timeout listener leaves the task open": {
 			file:    bpmn(`<userTask id="u">` + extensions(`<c:taskListener event="timeout" id="late" class="remind">`+afterADay+`</c:taskListener>`) + `</userTask>[[start u]]`),

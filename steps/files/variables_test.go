@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/steptable/steptable/orchestrator"
 )
 
 // mapped makes input and output mappings from "in name=value" and "out name=value".
@@ -225,4 +227,38 @@ func TestCalledProcesses(t *testing.T) {
 			vars: `{"n": 2}`, ran: "double(2) after(2)", ends: "WAITING", open: "u w", payload: `{"n": 2, "twice": 4}`,
 		},
 	})
+}
+
+func TestRepairsInsideALoop(t *testing.T) {
+	version := func(inputs, after string) string {
+		return bpmn(`<subProcess id="s">` + each(overList, "") + `<userTask id="u" c:assignee="${x}">` + extensions(inputs) + `</userTask><work id="` + after + `"/>[[u ` + after + `]]</subProcess>[[start s]]`)
+	}
+	r := newRig(t)
+	r.record("old", "new")
+	r.deploy(version("", "old"))
+	must(r.process().Start(t.Context(), "k", []byte(`{"xs": ["a", "b", "c"]}`)))
+	id := r.rest("k").ID
+	repair := func(action orchestrator.Action) {
+		must(r.Repair(t.Context(), id, orchestrator.Repair{Action: action, Actor: "ann", Reason: "a test", Revision: orchestrator.AnyRevision}))
+		r.idle()
+	}
+	migrate := func(source string) int {
+		r.deploy(source)
+		must(r.Migrate(t.Context(), orchestrator.Migration{Filter: orchestrator.Filter{Process: "p"}, Actor: "ann", Reason: "a test"}, nil))
+		return r.rest("k").ProcessVersion
+	}
+	if got := migrate(version(mapped("in note=1"), "new")); got != 1 {
+		t.Errorf("an open task was given inputs that were never evaluated, on version %d", got)
+	}
+	if got := migrate(version("", "new")); got != 3 {
+		t.Errorf("it is on version %d", got)
+	}
+	repair(orchestrator.ActionPause)
+	r.take(action{complete: "u"})
+	r.take(action{complete: "u"})
+	repair(orchestrator.ActionResume)
+	repair(orchestrator.ActionSkip)
+	if got := r.rest("k"); got.Status != orchestrator.StatusDone || r.calls() != "new(a) new(b) new(c)" {
+		t.Errorf("ran %q and is %s", r.calls(), got.Status)
+	}
 }

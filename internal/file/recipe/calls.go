@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"strings"
 
 	"github.com/steptable/steptable/internal/file/formula"
 	"github.com/steptable/steptable/internal/handler"
@@ -71,7 +72,9 @@ func (h host) Fact(name string) formula.Value {
 	case "processDefinitionKey":
 		return info.Process
 	case "currentActivityId":
-		return info.Step
+		// A listener's or a mapping's own step is named after its element, with its part in brackets.
+		element, _, _ := strings.Cut(info.Step, " (")
+		return element
 	default:
 		return info.InstanceID
 	}
