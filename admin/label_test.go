@@ -1,9 +1,11 @@
 package admin_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/steptable/steptable/admin"
+	"github.com/steptable/steptable/internal/dev/browsertest"
 	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -33,4 +35,28 @@ func TestSupportFindsByLabelAndSeesWhoIsAhead(t *testing.T) {
 	d.get("/instances").is(200, "unmatched signals")
 	d.get("/unmatched").is(200, "&lt;early&gt;", "Kept").lacks("555-019")
 	d.get("/api/unmatched-signals").is(200, "early").lacks("555-019")
+}
+
+func TestLabelPagesFitAPhone(t *testing.T) {
+	d := newDesk(t, admin.Config{})
+	ctx, paid := t.Context(), steps.NewSignal[vars]("paid")
+	p := must(orchestrator.Register(ctx, d.engine, steps.Define("sale", steps.Wait("unpaid", steps.On[vars](paid, nil))).Label("email", "email").Label("tracking", "tracking")))
+	var last orchestrator.Started
+	for _, key := range []string{"order-1041", "order-1042", "order-1043"} {
+		last = must(p.StartWith(ctx, orchestrator.Request[vars]{BusinessKey: key, Queue: "account-7", Payload: vars{
+			"email": "a.rather.long.address@customers.example.com", "tracking": []string{"1Z999AA10123456784", "JD014600006281230704"},
+		}}))
+		must(p.Drive(ctx, key))
+	}
+	must(p.As("carrier").SignalLabelled(ctx, orchestrator.Label{Name: "tracking", Value: "1Z999AA10123456799"}, paid.With("1", vars{"by": "Ada"})))
+	b, site := d.browse()
+	for _, width := range []int64{1200, 390} {
+		b.Use(browsertest.Screen{Width: width})
+		for name, path := range map[string]string{"queued": "instances/" + last.ID, "unmatched": "unmatched", "labelled": "instances?q=1z999aa10123456784"} {
+			b.Visit(site + path)
+			if b.Screenshot(fmt.Sprint(name, width)); browsertest.Eval[bool](b, `document.documentElement.scrollWidth > innerWidth`) {
+				t.Errorf("%s is wider than %d px", name, width)
+			}
+		}
+	}
 }

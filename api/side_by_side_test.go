@@ -130,7 +130,7 @@ func TestTheFirstReleaseRunsBesideThisOne(t *testing.T) {
 		"CANCELLED 4 0 52, COMPENSATED 6 0 52, DONE 3 3 52, FAILED 2 2 1")
 }
 
-func TestTheFirstReleaseLeavesTenantsAndEncryptedRowsAlone(t *testing.T) {
+func TestTheFirstReleaseLeavesTenantsQueuesAndEncryptedRowsAlone(t *testing.T) {
 	type order struct{ Key string }
 	old, _ := buildReplicas(t)
 	r, ctx := enginetest.NewRig(t, orchestrator.Config{}), t.Context()
@@ -144,13 +144,14 @@ func TestTheFirstReleaseLeavesTenantsAndEncryptedRowsAlone(t *testing.T) {
 		check(t, p.Signal(ctx, key, signal))
 		check(t, p.SetSchedule(ctx, orchestrator.Schedule[order]{Name: "often " + key, Cron: "@every 1s"}))
 	}
+	must(plain.StartWith(ctx, orchestrator.Request[order]{BusinessKey: "1003", Queue: "q", Payload: order{"new"}}))(t)
 	must(plain.Start(ctx, "1001", order{"old"}))(t)
 	check(t, plain.Signal(ctx, "1001", signal))
 	must(plain.Await(ctx, "1001"))(t)
 	r.AwaitSQL(`(SELECT bool_and(note LIKE 'cannot start%') AND count(note) = 2 FROM {s}.process_schedule)`)
 
-	enginetest.Equal(t, "untouched", r.CountInstances("state_format = 2 AND version = 1"), 2)
-	enginetest.Equal(t, "roots", r.CountInstances("parent_id IS NULL"), 3)
-	enginetest.Equal(t, "signals that wait", enginetest.Value[int](r, `SELECT count(*) FROM {s}.process_inbox WHERE delivered_at IS NULL`), 2)
+	enginetest.Equal(t, "untouched", r.CountInstances("state_format = 2 AND version = 1"), 3)
+	enginetest.Equal(t, "roots", r.CountInstances("parent_id IS NULL"), 4)
+	enginetest.Equal(t, "messages that wait", enginetest.Value[int](r, `SELECT count(*) FROM {s}.process_inbox WHERE delivered_at IS NULL`), 3)
 	enginetest.Equal(t, "what ran", enginetest.Value[string](r, `SELECT string_agg(DISTINCT key, ',') FROM {s}.ledger`), "old")
 }

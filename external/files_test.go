@@ -3,6 +3,7 @@ package external_test
 import (
 	"testing"
 
+	"github.com/steptable/steptable/internal/dev/filetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps/files"
 )
@@ -31,4 +32,25 @@ func TestOutputMappingsSeeLocalVariables(t *testing.T) {
 	}
 	r.answer(task, "complete", 204, `"localVariables":{"answer":{"value":9}}`)
 	r.reach("k", "DONE", `{"count":2,"price":9}`)
+}
+
+func TestAPassIsFetchedAsItsOrder(t *testing.T) {
+	for _, children := range []string{"false", "true"} {
+		t.Run("children="+children, func(t *testing.T) {
+			r := newRig(t, charge())
+			r.ok(r.ServeFiles(must(files.NewHandlers(files.Config{}))))
+			must(r.Deploy(r.ctx, must(files.Load([]byte(filetest.BPMN(`[[start pack]]
+				<serviceTask id="pack" c:type="external" c:topic="pack">
+					<multiInstanceLoopCharacteristics c:collection="${items}" c:elementVariable="item" s:children="`+children+`"/>
+				</serviceTask>`))))))
+			r.process = orchestrator.Open[order](r.Engine, "p")
+			r.start("order-1", `{"items":["a"]}`)
+			task := r.next("w", "pack", `"businessKey":"order-1"`, `"processDefinitionKey":"p"`, `"processDefinitionId":"p:1"`)
+			if task.BusinessKey != "order-1" || task.ProcessDefinitionKey != "p" || string(task.Variables["item"].Value) != `"a"` {
+				t.Errorf("got %+v", task)
+			}
+			r.answer(task, "complete", 204)
+			r.reach("order-1", "DONE", "")
+		})
+	}
 }

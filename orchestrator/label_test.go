@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/steptable/steptable/encryption"
+	"github.com/steptable/steptable/inspect"
 	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -87,6 +89,25 @@ func TestExistingInstancesAreRelabelledAndStayCurrentWithoutHandlers(t *testing.
 	enginetest.Must(bare.Repair(t.Context(), started[1].ID, repair))
 	enginetest.Equal(t, "found after an edit", [2]int{found("note 1"), found("edited")}, [2]int{0, 1})
 	enginetest.Equal(t, "left to the first release", r.CountInstances(`state_format = 1 AND finished_at IS NULL`), 0)
+}
+
+func TestLabelsAndTheirSignalsLeaveNoTraceUnderEncryption(t *testing.T) {
+	r := newRig(t, orchestrator.Config{Keys: encryption.Local{encryption.NewKey("k1")}})
+	p := enginetest.Register(r, noting("p").Label("note", "note"))
+	for _, value := range []string{"Early@secret", "lost@secret"} {
+		enginetest.Must(p.SignalLabelled(t.Context(), byNote(value), noted.With("1", 7)))
+	}
+	enginetest.Must(p.ForTenant("acme").Start(t.Context(), "k", order{Note: "Early@secret"}))
+	enginetest.Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: "k", Queue: "q", Payload: order{Note: "Early@secret"}}))
+	enginetest.Equal(t, "the kept signal", enginetest.Must(p.Drive(t.Context(), "k")).Payload.N, 7)
+	enginetest.Equal(t, "found", enginetest.Must(r.Count(t.Context(), orchestrator.Filter{LabelValue: "early@SECRET"})).N, 2)
+	confined := orchestrator.Confine(t.Context(), orchestrator.Scope{Tenants: []string{"acme"}})
+	enginetest.Equal(t, "found in a tenant", enginetest.Must(r.Count(confined, orchestrator.Filter{LabelValue: "early@SECRET"})).N, 1)
+	enginetest.Equal(t, "unmatched in a tenant", len(enginetest.Must(inspect.New(r.Engine).UnmatchedSignals(confined, 0)).Signals), 0)
+	enginetest.Equal(t, "unmatched", enginetest.Must(inspect.New(r.Engine).UnmatchedSignals(t.Context(), 0)).Signals[0].Value, "lost@secret")
+	enginetest.Equal(t, "delivered in a tenant", enginetest.Must(p.SignalLabelled(confined, byNote("Early@secret"), noted.With("1", 8))), true)
+	enginetest.Equal(t, "reached in a tenant", enginetest.Must(p.Broadcast(confined, noted.With("2", 8))), 1)
+	r.WantNoTrace("@secret")
 }
 
 func TestRetentionTakesLabelsAndArchivesExpiredSignals(t *testing.T) {

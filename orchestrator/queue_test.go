@@ -69,6 +69,23 @@ func TestAnOpenTransactionHoldsNoQueueUp(t *testing.T) {
 	enginetest.Reach(t, p, "slow", orchestrator.StatusDone)
 }
 
+func TestAMigratedMemberStillWaits(t *testing.T) {
+	r := newRig(t, orchestrator.Config{})
+	p, newer := enginetest.Register(r, noting("p")), r.replica(orchestrator.Config{})
+	for _, key := range []string{"a", "b"} {
+		enginetest.Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: key, Queue: "q"}))
+	}
+	enginetest.Register(newer, noting("p").StuckAfter(time.Hour))
+	enginetest.Must(newer.Migrate(t.Context(), orchestrator.Migration{Actor: "op", Reason: "test", Filter: orchestrator.Filter{Process: "p"}}, nil))
+	enginetest.Equal(t, "held", r.CountInstances(`business_key = 'b' AND process_version = 2 AND next_attempt_at IS NULL`), 1)
+	newer.StartWorker()
+	for _, key := range []string{"b", "a"} {
+		enginetest.Check(t, p.Signal(t.Context(), key, noted.With("", 1)))
+	}
+	enginetest.Reach(t, p, "b", orchestrator.StatusDone)
+	enginetest.Equal(t, "the order", enginetest.Value[string](r, `SELECT string_agg(business_key, '' ORDER BY finished_at) FROM {s}.process_instance`), "ab")
+}
+
 func TestTheSweeperMendsAStalledQueue(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
 	r.Freeze(time.Now())
@@ -88,21 +105,39 @@ func TestTheSweeperMendsAStalledQueue(t *testing.T) {
 	enginetest.Equal(t, "the next", enginetest.Must(p.Drive(t.Context(), "next")).Status, orchestrator.StatusDone)
 }
 
+// BenchmarkQueueBacklog drains b.N instances from the head of one queue, with a number of others waiting behind them.
+func BenchmarkQueueBacklog(b *testing.B) {
+	for _, behind := range []int{0, 100_000} {
+		b.Run(strconv.Itoa(behind), func(b *testing.B) {
+			r := newRig(b, orchestrator.Config{})
+			p := enginetest.Define(r, steps.Call("do", enginetest.Nothing[order]))
+			startQueued(b, p, b.N+behind, func(int) string { return "q" })
+			b.ResetTimer()
+			r.StartWorker()
+			enginetest.Must(p.Await(b.Context(), strconv.Itoa(b.N-1)))
+		})
+	}
+}
+
+func startQueued(b *testing.B, p *orchestrator.Process[order], n int, queue func(int) string) {
+	requests := make([]orchestrator.Request[order], n)
+	for i := range requests {
+		requests[i] = orchestrator.Request[order]{BusinessKey: strconv.Itoa(i), Queue: queue(i)}
+	}
+	for some := range slices.Chunk(requests, 100_000) {
+		enginetest.Must(p.StartMany(b.Context(), some))
+	}
+}
+
 // BenchmarkQueues starts and drains b.N instances of one step. Give the number with -benchtime, as in 100000x.
 func BenchmarkQueues(b *testing.B) {
 	for name, queue := range map[string]func(int) string{"one": func(int) string { return "q" }, "each its own": strconv.Itoa} {
 		b.Run(name, func(b *testing.B) {
 			r := newRig(b, orchestrator.Config{})
 			p := enginetest.Define(r, steps.Call("do", enginetest.Nothing[order]))
-			requests := make([]orchestrator.Request[order], b.N)
-			for i := range requests {
-				requests[i] = orchestrator.Request[order]{BusinessKey: strconv.Itoa(i), Queue: queue(i)}
-			}
 			r.StartWorker()
 			b.ResetTimer()
-			for some := range slices.Chunk(requests, 100_000) {
-				enginetest.Must(p.StartMany(b.Context(), some))
-			}
+			startQueued(b, p, b.N, queue)
 			enginetest.Must(p.Await(b.Context(), strconv.Itoa(b.N-1)))
 			r.AwaitSQL(`NOT EXISTS (SELECT FROM {s}.process_queue_member)`)
 		})

@@ -126,6 +126,17 @@ const queuesSQL = `
 	)
 	SELECT topic COLLATE "default" AS topic, split_part(topic, chr(31), 2) COLLATE "default" AS tenant FROM queue`
 
+// ownerSQL, named o, is the instance that workers know a row named i as: itself
+// or, for a multi-instance pass that runs as a child, the one that it is a part of.
+const ownerSQL = `LATERAL (
+	WITH RECURSIVE up AS (
+		SELECT i.process, i.process_version, i.business_key, i.parent_id, 0 AS depth
+		UNION ALL
+		SELECT p.process, p.process_version, p.business_key, p.parent_id, up.depth + 1
+		FROM up, LATERAL (SELECT * FROM {s}.process_instance WHERE id = up.parent_id OFFSET 0) p
+		WHERE up.parent_id IS NOT NULL AND up.process ~ '` + tenant.PartPattern + `'
+	) SELECT * FROM up ORDER BY depth DESC LIMIT 1) o`
+
 // lockSome takes the tenants in a random order, so that no backlog can starve another's work.
 func lockSome(tx pg.Querier, wants []byte, seen map[string]bool, limit int) ([]*Ready, error) {
 	except, err := json.Marshal(seen)
@@ -134,7 +145,7 @@ func lockSome(tx pg.Querier, wants []byte, seen map[string]bool, limit int) ([]*
 	}
 	const encrypted = `starts_with(i.payload ->> 0, chr(1) || 'enc:')`
 	return pg.Select[*Ready](tx, `
-		SELECT `+externalColumns+`, x.want, i.process, i.process_version AS version, i.business_key AS key, coalesce(x.input, i.payload) AS input, x.undoing,
+		SELECT `+externalColumns+`, x.want, o.process, o.process_version AS version, o.business_key AS key, coalesce(x.input, i.payload) AS input, x.undoing,
 			coalesce(CASE WHEN x.input IS NULL THEN (i.state->>'seq')::int END, 0) AS seen, CASE WHEN x.by_fields AND `+encrypted+` THEN i.payload END AS unchecked
 		FROM (
 			SELECT found.*, w.n - 1 AS want, w.fields IS NOT NULL AS by_fields
@@ -146,14 +157,14 @@ func lockSome(tx pg.Querier, wants []byte, seen map[string]bool, limit int) ([]*
 				SELECT e.* FROM {s}.process_external_task e
 				WHERE e.topic = queue.topic AND e.status = 'OPEN' AND e.locked_until IS NULL
 				  AND ($3::text::jsonb -> (e.instance_id || '-' || e.run || ' ' || (w.n - 1))) IS NULL AND EXISTS (
-					SELECT FROM {s}.process_instance i WHERE i.id = e.instance_id AND i.status NOT IN ('PAUSED', 'DONE', 'COMPENSATED', 'CANCELLED')
-					  AND (w.key IS NULL OR split_part(i.business_key, chr(31), 1) = w.key)
-					  AND (w.allowed IS NULL OR `+tables.ProcessAmongSQL("i.process", "w.allowed")+`) AND (w.processes IS NULL OR i.process = ANY(w.processes))
-					  AND (w.versions IS NULL OR i.process || ':' || i.process_version = ANY(w.versions))
+					SELECT FROM {s}.process_instance i, `+ownerSQL+` WHERE i.id = e.instance_id AND i.status NOT IN ('PAUSED', 'DONE', 'COMPENSATED', 'CANCELLED')
+					  AND (w.key IS NULL OR split_part(o.business_key, chr(31), 1) = w.key)
+					  AND (w.allowed IS NULL OR `+tables.ProcessAmongSQL("i.process", "w.allowed")+`) AND (w.processes IS NULL OR o.process = ANY(w.processes))
+					  AND (w.versions IS NULL OR o.process || ':' || o.process_version = ANY(w.versions))
 					  AND (w.fields IS NULL OR `+encrypted+` OR EXISTS (SELECT FROM jsonb_each(w.fields) f WHERE i.payload -> f.key = f.value)) OFFSET 0)
 				ORDER BY e.priority DESC, e.opened_at LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED
 			) e LIMIT $2) found
 			ORDER BY found.turn, found.priority DESC, found.opened_at LIMIT $2
-		) x JOIN {s}.process_instance i ON i.id = x.instance_id
+		) x JOIN {s}.process_instance i ON i.id = x.instance_id, `+ownerSQL+`
 		ORDER BY x.turn, x.priority DESC, x.opened_at`, string(wants), limit, string(except), rand.Text())
 }

@@ -10,10 +10,12 @@ import (
 
 	"github.com/steptable/steptable/inspect"
 	"github.com/steptable/steptable/internal/dev/enginetest"
+	"github.com/steptable/steptable/internal/dev/filetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/orchestrator/orchestratortest"
 	"github.com/steptable/steptable/steps"
+	"github.com/steptable/steptable/steps/files"
 )
 
 type consignment struct {
@@ -160,4 +162,18 @@ func TestBroadcastReachesThoseThatWaitNow(t *testing.T) {
 	p.WantStatus("late", orchestrator.StatusWaiting)
 	enginetest.Equal(t, "reached in all processes", enginetest.Must(kit.Engine().Broadcast(t.Context(), closing.With("1", struct{}{}))), 2)
 	enginetest.Equal(t, "reached in the tenant", enginetest.Must(p.Handle().ForTenant("acme").Broadcast(t.Context(), closing.With("1", struct{}{}))), 1)
+}
+
+func TestFilesHaveLabels(t *testing.T) {
+	kit := labelKit(t)
+	enginetest.Check(t, kit.Engine().ServeFiles(enginetest.Must(files.NewHandlers(files.Config{}))))
+	for process, source := range map[string]string{
+		"p": strings.Replace(filetest.BPMN(`[[start end]]<endEvent id="end"/>`), `id="p"`, `id="p" s:labels=" email, t = tracking "`, 1),
+		"j": `{"id": "j", "start": "end", "labels": {"any": ["email", "tracking"]}, "nodes": [{"id": "end", "type": "EndEvent"}]}`,
+	} {
+		enginetest.Must(kit.Engine().Deploy(t.Context(), enginetest.Must(files.Load([]byte(source)))))
+		orchestratortest.Open[consignment](kit, process).Start(process, consignment{Email: "e", Tracking: []string{"T"}})
+	}
+	wantFound(t, kit, byLabel("e"), "j", "p")
+	wantFound(t, kit, byLabel("T"), "j", "p")
 }

@@ -3,8 +3,11 @@ package orchestratortest_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
+
+	"github.com/jmoiron/sqlx"
 
 	"github.com/steptable/steptable/inspect"
 	"github.com/steptable/steptable/internal/dev/enginetest"
@@ -74,4 +77,32 @@ func TestAQueueHoldsThroughHandOversRepairsAndReruns(t *testing.T) {
 	successors.Signal("b", finish)
 	successors.Signal("a", finish)
 	enginetest.Equal(t, "the order", ran, []string{"a", "b", "a", "c"})
+}
+
+func TestAWaitingMemberKeepsItsMailAndItsPlace(t *testing.T) {
+	kit := labelKit(t)
+	count := steps.NewQuestion[struct{}, int]("count")
+	book := steps.Tx("book", func(_ context.Context, _ *sqlx.Tx, c *consignment) error { c.Tracking = []string{"T"}; return nil })
+	definition := labelled(steps.Define("p", steps.Wait("open", steps.OnNew[consignment](closing, nil)), book).Meanwhile(
+		steps.On(scanned, func(c *consignment, place string) { c.Scans = append(c.Scans, place) }),
+		steps.Reply(count, func(_ context.Context, c *consignment, _ struct{}) (int, error) { return len(c.Scans), nil })))
+	p := orchestratortest.Register(kit, definition.Promise("soon", time.Hour))
+	p.StartWith(inQueue("a", "q"))
+	b := p.StartWith(orchestrator.Request[consignment]{BusinessKey: "b", Queue: "q", Payload: consignment{Email: "b@x"}})
+	p.StartWith(inQueue("c", "q"))
+	c, _ := p.TryCancel("c", "not needed")
+	enginetest.Equal(t, "cancelled in time", c.Status, orchestrator.StatusCancelled)
+	p.Signal("b", closing.With("too early", struct{}{}))
+	p.SignalLabelled(orchestrator.Label{Name: "email", Value: "b@x"}, scanned.With("", "depot"))
+	enginetest.ErrorIs(t, enginetest.ErrOf(orchestratortest.Ask(p, "b", count.With("1", struct{}{}))), orchestratortest.ErrPending)
+	kit.Advance(2 * time.Hour)
+
+	kit.CrashAfter("book")
+	p.Signal("a", closing.With("", struct{}{}))
+	wantFound(t, kit, byLabel("T"), "a")
+	enginetest.Equal(t, "the answer", enginetest.Must(orchestratortest.Ask(p, "b", count.With("1", struct{}{}))), 1)
+	p.WantStatus("b", orchestrator.StatusWaiting)
+	p.Signal("b", closing.With("", struct{}{}))
+	promises := enginetest.Must(inspect.New(kit.Engine()).Instance(t.Context(), b.ID)).Promises
+	enginetest.Equal(t, "the promise", fmt.Sprint(promises[0].Status), "KEPT")
 }

@@ -168,6 +168,7 @@ func (l *loader) newBuilder(process string, e *element) *builder {
 
 func (l *loader) process(e *element) {
 	b := l.newBuilder(e.id, e)
+	b.graph.Labels = labelsOf(e)
 	starts := e.find("startEvent")
 	for _, start := range starts {
 		if name := start.attr("camunda:initiator"); name != "" {

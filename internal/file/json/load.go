@@ -34,6 +34,7 @@ func (l *loader) process(file *object) {
 	file.get("$schema")
 	l.graph = &graph.Graph{Process: file.text("id"), Title: check.Label(file.text("name")), Start: file.text("start")}
 	l.places[""] = file.Place
+	l.labels(file)
 	values := file.list("nodes")
 	file.finish()
 	if len(values) == 0 || len(values) > graph.MaxNodes {
