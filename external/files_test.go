@@ -40,8 +40,8 @@ func TestAPassIsFetchedAsItsOrder(t *testing.T) {
 			r := newRig(t, charge())
 			r.ok(r.ServeFiles(must(files.NewHandlers(files.Config{}))))
 			must(r.Deploy(r.ctx, must(files.Load([]byte(filetest.BPMN(`[[start pack]]
-				<serviceTask id="pack" c:type="external" c:topic="pack">
-					<multiInstanceLoopCharacteristics c:collection="${items}" c:elementVariable="item" s:children="`+children+`"/>
+				<serviceTask id="pack" c:type="external" c:topic="pack" s:children="`+children+`">
+					<multiInstanceLoopCharacteristics c:collection="${items}" c:elementVariable="item"/>
 				</serviceTask>`))))))
 			r.process = orchestrator.Open[order](r.Engine, "p")
 			r.start("order-1", `{"items":["a"]}`)

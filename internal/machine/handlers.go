@@ -119,3 +119,9 @@ func (s *State) blocks(t *Token) bool { return t.Blocking && (t.Open || s.Runnab
 func (s *State) isBlocked(arrived, now Time) bool {
 	return slices.ContainsFunc(s.Tokens, func(t *Token) bool { return s.blocks(t) && s.position(t, now, false) <= arrived })
 }
+
+// isApplyingSignal reports whether a handler has yet to change the payload. Signals
+// that were stored before their scope began all take effect then, so their times do not order them.
+func (s *State) isApplyingSignal() bool {
+	return slices.ContainsFunc(s.Tokens, func(t *Token) bool { return t.Phase == Applying && s.blocks(t) })
+}

@@ -190,6 +190,8 @@ func (m *machine) applyNextEvent() bool {
 		return true
 	case m.claiming || slices.ContainsFunc(m.Tokens, func(t *Token) bool { return m.keepsWaiting(t, e.at, m.now, m.stalled) }):
 		return false
+	case e.signal != nil && e.trigger.Queued && m.isApplyingSignal():
+		return false
 	case m.childrenAreBehind(e) || m.ancestorsAreBehind(e):
 		m.Recheck = m.now.Add(familyRecheck)
 		return false

@@ -141,6 +141,7 @@ func (tx *Tx) BroadcastOnce(s Signal, owner string) (int, error) {
 
 // signalAll stores signals, passing over the instances that have just ended, and counts the others.
 func (tx *Tx) signalAll(signals []Signal) (sent int, _ error) {
+	defer tx.Unconfine()() // the caller has read each recipient
 	for len(signals) > 0 {
 		n := min(len(signals), startBatchRows, 1+startBatchBytes/(1+len(signals[0].Body)))
 		stored, err := tx.storeSignals("", signals[:n]...)

@@ -24,6 +24,7 @@ type action struct {
 
 func isLive(r *inspect.Report) bool     { return !r.Instance.Status.Final() }
 func isReadable(r *inspect.Report) bool { return isLive(r) && !r.Unreadable }
+func hasBegun(r *inspect.Report) bool   { return isReadable(r) && (r.Queue == nil || !r.Queue.Waiting) }
 func isPaused(r *inspect.Report) bool   { return r.Instance.Status == orchestrator.StatusPaused }
 
 var actions = []action{
@@ -49,10 +50,10 @@ var actions = []action{
 		Name: orchestrator.ActionPause, Label: "Pause", done: "You paused it.", logged: "PAUSED", role: web.RoleOperator,
 		About: "Lets running steps finish, and holds all else until somebody resumes it.", applies: func(r *inspect.Report) bool { return isReadable(r) && !isPaused(r) },
 	}, {
-		Name: orchestrator.ActionSkip, Label: "Skip step", done: "You skipped the step.", logged: "SKIPPED", role: web.RoleOperator, applies: isReadable, Grave: true,
+		Name: orchestrator.ActionSkip, Label: "Skip step", done: "You skipped the step.", logged: "SKIPPED", role: web.RoleOperator, applies: hasBegun, Grave: true,
 		About: "Goes on without the step's result. Do this when its work was done by hand, or is not needed.",
 	}, {
-		Name: orchestrator.ActionMove, Label: "Move to step", done: "You moved it.", logged: "MOVED", role: web.RoleOperator, applies: isReadable, Grave: true,
+		Name: orchestrator.ActionMove, Label: "Move to step", done: "You moved it.", logged: "MOVED", role: web.RoleOperator, applies: hasBegun, Grave: true,
 		About: "Stops the present step and goes on at another. Nothing is undone, and going back runs steps a second time.",
 	}, {
 		Name: orchestrator.ActionCancel, Label: "Cancel and undo", done: "You asked to cancel it. The timeline shows what has been undone.", logged: "CANCEL", role: web.RoleOperator, Grave: true,
