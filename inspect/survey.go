@@ -33,7 +33,7 @@ type survey struct {
 	// shown is the chosen version or the current one. graphs has it and those of detailed.
 	shown  int
 	graphs map[int]*graph.Graph
-	// samples are of the finished instances and of the live ones.
+	// samples are of the resting instances and of the running ones.
 	samples [2]search.Sample
 	// detailed are the instances whose histories gave the visits, and cut says that one was too long to read whole.
 	detailed []search.Member
@@ -94,23 +94,18 @@ func (s *survey) chosen() search.Cohort {
 }
 
 func (s *survey) sample() (err error) {
-	// Live ones come first, so that an instance which finishes meanwhile is seen twice and not never.
-	live, err := search.SampleLive(s.tx, s.chosen())
+	running, err := search.SampleRunning(s.tx, s.chosen())
 	if err != nil {
 		return err
 	}
-	finished, err := search.SampleFinished(s.tx, s.chosen())
-	places := make(map[string]int, len(live.Members))
-	for i, m := range live.Members {
-		places[m.ID] = i
+	resting, err := search.SampleResting(s.tx, s.chosen())
+	// One that has come to rest between the two statements is in both.
+	ids := map[string]bool{}
+	for _, m := range running.Members {
+		ids[m.ID] = true
 	}
-	for _, m := range finished.Members {
-		if i, twice := places[m.ID]; twice {
-			live.Members[i].ID = ""
-		}
-	}
-	live.Members = slices.DeleteFunc(live.Members, func(m search.Member) bool { return m.ID == "" })
-	s.samples = [2]search.Sample{finished, live}
+	resting.Members = slices.DeleteFunc(resting.Members, func(m search.Member) bool { return ids[m.ID] })
+	s.samples = [2]search.Sample{resting, running}
 	return err
 }
 
@@ -118,10 +113,13 @@ func idsOf(members []search.Member) []string {
 	return each(members, func(m search.Member) string { return m.ID })
 }
 
-// readHistories reads the steps of a random few of the sample, in which live and finished instances have the same chance.
+// readHistories reads the steps of a random few of the sample, in which running and resting instances have the same chance.
 func (s *survey) readHistories() error {
 	parts := min(s.samples[0].Parts, s.samples[1].Parts)
 	all := slices.DeleteFunc(slices.Concat(s.samples[0].Members, s.samples[1].Members), func(m search.Member) bool { return m.Part() >= parts })
+	if enough := parts*2*maxHistories/max(len(all), 1) + 1; enough < parts { // it saves sorting them all
+		all = slices.DeleteFunc(all, func(m search.Member) bool { return m.Part() >= enough })
+	}
 	slices.SortFunc(all, func(a, b search.Member) int { return cmp.Compare(a.Rank, b.Rank) })
 	s.detailed = all[:min(len(all), maxHistories)]
 	marks, err := search.Marks(s.tx, idsOf(s.detailed), maxMarksEach, maxMarks)

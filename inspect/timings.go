@@ -82,8 +82,8 @@ type TenantFigures struct {
 	Figures
 }
 
-// Timings reports on a cohort. Its work is bounded: past about 20,000 finished
-// instances, or 5,000 live ones, it reads a random sample and says so.
+// Timings reports on a cohort. Its work is bounded: past about 20,000
+// instances, or 5,000 running ones, it reads a random sample and says so.
 func (in *Inspector) Timings(ctx context.Context, cohort Cohort) (*Timings, error) {
 	t, err := study(ctx, in, cohort, func(s *survey) (*Timings, error) {
 		t := &Timings{Cohort: s.cohort}

@@ -147,6 +147,7 @@ SELECT c.id, occurred_at, duration, seq, run, step, outcome FROM copies c, {s}.p
 func TestTimingsOfManyInstancesAreSampledAndSaySo(t *testing.T) {
 	kit, db := newKit(t)
 	p := orchestratortest.Register(kit, steps.Define("p", awaitPickup()).Promise("delivered", 10*time.Hour))
+	orchestratortest.Register(kit, steps.Define("rare", awaitPickup())).Start("k", order{})
 	p.Start("quick", order{})
 	p.Start("slow", order{})
 	kit.Advance(time.Hour)
@@ -154,13 +155,11 @@ func TestTimingsOfManyInstancesAreSampledAndSaySo(t *testing.T) {
 	kit.Advance(24 * time.Hour)
 	p.Signal("slow", pickedUp.With("", 1))
 	p.Start("waits", order{})
+	Must(p.Handle().Start(t.Context(), "due", order{}))
 	// Each kind starts in one instant, as in a batch.
-	for key, n := range map[string]int{"quick": 30_000, "slow": 120, "waits": 7000} {
+	for key, n := range map[string]int{"quick": 30_000, "slow": 120, "due": 6000, "waits": 1000} {
 		db.Exec(copySQL, key, n-1)
 	}
-	rare := orchestratortest.Register(kit, steps.Define("rare", awaitPickup()))
-	rare.Start("k", order{})
-
 	found := timings(t, kit, inspect.Cohort{})
 	near := func(what string, got, want int, tolerance float64) {
 		t.Helper()
@@ -171,7 +170,7 @@ func TestTimingsOfManyInstancesAreSampledAndSaySo(t *testing.T) {
 	Equal(t, "sampled", found.Sampled && found.StepsSampled && found.Read < 34_000, true)
 	near("done", found.Done, 30_120, 0.04)
 	near("live", found.Live, 7000, 0.05)
-	near("at the step", found.Steps[0].Here, 7000, 0.4)
+	near("passed the step", found.Steps[0].Passed, 30_120, 0.1)
 	near("kept", found.Promises[0].Kept, 30_000, 0.1)
 	Equal(t, "medians", fmt.Sprint(found.Median, found.Steps[0].Median), "1h0m0s 1h0m0s")
 	Equal(t, "missed", fmt.Sprint(found.Promises[0].Missed, found.Promises[0].MissedExact), "120 true")

@@ -16,10 +16,10 @@ import (
 const Parts = 256
 
 const (
-	// finishedBudget and liveBudget are about how many instances a sample has at
-	// most. A finished one is read from the index alone, and a live one is not.
-	finishedBudget = 20_000
-	liveBudget     = 5_000
+	// restingBudget and runningBudget are about how many instances a sample has at most.
+	// One that waits or has ended is read from the index alone, and a running one is not.
+	restingBudget = 20_000
+	runningBudget = 5_000
 	// pilotParts are counted to choose a sample's size.
 	pilotParts = 4
 )
@@ -77,46 +77,46 @@ type Sample struct {
 
 func partsFor(budget, total int) int { return min(max(Parts*budget/max(total, 1), 1), Parts) }
 
-// finishedSQL reads the first $6 parts, each as one range of the index.
-const finishedSQL = `FROM generate_series(0, $6::int - 1) AS part(n), LATERAL (
+// restingSQL reads the first $6 parts, each as one range of the index.
+const restingSQL = `FROM generate_series(0, $6::int - 1) AS part(n), LATERAL (
 	SELECT id, tenant, process_version, status, created_at, finished_at FROM {s}.process_instance i
-	WHERE finished_at IS NOT NULL AND uuid_hash(id) & 255 = part.n AND ` + ofProcessSQL + ` AND ` + inPeriodSQL + ` OFFSET 0) i`
+	WHERE status || '' <> 'RUNNING' AND uuid_hash(id) & 255 = part.n AND ` + ofProcessSQL + ` AND ` + inPeriodSQL + ` OFFSET 0) i`
 
-// SampleFinished samples the cohort's finished instances.
-func SampleFinished(tx *store.Tx, c Cohort) (s Sample, _ error) {
-	pilot, err := pg.Value[int](tx, `SELECT count(*) `+finishedSQL, c.args(pilotParts)...)
+// SampleResting samples the cohort's instances that are not running.
+func SampleResting(tx *store.Tx, c Cohort) (s Sample, _ error) {
+	pilot, err := pg.Value[int](tx, `SELECT count(*) `+restingSQL, c.args(pilotParts)...)
 	if err != nil {
 		return s, err
 	}
-	s.Parts = partsFor(finishedBudget, pilot*Parts/pilotParts)
-	s.Members, err = members(tx, `SELECT `+memberColumns+` `+finishedSQL, c.args(s.Parts))
+	s.Parts = partsFor(restingBudget, pilot*Parts/pilotParts)
+	s.Members, err = members(tx, `SELECT `+memberColumns+` `+restingSQL, c.args(s.Parts))
 	return s, err
 }
 
-// liveSQL has the live instances whose ids are from $6 to $7. The index of live instances
+// runningSQL has the running instances whose ids are from $6 to $7. The index of live instances
 // has no time but the one in the id. The last test only gives the period's parameters a type.
-const liveSQL = `FROM {s}.process_instance i WHERE finished_at IS NULL AND status = ANY('{FAILED,PAUSED,COMPENSATING,RUNNING,WAITING}')
+const runningSQL = `FROM {s}.process_instance i WHERE finished_at IS NULL AND status = 'RUNNING'
 	AND ` + ofProcessSQL + ` AND id BETWEEN $6::text::uuid AND $7::text::uuid AND $4::bigint <= $5::bigint`
 
-// SampleLive samples the cohort's unfinished instances.
-func SampleLive(tx *store.Tx, c Cohort) (s Sample, _ error) {
+// SampleRunning samples the cohort's running instances. Its cost grows with a backlog.
+func SampleRunning(tx *store.Tx, c Cohort) (s Sample, _ error) {
 	args := c.args(store.FirstID, lastID)
 	// While there are few, none is missed for an id that disagrees with its start.
-	n, err := pg.Value[int](tx, `SELECT count(*) FROM (SELECT `+liveSQL+` LIMIT $8) few`, append(args, liveBudget+1)...)
-	if err == nil && n > liveBudget {
+	n, err := pg.Value[int](tx, `SELECT count(*) FROM (SELECT `+runningSQL+` LIMIT $8) few`, append(args, runningBudget+1)...)
+	if err == nil && n > runningBudget {
 		var ids Cursor
 		if ids, err = idRange(tx, Filter{CreatedFrom: c.From, CreatedTill: c.Until}); err != nil {
 			return s, err
 		}
 		args = c.args(cmp.Or(ids.Place, store.FirstID), cmp.Or(ids.ID, lastID))
-		n, err = pg.Value[int](tx, `SELECT count(*) `+liveSQL, args...)
+		n, err = pg.Value[int](tx, `SELECT count(*) `+runningSQL, args...)
 	}
-	if s.Parts = partsFor(liveBudget, n); err != nil || n == 0 {
+	if s.Parts = partsFor(runningBudget, n); err != nil || n == 0 {
 		return s, err
 	}
 	s.Members, err = members(tx, `
-		SELECT `+memberColumns+` FROM (SELECT id `+liveSQL+` AND uuid_hash(id) & 255 < $8 OFFSET 0) chosen,
-		LATERAL (SELECT * FROM {s}.process_instance WHERE id = chosen.id OFFSET 0) i WHERE i.finished_at IS NULL AND `+inPeriodSQL, append(args, s.Parts))
+		SELECT `+memberColumns+` FROM (SELECT id `+runningSQL+` AND uuid_hash(id) & 255 < $8 OFFSET 0) chosen,
+		LATERAL (SELECT * FROM {s}.process_instance WHERE id = chosen.id OFFSET 0) i WHERE `+inPeriodSQL, append(args, s.Parts))
 	return s, err
 }
 
