@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/steptable/steptable/admin/internal/form"
@@ -53,6 +54,16 @@ type Actor struct {
 	// Scope confines the actor to some tenants or processes, on every page and route.
 	// One who is confined to tenants cannot change what tenants share, such as definitions.
 	Scope orchestrator.Scope
+	// Designs lists the processes that the actor may design and publish, whatever their role: keys, or
+	// the start of keys followed by "*". An administrator may design all. It needs Config.Designer.
+	Designs []string
+}
+
+// Designer is what Pages of package admin/designer returns. It is an interface so
+// that a console without the designer links none of its code.
+type Designer interface {
+	// Area is for this package's own use.
+	Area() web.Area
 }
 
 // Field is a part of a payload, a signal's body or a task's result that is about to be shown.
@@ -88,6 +99,8 @@ type Config struct {
 	Replica *orchestrator.Engine
 	// Directory, if set, lets people and groups be picked instead of typed, and shows their names.
 	Directory tasks.Directory
+	// Designer, if set, adds the designer of approval flows, and the pages for filing requests.
+	Designer Designer
 	// TrustedOrigins may send changes from another origin: "https://support.example.com".
 	TrustedOrigins []string
 	// MaxBodyBytes limits a request's body. The default is 8 MiB.
@@ -113,7 +126,11 @@ func New(engine *orchestrator.Engine, config Config) (http.Handler, error) {
 	case config.MaxBodyBytes < 0:
 		return nil, web.Invalid("Config.MaxBodyBytes must be positive, or zero for the default")
 	}
-	parsed, err := site()
+	parse := site
+	if config.Designer != nil {
+		parse = func() (*web.Site, error) { return web.NewSite(append(slices.Clip(areas), config.Designer.Area())) }
+	}
+	parsed, err := parse()
 	if err != nil {
 		return nil, fmt.Errorf("parse the console's templates: %w", err)
 	}
@@ -131,7 +148,10 @@ func New(engine *orchestrator.Engine, config Config) (http.Handler, error) {
 // authorize returns the host's actor as the pages know it.
 func (c Config) authorize(r *http.Request) (web.Actor, error) {
 	actor, err := c.Authorize(r)
-	known := web.Actor{Name: actor.Name, Role: web.Role(actor.Role), Groups: actor.Groups, Scope: actor.Scope}
+	known := web.Actor{Name: actor.Name, Role: web.Role(actor.Role), Groups: actor.Groups, Scope: actor.Scope, Designs: actor.Designs}
+	if actor.Role == RoleAdmin {
+		known.Designs = []string{"*"}
+	}
 	if c.Redact != nil {
 		known.Hides = func(f web.Field) bool {
 			return c.Redact(Field{Actor: actor, Process: f.Process, Path: f.Path, Name: f.Name, Signal: f.Signal, Task: f.Task})

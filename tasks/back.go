@@ -40,17 +40,28 @@ func (d *Desk) Return(ctx context.Context, id, step, reason string) error {
 	})
 }
 
-// earlier returns the latest completion of each other task before s, newest first.
+// earlier returns the request's own form if the process has one, and then the latest completion of each other task before s, newest first.
 func (s *subject) earlier() ([]*task.Task, error) {
 	all, err := task.OfInstance(s.tx, s.InstanceID)
 	seen := map[string]bool{s.Step: true}
-	return slices.DeleteFunc(all, func(t *task.Task) bool {
-		if t.Run > s.Run || t.Status() != string(Done) || t.IsUndo || seen[t.Step] {
+	all = slices.DeleteFunc(all, func(t *task.Task) bool {
+		if t.Run > s.Run || t.Status() != string(Done) || t.IsUndo || t.IsCopy || seen[t.Step] {
 			return true
 		}
 		seen[t.Step] = true
 		return false
-	}), err
+	})
+	request := s.instance.Graph.ReworkTask()
+	if request == nil || request.ID == s.Step {
+		return all, err
+	}
+	// Until it has been reworked, the request dates from the instance's first run.
+	first := &task.Task{Step: request.ID, Title: request.Title(), Run: 1, Verdict: new(machine.Verdict)}
+	if at := slices.IndexFunc(all, func(t *task.Task) bool { return t.Step == request.ID }); at >= 0 {
+		first = all[at]
+		all = slices.Delete(all, at, at+1)
+	}
+	return slices.Insert(all, 0, first), err
 }
 
 // checkReturn says why the open task of this run cannot go back to target, if it cannot.

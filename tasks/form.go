@@ -198,6 +198,9 @@ func describe(problem jsonschema.ErrorKind) string {
 		return fmt.Sprintf("must have at least %d characters", k.Want)
 	case *kind.MaxLength:
 		return fmt.Sprintf("must have at most %d characters", k.Want)
+	case *kind.MultipleOf:
+		step, _ := k.Want.Float64()
+		return "must be in steps of " + strconv.FormatFloat(step, 'f', -1, 64)
 	case *kind.Format:
 		return k.Err.Error()
 	}

@@ -98,7 +98,7 @@ func (d *Desk) rows(tx *store.Tx, listed []task.Listed) ([]Task, error) {
 		rows[i] = d.view(t)
 		rows[i].InstanceStatus = orchestrator.Status(standing.Status)
 		for _, fact := range t.Facts {
-			rows[i].Summary = append(rows[i].Summary, Fact(fact))
+			rows[i].Summary = append(rows[i].Summary, Fact{fact.Path, fact.Value, t.Fields[fact.Path]})
 		}
 	}
 	return rows, err

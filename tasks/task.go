@@ -51,6 +51,8 @@ type Task struct {
 	Reason string `json:"reason,omitempty"`
 	// IsUndo marks a task that takes an earlier step back. It cannot be rejected or returned.
 	IsUndo bool `json:"is_undo,omitempty"`
+	// IsCopy marks a task that only tells its people, and was closed from the start.
+	IsCopy bool `json:"is_copy,omitempty"`
 	// Round is 1 the first time that the instance comes to the step.
 	Round int `json:"round"`
 	// Returned is who sent the instance back to this task, or withdrew its answer, and why. Nudged is the latest nudge.
@@ -83,6 +85,8 @@ type Task struct {
 type Fact struct {
 	Path  string          `json:"path"`
 	Value json.RawMessage `json:"value"`
+	// Schema describes the value, if the process has a request form.
+	Schema json.RawMessage `json:"schema,omitempty"`
 }
 
 // Part is the place for one person's answer.
@@ -103,6 +107,10 @@ type Detail struct {
 	// Form is the JSON Schema of the result, with its properties in the order to
 	// show them. If it is nil, any object will do.
 	Form json.RawMessage `json:"form,omitempty"`
+	// PayloadForm is a JSON Schema with the titles of the payload's fields, if the process has a request form.
+	// IsRework marks the task that has that form: it starts from the payload.
+	PayloadForm json.RawMessage `json:"payload_form,omitempty"`
+	IsRework    bool            `json:"is_rework,omitempty"`
 	// FormKey is the name that a definition file gives to a form of your own.
 	FormKey string `json:"form_key,omitempty"`
 	// Payload is as it is now while the task is open, and afterwards as it was when
@@ -112,7 +120,7 @@ type Detail struct {
 	Answers  []Answer        `json:"answers,omitempty"`
 	Comments []Comment       `json:"comments,omitempty"`
 	Copied   []string        `json:"copied,omitempty"`
-	// ReturnTo lists the earlier tasks that [Desk.Return] accepts, latest first.
+	// ReturnTo lists the earlier tasks that [Desk.Return] accepts: a request's own form, and then the latest first.
 	ReturnTo []Earlier `json:"return_to,omitempty"`
 	// CanWithdraw and CanRelease say that [Desk.Withdraw] and [Desk.Release] would succeed now.
 	CanWithdraw bool `json:"can_withdraw,omitempty"`
@@ -182,6 +190,7 @@ func (d *Desk) open(tx *store.Tx, id task.ID) (*subject, error) {
 func (d *Desk) detail(s *subject) (detail Detail, err error) {
 	detail = Detail{Task: d.view(s.Task), Form: slices.Clone(s.offer().Form), FormKey: s.offer().FormKey, Copied: s.Copied}
 	detail.InstanceStatus = orchestrator.Status(s.instance.Status)
+	detail.PayloadForm, detail.IsRework = slices.Clone(s.instance.Graph.PayloadForm()), s.offer().Rework
 	own, err := d.ownTask(s)
 	if err != nil {
 		return detail, err
@@ -226,7 +235,7 @@ func (d *Desk) view(t *task.Task) Task {
 	_, notAwaited := t.SeatFor(d.person)
 	v := Task{
 		ID: ID(t.InstanceID, t.Run), InstanceID: t.InstanceID, Run: t.Run, Process: t.Process, BusinessKey: tenant.Plain(t.Key), Tenant: tenant.Of(t.Key),
-		Step: t.Step, Title: t.Title, Station: t.Station, Status: Status(t.Status()), Reason: t.Reason, IsUndo: t.IsUndo,
+		Step: t.Step, Title: t.Title, Station: t.Station, Status: Status(t.Status()), Reason: t.Reason, IsUndo: t.IsUndo, IsCopy: t.IsCopy,
 		WaitsFor: steps.Assignees(t.WaitsFor()), CanAnswer: notAwaited == nil, Need: t.Need,
 		OpenedAt: t.Opened.Std(), TouchedAt: t.Touched.Std(), DueAt: t.Due.Std(), PastDue: t.PastDue, ClosedAt: t.Closed.Std(),
 	}

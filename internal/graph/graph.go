@@ -43,6 +43,7 @@ type Graph struct {
 	byID         map[string]*Node
 	incoming     map[string][]string
 	reachability func() reachability
+	payloadForm  func() json.RawMessage
 }
 
 // Seal checks a newly built graph and makes it ready for use. Its error is a
@@ -66,7 +67,7 @@ func (g *Graph) lowestFormat() int {
 }
 
 func (n *Node) needsFormat2() bool {
-	return n.Kind == Escalate || n.usesFileFeatures() || n.Work.restrictsAccess() || n.Children != nil && n.Children.UndoPastNoReturn ||
+	return n.Kind == Escalate || n.usesFileFeatures() || n.Work.restrictsAccess() || n.Work.servesRequests() || n.Children != nil && n.Children.UndoPastNoReturn ||
 		slices.ContainsFunc(n.Triggers, func(t Trigger) bool { return t.needsFormat2() })
 }
 
@@ -102,7 +103,7 @@ func (g *Graph) WithoutDrawing() *Graph {
 }
 
 func (g *Graph) index() {
-	g.byID = make(map[string]*Node, len(g.Nodes))
+	g.byID, g.payloadForm = make(map[string]*Node, len(g.Nodes)), sync.OnceValue(g.joinForms)
 	g.incoming, g.reachability = make(map[string][]string), sync.OnceValue(g.findReachability)
 	for _, n := range g.Nodes {
 		g.byID[n.ID] = n

@@ -33,6 +33,12 @@ type WorkSpec struct {
 	Due time.Duration `json:"due,omitempty"`
 	// Escalations open the task to more people as time passes, earliest first.
 	Escalations []Escalation `json:"escalations,omitempty"`
+	// Remind is how often an open task nudges its people.
+	Remind time.Duration `json:"remind,omitempty"`
+	// Rework marks the request's own form. Any later task can return to it, though it has never been done.
+	Rework bool `json:"rework,omitempty"`
+	// Copy only tells its people: the task closes as it opens, and is listed as copied to them.
+	Copy bool `json:"copy,omitempty"`
 	// RejectUntouched lets the sweeper reject a task that nobody has touched.
 	RejectUntouched bool `json:"rejectUntouched,omitempty"`
 	// These people cannot do the task: those whom Except returns, those named at

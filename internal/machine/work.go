@@ -130,11 +130,14 @@ func describeTask(w *graph.WorkSpec, to graph.Assignment, reason string) string 
 	return detail
 }
 
-// firstRefresh is the earlier of a new task's due date and its first escalation, or zero.
+// firstRefresh is the earliest of a new task's due date, first escalation and first reminder, or zero.
 func firstRefresh(w *graph.WorkSpec, now Time) Time {
 	after := w.Due
 	if len(w.Escalations) > 0 && (after == 0 || w.Escalations[0].After < after) {
 		after = w.Escalations[0].After
+	}
+	if w.Remind > 0 && (after == 0 || w.Remind < after) {
+		after = w.Remind
 	}
 	if after == 0 {
 		return 0

@@ -72,12 +72,19 @@ func (tx *Tx) openTask(w *Write, order machine.WorkOrder) error {
 	if err != nil {
 		return err
 	}
+	if form := i.Graph.PayloadForm(); form != nil {
+		t.Describe(form)
+	}
 	if t.Follow(earlier); len(t.Summary) > 0 { // lists do not read a large payload
 		current, err := tx.Payload(i.ID)
 		if err != nil {
 			return err
 		}
 		t.Facts = t.Summarize(current)
+	}
+	if n.Work.Copy {
+		t.CloseAsCopy(w.Now)
+		return tx.saveTask(t, w.Now)
 	}
 	return task.Write(tx, t)
 }

@@ -46,8 +46,8 @@ func (t *Task) Listings() []Listing {
 			all = append(all, Listing{reader, list, at, hiddenFrom})
 		}
 	}
-	for _, user := range t.Copied {
-		add("user:"+user, CopiedList, t.Opened, nil)
+	for _, reader := range t.copyReaders() {
+		add(reader, CopiedList, t.Opened, nil)
 	}
 	var answered []string
 	for _, seat := range t.Seats {

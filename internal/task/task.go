@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
@@ -73,6 +74,8 @@ type Task struct {
 	// Reason is why a handler declined, or why the task was sent back.
 	Reason string `json:"reason,omitempty"`
 	IsUndo bool   `json:"isUndo,omitempty"`
+	// IsCopy marks a task that only told its people.
+	IsCopy bool `json:"isCopy,omitempty"`
 	// Returned is who sent the instance back to this task, and why. Repeats counts the step's earlier tasks.
 	Returned *Event `json:"returned,omitempty"`
 	Repeats  int    `json:"repeats,omitempty"`
@@ -92,6 +95,8 @@ type Task struct {
 	Show    []string `json:"show,omitempty"`
 	Summary []string `json:"summary,omitempty"`
 	Facts   []Fact   `json:"facts,omitempty"`
+	// Fields are the JSON Schemas of the summary's paths, where the process has them.
+	Fields map[string]json.RawMessage `json:"fields,omitempty"`
 
 	Seats []Seat `json:"seats"`
 	// Need is how many seats, not counting added ones, must complete.
@@ -111,6 +116,9 @@ type Task struct {
 	// PastDue and Untouched say that the log has been told so.
 	PastDue   bool `json:"pastDue,omitempty"`
 	Untouched bool `json:"untouched,omitempty"`
+	// Remind is as in graph.WorkSpec, and Reminded counts the reminders that have come due.
+	Remind   time.Duration `json:"remind,omitempty"`
+	Reminded int           `json:"reminded,omitempty"`
 	// Escalations are those still to come.
 	Escalations     []graph.Escalation `json:"escalations,omitempty"`
 	RejectUntouched bool               `json:"rejectUntouched,omitempty"`
@@ -184,7 +192,7 @@ func New(n *graph.Node, to graph.Assignment, now machine.Time) *Task {
 	t := &Task{
 		Step: n.ID, Title: n.Title(), Station: o.Station, IsUndo: n.UndoOf != "", Need: max(o.Need, 1), InTurn: o.InTurn,
 		Opened: now, Touched: now, Escalations: o.Escalations, RejectUntouched: o.RejectUntouched,
-		Show: o.Show, Summary: o.Summary, FreeReassign: o.FreeReassign,
+		Show: o.Show, Summary: o.Summary, FreeReassign: o.FreeReassign, Remind: o.Remind,
 	}
 	if o.Due > 0 {
 		t.Due = now.Add(o.Due)
@@ -208,7 +216,7 @@ func New(n *graph.Node, to graph.Assignment, now machine.Time) *Task {
 // Follow notes what led to t: who submitted the task before it, and who sent it
 // back and why. earlier are the instance's tasks that were done or sent back, the latest run first.
 func (t *Task) Follow(earlier []*Task) {
-	if len(earlier) == 0 {
+	if earlier = slices.DeleteFunc(earlier, func(e *Task) bool { return e.IsCopy }); len(earlier) == 0 {
 		return
 	}
 	for _, seat := range earlier[0].Seats {

@@ -28,6 +28,10 @@ func (t *Task) fire(due, now machine.Time) {
 		t.note(LogPastDue, "", t.whereabouts())
 		return
 	}
+	if t.nextReminder() == due {
+		t.remind(now)
+		return
+	}
 	to := t.Escalations[0].To
 	t.Escalations = t.Escalations[1:]
 	for i := range t.Seats {
@@ -54,7 +58,7 @@ func (t *Task) nextDue() (due machine.Time) {
 			earliest(seat.At)
 		}
 	}
-	if !t.PastDue {
+	if earliest(t.nextReminder()); !t.PastDue {
 		earliest(t.Due)
 	}
 	if len(t.Escalations) > 0 {

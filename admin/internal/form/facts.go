@@ -23,6 +23,9 @@ type Fact struct {
 	JSON json.RawMessage
 	// FileID and Size are set for a file, whose name is Text, and Link where it can be had.
 	FileID, Size, Link string
+	// Table is set for repeating rows, whose JSON is Text.
+	Table  *Table
+	userID string
 	// Was is what an answer had here in the round before, if that differs.
 	Was *Fact
 }
@@ -79,13 +82,18 @@ func addFacts(facts []Fact, path []string, value gjson.Result, form *Field) []Fa
 	switch nested := value.Type == gjson.JSON; {
 	case isFile(value):
 		f.FileID, f.Text, f.Size = value.Get("id").Str, value.Get("name").Str, size(value.Get("size").Int())
+	case form != nil && form.Kind == "rows" && value.IsArray() && len(value.Array()) <= form.MaxRows:
+		f.Table = form.tableOf(value)
 	case nested && len(path) < maxFactDepth:
 		var members [][2]gjson.Result
 		value.ForEach(func(key, member gjson.Result) bool {
 			members = append(members, [2]gjson.Result{key, member})
 			return true
 		})
-		slices.SortStableFunc(members, func(a, b [2]gjson.Result) int { return form.place(a[0].Str) - form.place(b[0].Str) })
+		// As unsigned, the -1 of a field that the form lacks comes last.
+		slices.SortStableFunc(members, func(a, b [2]gjson.Result) int {
+			return cmp.Compare(uint(form.place(a[0].Str)), uint(form.place(b[0].Str)))
+		})
 		for i := 0; i < len(members) && len(facts) <= maxFacts; i++ {
 			name, inner := LabelOf(members[i][0].Str), (*Field)(nil)
 			if at := form.place(members[i][0].Str); value.IsArray() {
@@ -103,6 +111,10 @@ func addFacts(facts []Fact, path []string, value gjson.Result, form *Field) []Fa
 		return facts
 	case value.IsBool():
 		f.Text = map[bool]string{true: "Yes", false: "No"}[value.Bool()]
+	case value.Type == gjson.Number && form != nil && form.Currency != "":
+		f.Text = form.amount(value.Raw)
+	case form != nil && form.Kind == "user":
+		f.userID = f.Text
 	case value.Type == gjson.Number:
 		f.Text = value.Raw
 	default:

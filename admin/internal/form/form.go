@@ -23,7 +23,7 @@ const AnswerMark = "answering"
 // A Field is a control, or a group of them, made from a JSON Schema.
 type Field struct {
 	// Kind is group, choice, boolean, integer, number, date, date-time, text, prose, lines, json,
-	// file, user or team, which is a group of the directory.
+	// rows, file, user or team, which is a group of the directory.
 	Kind string
 	// path is as in tasks.FormError, and key its last part.
 	path, key   string
@@ -34,6 +34,12 @@ type Field struct {
 	// item describes each line of the kind lines.
 	item *Field
 	upload
+	rows
+	// Currency is set for money, which has so many decimal places.
+	Currency string
+	places   int
+	// Button is what the form's own button says, if not "Complete".
+	Button string
 	// refusals are the problems that Accept found in the whole form.
 	refusals map[string]string
 
@@ -56,7 +62,7 @@ func Of(schema json.RawMessage) *Field {
 	if form.Kind != "group" {
 		return &Field{Kind: "json", Label: "Result", Help: `A JSON object, such as {"approved": true}. It may be left empty.`}
 	}
-	form.Required = true
+	form.Required, form.Button = true, gjson.GetBytes(schema, "x-button").Str
 	return form
 }
 
@@ -88,7 +94,8 @@ func fieldOf(schema gjson.Result, path, key string, depth int) *Field {
 			return true
 		})
 	case kind == "boolean", kind == "integer", kind == "number":
-		f.Kind = kind
+		_, fraction, _ := strings.Cut(schema.Get("multipleOf").Raw, ".")
+		f.Kind, f.Currency, f.places = kind, schema.Get("x-currency").Str, len(fraction)
 	case kind == "string" && (format == "date" || format == "date-time"):
 		f.Kind = format
 	case kind == "string" && format == "user":
@@ -102,6 +109,8 @@ func fieldOf(schema gjson.Result, path, key string, depth int) *Field {
 	case kind == "array":
 		if item := fieldOf(schema.Get("items"), path, key, depth+1); slices.Contains([]string{"text", "integer", "number", "date", "user", "team"}, item.Kind) {
 			f.Kind, f.item = "lines", item
+		} else if item.isRow() {
+			f.Kind, f.rows = "rows", rows{schema.Get("items"), min(cmp.Or(int(schema.Get("maxItems").Int()), maxRows), 10*maxRows)}
 		}
 	}
 	return f
@@ -126,6 +135,8 @@ func (f *Field) place(key string) int {
 func (f *Field) Fill(typed url.Values) {
 	if f.Value = typed.Get(f.Name()); f.Kind == "file" {
 		f.keep(typed[f.Name()])
+	} else if f.Kind == "rows" {
+		f.fillRows(typed)
 	}
 	for _, inner := range f.Fields {
 		inner.Fill(typed)
@@ -140,7 +151,9 @@ func (f *Field) Prefill(value gjson.Result) {
 		for _, inner := range f.Fields {
 			inner.Prefill(members[inner.key])
 		}
-	case !value.Exists(), value.Type == gjson.False && f.Kind == "boolean", strings.Contains(value.Raw, web.Placeholder):
+	case f.Kind == "rows":
+		f.prefillRows(value)
+	case value.Type == gjson.Null, value.Type == gjson.False && f.Kind == "boolean", strings.Contains(value.Raw, web.Placeholder):
 	case f.Kind == "file":
 		var descriptions []string
 		for _, file := range value.Array() {
@@ -208,6 +221,8 @@ func (f *Field) value(zone string, unreadable, missing map[string]string) json.R
 			}
 		}
 		return web.EncodeJSON(members)
+	case f.Kind == "rows" && !f.isEmpty():
+		return f.rowValues(zone, unreadable, missing)
 	case f.isEmpty():
 		if f.Required {
 			missing[f.path] = "is required"

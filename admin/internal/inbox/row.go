@@ -28,10 +28,17 @@ type Row struct {
 // maxBrief is how many values of its summary a row shows.
 const maxBrief = 4
 
+func briefOf(fact tasks.Fact) []form.Fact {
+	return form.Described(strings.ReplaceAll(fact.Path, ".", " "), fact.Value, fact.Schema)
+}
+
 // peopleOf adds everybody whom a task names.
 func peopleOf(ids steps.Assignees, t tasks.Task) steps.Assignees {
 	for _, part := range t.Parts {
 		ids.Users, ids.Groups = append(append(ids.Users, part.Assignees.Users...), part.AnsweredBy, part.ClaimedBy), append(ids.Groups, part.Assignees.Groups...)
+	}
+	for _, fact := range t.Summary {
+		ids = form.PeopleIn(ids, briefOf(fact))
 	}
 	for _, e := range []*tasks.Event{t.Returned, t.Nudged} {
 		if e != nil {
@@ -77,12 +84,11 @@ func rowOf(r *web.Request, t tasks.Task, names form.Names) Row {
 		}
 	}
 	for _, fact := range t.Summary[:min(len(t.Summary), maxBrief)] {
-		for _, spelt := range form.FactsOf(fact.Value, nil) {
-			spelt.Label = form.LabelOf(strings.ReplaceAll(fact.Path, ".", " "))
-			row.Brief = append(row.Brief, spelt)
-		}
+		row.Brief = append(row.Brief, names.Name(briefOf(fact))...)
 	}
 	switch {
+	case t.IsCopy:
+		row.State = cmp.Or(endings[t.InstanceStatus], web.Label{Text: "For your information", Tone: "calm"})
 	case t.Status == tasks.Done:
 		row.State = cmp.Or(endings[t.InstanceStatus], closedLabels[t.Status])
 	case t.Status != tasks.Open:

@@ -106,9 +106,10 @@ func newTaskData(r *web.Request, detail tasks.Detail, thread tasks.Thread) *task
 			ids.Users = append(ids.Users, e.To)
 		}
 	}
-	names, fileLinks := form.LookUpNames(r, ids), "../api/tasks/"+detail.ID+"/files/"
+	facts := form.FactsOf(detail.Payload, form.Of(detail.PayloadForm))
+	names, fileLinks := form.LookUpNames(r, form.PeopleIn(ids, facts)), "../api/tasks/"+detail.ID+"/files/"
 	return &taskData{
-		Row: rowOf(r, detail.Task, names), Detail: detail, Facts: form.LinkFiles(form.FactsOf(detail.Payload, nil), fileLinks),
+		Row: rowOf(r, detail.Task, names), Detail: detail, Facts: form.LinkFiles(names.Name(facts), fileLinks),
 		People: signersOf(detail, names), Posts: postsOf(thread, names, fileLinks), Copied: names.Of(steps.Assignees{Users: detail.Copied}),
 	}
 }
@@ -164,6 +165,11 @@ func (d *taskData) prefill(thread tasks.Thread) {
 		d.Source = "as it was when you took it back"
 		return
 	}
+	if d.Detail.IsRework {
+		d.Form.Prefill(gjson.ParseBytes(d.Detail.Payload))
+		d.Form.Button, d.Source, d.Facts = "Send again", "as you filed it", nil
+		return
+	}
 	first := slices.IndexFunc(thread.Events, func(e tasks.Event) bool { return e.Kind == tasks.EventAnswered })
 	if thread.Own == nil || first < 0 {
 		return
@@ -194,6 +200,8 @@ func signersOf(task tasks.Detail, names form.Names) []signer {
 	for i, part := range task.Parts {
 		s := signer{Part: part, Name: cmp.Or(names.User(cmp.Or(part.AnsweredBy, part.ClaimedBy)), names.Of(part.Assignees), "anyone")}
 		switch {
+		case task.IsCopy:
+			s.State = web.Label{Text: "Copied in", Tone: "calm"}
 		case part.Scheduled:
 			s.State = web.Label{Text: "Scheduled", Tone: "human"}
 		case part.Rejected:

@@ -37,6 +37,8 @@ type Actor struct {
 	Groups []string
 	// Scope is already applied to the request's context. Pages need it only to leave out what would be refused.
 	Scope orchestrator.Scope
+	// Designs is as in admin.Actor, and is all processes for an administrator.
+	Designs []string
 	// Hides is admin.Config.Redact for this actor, or nil.
 	Hides func(Field) bool
 }
@@ -95,7 +97,12 @@ func New(site *Site, config Config) (*Console, error) {
 
 // AddSection adds a link to the header. The path is relative to the console's root.
 func (c *Console) AddSection(label, path string, role Role) {
-	c.sections = append(c.sections, Section{label, path, role})
+	c.AddSectionFor(label, path, func(a Actor) bool { return a.Role >= role })
+}
+
+// AddSectionFor adds a link that not all actors of a role get.
+func (c *Console) AddSectionFor(label, path string, shows func(Actor) bool) {
+	c.sections = append(c.sections, Section{label, path, shows})
 }
 
 // Config returns the console's settings.

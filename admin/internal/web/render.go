@@ -8,7 +8,7 @@ import (
 // A Section is a link in the header.
 type Section struct {
 	Label, Path string
-	Role        Role
+	shows       func(Actor) bool
 }
 
 // A View is a page to render.
@@ -56,7 +56,7 @@ func (r *Request) Render(v View) error {
 func (r *Request) Navigation() []Section {
 	var items []Section
 	for _, item := range r.console.sections {
-		if r.Actor.Role >= item.Role {
+		if item.shows(r.Actor) {
 			items = append(items, item)
 		}
 	}

@@ -81,7 +81,7 @@ var fixedValues = map[string]string{
 }
 
 // booleans are the attributes where a misspelt value would pass for the default.
-var booleans = strings.Fields(`cancelActivity isInterrupting steptable:children local isSequential isForCompensation triggeredByEvent steptable:pointOfNoReturn
+var booleans = strings.Fields(`cancelActivity isInterrupting steptable:children local isSequential isForCompensation triggeredByEvent steptable:pointOfNoReturn steptable:inTurn steptable:rework steptable:copy
 	propagateAllChildVariables propagateAllParentVariables`)
 
 // cosmetic are parts of the namespaces in which tools keep colours, layout and comments.

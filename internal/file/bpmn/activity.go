@@ -28,6 +28,11 @@ func (c *container) activity(e *element) unit {
 	in := c.in
 	in.cancellable = has("cancel")
 	switch loop := e.child("multiInstanceLoopCharacteristics"); {
+	case e.name == "userTask" && e.is("steptable:rework", false):
+		if loop != nil || a.listens {
+			c.Fault(e.Place, "is the request's own form, so it can have no boundary event and no loop")
+		}
+		return c.onlyOnReturn(e, in, c.once(a, in))
 	case loop == nil:
 		return c.once(a, in)
 	case e.is("steptable:children", false) && !loop.is("isSequential", false):

@@ -176,6 +176,7 @@ func (l *loader) process(e *element) {
 			l.Warn(start.Place, "expects the starter's name in the variable %q; pass it in the payload when you start an instance", name)
 		}
 	}
+	e.child("steptable:request").settle() // who may file one, and its numbers, are the designer's business
 	b.processContents(e, starts)
 	if len(starts) == 0 {
 		l.Fault(e.Place, "has no start event; add one")

@@ -21,7 +21,7 @@ func (b *builder) userTask(e *element) check.Job {
 		b.Warn(e.Place, "has a job type, which a user task does not use; it goes to the task inbox")
 		e.child("zeebe:taskDefinition").settle()
 	}
-	return check.Job{Kind: graph.Task, Recipe: r, Offer: b.offer(e, r)}
+	return b.approval(e, check.Job{Kind: graph.Task, Recipe: r, Offer: b.offer(e, r)})
 }
 
 // offer reads who does a task, by when, and on which form.
@@ -35,7 +35,7 @@ func (b *builder) offer(e *element, r recipe.Recipe) *graph.WorkSpec {
 	}
 	b.fixed(e, "form key", offer.FormKey)
 	users, groups := b.people(e)
-	if users[0] != "" && strings.Join(slices.Concat(users[1:], groups), "") != "" {
+	if users[0] != "" && len(e.find("humanPerformer")) < 2 && strings.Join(slices.Concat(users[1:], groups), "") != "" {
 		b.Warn(e.Place, "has an assignee and candidates, and any of them may claim it; in Camunda 7 the assignee has it, so remove one or the other")
 	}
 	if !b.wrapped[e].drafts {

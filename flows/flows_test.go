@@ -1,0 +1,331 @@
+package flows_test
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/steptable/steptable/flows"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
+	"github.com/steptable/steptable/internal/dev/pgtest"
+	"github.com/steptable/steptable/internal/flow"
+	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps"
+	"github.com/steptable/steptable/steps/files"
+	"github.com/steptable/steptable/tasks"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+var directory = tasks.Entries{
+	{ID: "tom", Manager: "wei"}, {ID: "wei", Manager: "dana"}, {ID: "dana", Groups: []string{"directors"}},
+	{ID: "ivan", Manager: "dana", Groups: []string{"finance"}}, {ID: "farah", Manager: "dana", Groups: []string{"finance"}}, {ID: "li", Groups: []string{"hr"}},
+	{ID: "finance", Group: true}, {ID: "hr", Group: true}, {ID: "directors", Group: true},
+}
+
+type office struct {
+	*Rig
+	ctx    context.Context
+	studio *flows.Studio
+	shop   *flows.Workshop
+	calls  Notes[string]
+}
+
+func open(t *testing.T) *office {
+	t.Parallel()
+	o, handlers := &office{Rig: NewRig(t, orchestrator.Config{}), ctx: t.Context()}, Must(files.NewHandlers(files.Config{}))
+	config := flows.Config{Handlers: handlers, Directory: directory}
+	for _, name := range []string{"order", "cancel", "secret"} {
+		Check(t, files.Handle(handlers, name, func(context.Context, struct{}) (struct{}, error) { o.calls.Add(name); return struct{}{}, nil }))
+		if name != "secret" {
+			config.Steps = append(config.Steps, flows.Step{Title: name, Handler: name})
+		}
+	}
+	o.studio = Must(flows.New(o.Engine, config))
+	o.shop = o.studio.For("olga", []string{"*"})
+	Check(t, o.ServeFiles(handlers))
+	return o
+}
+
+func person(id string) tasks.Person {
+	return tasks.Person{ID: id, Groups: Must(directory.Lookup(context.Background(), steps.Assignees{Users: []string{id}}))[0].Groups}
+}
+
+func users(ids ...string) (people []flow.Person) {
+	for _, id := range ids {
+		people = append(people, flow.Person{Kind: flow.User, Value: id})
+	}
+	return people
+}
+
+func approval(id string, people ...flow.Person) *flow.Card {
+	return &flow.Card{ID: id, Name: id, Kind: flow.Approval, People: people}
+}
+
+func edit[T any](o *office, id flows.ID, change func(*T)) flows.Draft {
+	draft, document := Must(o.shop.Open(o.ctx, id)), new(T)
+	Check(o.T, json.Unmarshal(draft.Document, document))
+	change(document)
+	return Must(o.shop.Save(o.ctx, id, draft.Revision, Must(json.Marshal(document))))
+}
+
+func (o *office) publish(id flows.ID) (int, error) {
+	return o.shop.Publish(o.ctx, id, Must(o.shop.Open(o.ctx, id)).Revision, "")
+}
+
+// build publishes the purchase template's form with other cards.
+func (o *office) build(key string, cards ...*flow.Card) flows.ID {
+	id := Must(o.shop.NewFlow(o.ctx, "purchase", "", key))
+	edit(o, id, func(f *flow.Flow) { f.Cards = cards })
+	Must(o.publish(id))
+	return id
+}
+
+func (o *office) file(who, process string, amount int) string {
+	return Must(o.studio.As(person(who)).Submit(o.ctx, process, rand.Text(), fmt.Appendf(nil, `{"item": "desk", "amount": %d, "reason": "old one broke"}`, amount)))
+}
+
+func (o *office) inbox(who string, box tasks.Box) []tasks.Task {
+	return Must(tasks.For(o.Engine, person(who)).List(o.ctx, tasks.Query{Box: box})).Tasks
+}
+
+func (o *office) await(who, instance, step string) (found tasks.Task) {
+	o.T.Helper()
+	pgtest.Eventually(o.T, who+" to get "+step, func() bool {
+		inbox := o.inbox(who, tasks.Inbox)
+		at := slices.IndexFunc(inbox, func(t tasks.Task) bool { return t.InstanceID == instance && t.Step == step })
+		if at >= 0 {
+			found = inbox[at]
+		}
+		return at >= 0
+	})
+	return found
+}
+
+func (o *office) answer(who, instance, step, result string) {
+	o.T.Helper()
+	Check(o.T, tasks.For(o.Engine, person(who)).Complete(o.ctx, o.await(who, instance, step).ID, json.RawMessage(result)))
+}
+
+func (o *office) reach(instance string, status orchestrator.Status) orchestrator.Instance {
+	o.T.Helper()
+	pgtest.Eventually(o.T, string(status), func() bool { return o.Stored(instance).Status == status })
+	return o.Stored(instance)
+}
+
+func TestEveryTemplateIsReadyToPublish(t *testing.T) {
+	o := open(t)
+	for i, shop := range []*flows.Workshop{o.shop, Must(flows.New(o.Engine, flows.Config{})).For("olga", []string{"*"})} {
+		for _, template := range flows.Templates() {
+			id := Must(shop.NewFlow(o.ctx, template.Key, "Заявка", ""))
+			Equal(t, "the key", id.Key, template.Key+[]string{"", "-2"}[i])
+			Equal(t, "the warnings", Must(shop.Preview(o.ctx, id)).Warnings, nil)
+			Equal(t, "the version", Must(shop.Publish(o.ctx, id, 1, "")), 1)
+			file := Must(shop.File(o.ctx, id, 1))
+			Equal(t, "what check says", files.Check(file).Warnings, nil)
+			Must(shop.Import(o.ctx, file, true))
+			again := Must(shop.Open(o.ctx, id))
+			Equal(t, "changed or foreign after reading it back", again.Unpublished || again.Imported, false)
+		}
+	}
+}
+
+func TestReworkUndoesStopsBranchesAndClearsFields(t *testing.T) {
+	o := open(t)
+	o.build("buy",
+		&flow.Card{ID: "Order", Kind: flow.Automatic, Action: flow.Action{Handler: "order"}, Undo: flow.Action{Handler: "cancel"}},
+		&flow.Card{ID: "Tell", Name: "Tell", Kind: flow.Copy, People: []flow.Person{{Kind: flow.Group, Value: "hr"}}},
+		&flow.Card{ID: "Both", Kind: flow.Parallel, Branches: []*flow.Branch{
+			{ID: "A", Cards: []*flow.Card{approval("Boss", flow.Person{Kind: flow.Manager, Level: 3})}},
+			{ID: "B", Cards: []*flow.Card{approval("Money", flow.Person{Kind: flow.Group, Value: "finance"})}},
+		}})
+	o.StartWorker()
+	id := o.file("ivan", "buy", 5)
+	o.await("dana", id, "Boss")
+	money, desk := o.await("farah", id, "Money"), tasks.For(o.Engine, person("farah"))
+	Equal(t, "the requester's own tasks", len(o.inbox("ivan", tasks.Inbox)), 0)
+	Equal(t, "the copies", len(o.inbox("li", tasks.Copied)), 1)
+	Equal(t, "the ways back", Must(desk.Get(o.ctx, money.ID)).ReturnTo, []tasks.Earlier{{Step: "Request", Title: "Request"}})
+
+	Check(t, desk.Return(o.ctx, money.ID, "Request", "too cheap"))
+	Equal(t, "the reason", o.await("ivan", id, "Request").Returned.Text, "too cheap")
+	Equal(t, "the other branch's tasks", len(o.inbox("dana", tasks.Inbox)), 0)
+	o.answer("ivan", id, "Request", `{"item": "chair", "amount": 12345678901234567.89}`)
+	o.answer("dana", id, "Boss", `{}`)
+	o.answer("farah", id, "Money", `{}`)
+	var payload map[string]json.RawMessage
+	Check(t, json.Unmarshal(o.reach(id, orchestrator.StatusDone).Payload, &payload))
+	Equal(t, "the payload", string(Must(json.Marshal(payload))), `{"amount":12345678901234567.89,"item":"chair","quote":null,"reason":null,"requester":"ivan"}`)
+	Equal(t, "the calls", o.calls.All(), []string{"order", "cancel", "order"})
+}
+
+func TestTurnsRemindersEscalationAndDeadline(t *testing.T) {
+	o := open(t)
+	turns, some := approval("Turns", flow.Person{Kind: flow.Manager, Level: 1}, users("ivan")[0]), approval("Some", users("ivan", "farah", "li")...)
+	turns.Mode, some.Mode, some.Need = flow.InTurn, flow.Some, 2
+	slow := approval("Slow", users("li")...)
+	slow.Remind, slow.EscalateAfter, slow.EscalateTo, slow.Deadline = "P1D", "P4D", users("dana"), "P9D"
+	o.build("buy", turns, some, slow)
+	o.Freeze(time.Now())
+	o.StartWorker()
+	id := o.file("tom", "buy", 5)
+	o.await("wei", id, "Turns")
+	Equal(t, "tasks out of turn", len(o.inbox("ivan", tasks.Inbox)), 0)
+	for _, answer := range [][2]string{{"wei", "Turns"}, {"ivan", "Turns"}, {"farah", "Some"}, {"ivan", "Some"}} {
+		o.answer(answer[0], id, answer[1], `{}`)
+	}
+	o.await("li", id, "Slow")
+	o.Advance(25 * time.Hour)
+	pgtest.Eventually(t, "a reminder", func() bool { return len(o.Entries(id, "NUDGED")) == 1 })
+	Equal(t, "reminded in the inbox", o.await("li", id, "Slow").Nudged != nil, true)
+	o.Advance(3 * 24 * time.Hour)
+	o.await("dana", id, "Slow")
+	o.Advance(5 * 24 * time.Hour)
+	Mentions(t, o.reach(id, orchestrator.StatusCompensated).Reason, "deadline missed")
+}
+
+func TestConditionsAgreeInTrialsAndForReal(t *testing.T) {
+	o := open(t)
+	rules := []flow.Rule{
+		{Field: "reason", Op: "contains", Value: "СРОЧНО", As: flow.Text}, {Field: "amount", Op: ">=", Value: "1 000,5", As: flow.Number},
+		{Field: "reason", Op: "empty"}, {Field: "item", Op: "!=", Value: `a "b"`, As: flow.Text},
+	}
+	ways := &flow.Card{ID: "Ways", Kind: flow.Condition}
+	for i := range len(rules) + 1 {
+		ways.Branches = append(ways.Branches, &flow.Branch{ID: fmt.Sprint("Way", i), Rules: rules[i:min(i+1, len(rules))], Otherwise: i == len(rules), Cards: []*flow.Card{approval(fmt.Sprint("At", i), users("li")...)}})
+	}
+	o.build("inner", &flow.Card{ID: "Pause", Kind: flow.Wait, For: "PT0.01S"})
+	id := o.build("buy", &flow.Card{ID: "Pause", Kind: flow.Wait, For: "PT0.01S"}, &flow.Card{ID: "Sub", Kind: flow.Call, Process: "inner"}, ways)
+	o.StartWorker()
+	for want, answers := range []string{`"x", "amount": 5000, "reason": "очень срочно"`, `"x", "amount": 1000.5`, `"x", "amount": 1000.49`, `"x", "amount": 0, "reason": "r"`, `"a \"b\"", "amount": 0, "reason": "r"`} {
+		trial := Must(o.shop.Try(o.ctx, id, json.RawMessage(`{"requester": "tom", "item": `+answers+`}`)))
+		Equal(t, "the trial", fmt.Sprint(trial.Path, trial.Stuck), fmt.Sprintf("[Request Pause Sub Ways Way%[1]d At%[1]d]", want))
+		o.await("li", Must(o.studio.As(person("tom")).Submit(o.ctx, "buy", fmt.Sprint(want), json.RawMessage(`{"item": `+answers+`}`))), fmt.Sprint("At", want))
+	}
+	Mentions(t, Must(o.shop.Try(o.ctx, id, json.RawMessage(`{"requester": "li", "item": "x", "amount": 1}`))).Stuck, "At “At2” it would get stuck", "excludes li")
+
+	edit(o, flows.ID{Kind: flows.Flow, Key: "inner"}, func(f *flow.Flow) { f.Cards[0] = &flow.Card{ID: "Back", Kind: flow.Call, Process: "buy"} })
+	ErrorIs(t, ErrOf(o.publish(flows.ID{Kind: flows.Flow, Key: "inner"})), orchestrator.ErrInvalidDefinition, "not on offer")
+}
+
+func TestApproversFromATableWhoseColumnsAreInUse(t *testing.T) {
+	o := open(t)
+	id := Must(o.shop.NewFlow(o.ctx, "purchase", "", "buy"))
+	table := Must(o.shop.NewTable(o.ctx, "Who", "buy"))
+	edit(o, table, func(g *flow.Grid) {
+		g.Rows = []flow.GridRow{{Cells: []string{"< 10", "li, nobody"}}, {Cells: []string{"", "dana"}}}
+	})
+	edit(o, id, func(f *flow.Flow) {
+		f.Cards = []*flow.Card{{ID: "Look", Kind: flow.Table, Table: table.Key, Result: "who"}, approval("Them", flow.Person{Kind: flow.UserIn, Value: "who.approver"})}
+		f.Cards[1].Mode = flow.All
+	})
+	ErrorIs(t, ErrOf(o.publish(id)), orchestrator.ErrInvalidDefinition, "The table “Who”: Row 1: The directory has no user “nobody”")
+	edit(o, table, func(g *flow.Grid) { g.Rows[0].Cells[1] = "li, ivan" })
+	Must(o.publish(id))
+	o.StartWorker()
+	request := o.file("tom", "buy", 5)
+	o.answer("li", request, "Them", `{}`)
+	o.await("ivan", request, "Them")
+
+	edit(o, table, func(g *flow.Grid) { g.Outputs[0].Key = "boss" })
+	ErrorIs(t, ErrOf(o.publish(table)), orchestrator.ErrInvalidDefinition, "would break the published flow")
+}
+
+func TestVersionsRightsAndConflicts(t *testing.T) {
+	o := open(t)
+	id := o.build("buy", approval("First", users("li")...))
+	o.StartWorker()
+	early := o.file("tom", "buy", 5)
+	stale := Must(o.shop.Open(o.ctx, id))
+	fresh := edit(o, id, func(f *flow.Flow) { f.Cards[0].People = users("dana") })
+	ErrorIs(t, ErrOf(o.shop.Save(o.ctx, id, stale.Revision, stale.Document)), orchestrator.ErrChanged, "olga")
+	ErrorIs(t, ErrOf(o.shop.Publish(o.ctx, id, stale.Revision, "")), orchestrator.ErrChanged)
+	Equal(t, "the revision after a repeated save", Must(o.shop.Save(o.ctx, id, stale.Revision, fresh.Document)).Revision, fresh.Revision)
+
+	other, confined := o.studio.For("li", []string{"leave*", "bu"}), orchestrator.Confine(o.ctx, orchestrator.Scope{Tenants: []string{"acme"}})
+	for _, err := range []error{
+		ErrOf(other.Open(o.ctx, id)), ErrOf(other.Save(o.ctx, id, fresh.Revision, stale.Document)), ErrOf(other.Publish(o.ctx, id, fresh.Revision, "")),
+		ErrOf(other.RollBack(o.ctx, id, 1, "")), ErrOf(other.NewFlow(o.ctx, "blank", "", "payroll")), ErrOf(other.Import(o.ctx, Must(o.shop.File(o.ctx, id, 1)), true)),
+		ErrOf(other.Open(o.ctx, flows.ID{Kind: flows.Table, Key: "buy-limits"})), ErrOf(o.shop.Publish(confined, id, fresh.Revision, "")),
+	} {
+		ErrorIs(t, err, tasks.ErrNotAllowed)
+	}
+	Equal(t, "a key within their rights", Must(other.NewFlow(o.ctx, "blank", "Sick", "")).Key, "leavesick")
+
+	Equal(t, "the versions", []int{Must(o.publish(id)), Must(o.publish(id))}, []int{2, 2})
+	o.await("li", early, "First")
+	o.await("dana", o.file("tom", "buy", 5), "First")
+	Equal(t, "the version after a rollback", Must(o.shop.RollBack(o.ctx, id, 1, "")), 1)
+	o.await("li", o.file("tom", "buy", 5), "First")
+	design, releases, err := o.shop.Releases(o.ctx, id)
+	Check(t, err)
+	Equal(t, "the history", fmt.Sprint(len(releases), releases[0].Rollback, releases[0].Changes, design.Unpublished), "3 true [{“First” who dana li}] true")
+	Equal(t, "the audit trail", Value[int](o, `SELECT count(*) FROM {s}.process_deployment WHERE actor = 'olga' AND process = 'buy'`), 3)
+	ErrorIs(t, o.shop.Delete(o.ctx, id, design.Revision), orchestrator.ErrRefused)
+}
+
+func TestAnImportedFileIsHeldToTheOffer(t *testing.T) {
+	o := open(t)
+	source := string(Must(os.ReadFile("../internal/flow/bpmn/testdata/blocks.bpmn")))
+	id := Must(o.shop.Import(o.ctx, []byte(strings.NewReplacer("${book}", "${order}", "${clerk}", "${secret.who()}").Replace(source)), false))
+	ErrorIs(t, ErrOf(o.publish(id)), orchestrator.ErrInvalidDefinition, "needs the handler “secret.who”")
+	file := []byte(strings.ReplaceAll(source, "${book}", "${order}"))
+	ErrorIs(t, ErrOf(o.shop.Import(o.ctx, file, false)), orchestrator.ErrRefused)
+	Must(o.shop.Import(o.ctx, file, true))
+	Equal(t, "the trial", Must(o.shop.Try(o.ctx, id, json.RawMessage(`{"requester": "tom", "other variables": "{\"clerk\": \"li\", \"total\": 900}"}`))).Path, []string{"Request", "review", "size", "large", "book"})
+	Must(o.publish(id))
+	Equal(t, "the deployed file", string(Must(o.shop.File(o.ctx, id, 1))), string(file))
+	Equal(t, "the forms and the calls", len(Must(o.studio.As(person("tom")).Forms(o.ctx)))+len(o.calls.All()), 0)
+}
+
+func TestRequests(t *testing.T) {
+	o := open(t)
+	id := o.build("buy", approval("First", users("li")...),
+		&flow.Card{ID: "Order", Kind: flow.Automatic, Action: flow.Action{Handler: "order"}, Final: true}, approval("Last", users("li")...))
+	o.StartWorker()
+	tom, ivan := o.studio.As(person("tom")), o.studio.As(person("ivan"))
+	ids := make([]string, 6)
+	var clicks sync.WaitGroup
+	for i := range ids {
+		clicks.Go(func() {
+			ids[i] = Must(tom.Submit(o.ctx, "buy", "one form", json.RawMessage(`{"item": "desk", "amount": 5}`)))
+		})
+	}
+	clicks.Wait()
+	Equal(t, "the requests of one form", len(slices.Compact(ids))+o.CountInstances("true"), 2)
+	first, second := ids[0], o.file("tom", "buy", 5)
+	Equal(t, "the second number", o.Stored(second).BusinessKey, "PUR-1002")
+
+	foreign := Must(tasks.For(o.Engine, person("ivan")).UploadAhead(o.ctx, "a.pdf", []byte("x")))
+	for answers, field := range map[string]string{`"amount": -5`: "amount", `"amount": 0.001`: "amount", `"amount": 5, "requester": "dana"`: "requester", `"amount": 5, "quote": ` + string(Must(json.Marshal(foreign))): "quote"} {
+		if misfit, ok := errors.AsType[*tasks.FormError](ErrOf(tom.Submit(o.ctx, "buy", "bad", json.RawMessage(`{"item": "desk", `+answers+`}`)))); !ok || misfit.Fields[field] == "" {
+			t.Errorf("%s gave %v", answers, misfit)
+		}
+	}
+	ErrorIs(t, ErrOf(ivan.Request(o.ctx, first)), orchestrator.ErrNotFound)
+	ErrorIs(t, ivan.Withdraw(o.ctx, first, ""), orchestrator.ErrNotFound)
+	Check(t, tom.Withdraw(o.ctx, first, "not needed"))
+	o.reach(first, orchestrator.StatusCancelled)
+	o.answer("li", second, "First", `{}`)
+	Equal(t, "the ways back past a point of no return", Must(tasks.For(o.Engine, person("li")).Get(o.ctx, o.await("li", second, "Last").ID)).ReturnTo, nil)
+	ErrorIs(t, tom.Withdraw(o.ctx, second, ""), orchestrator.ErrRefused, "cannot be undone")
+	listed := Must(tom.Requests(o.ctx, ""))
+	Equal(t, "the list", fmt.Sprintln(len(listed), listed[0].BusinessKey, listed[1].WithdrawnBy), "2 PUR-1002 tom\n")
+
+	acme := orchestrator.Confine(o.ctx, orchestrator.Scope{Tenants: []string{"acme"}})
+	own := Must(tom.Request(acme, Must(tom.Submit(acme, "buy", "acme's", json.RawMessage(`{"item": "desk", "amount": 5}`)))))
+	Equal(t, "a tenant's request", fmt.Sprintln(own.Tenant, own.BusinessKey, len(Must(tom.Requests(acme, "")))), "acme PUR-1001 1\n")
+
+	edit(o, id, func(f *flow.Flow) { f.Starters = []flow.Person{{Kind: flow.Group, Value: "finance"}} })
+	Must(o.publish(id))
+	ErrorIs(t, ErrOf(tom.Submit(o.ctx, "buy", "late", json.RawMessage(`{"item": "desk", "amount": 5}`))), tasks.ErrNotAllowed)
+	Equal(t, "the forms on offer", []int{len(Must(tom.Forms(o.ctx))), len(Must(ivan.Forms(o.ctx)))}, []int{0, 1})
+}
