@@ -186,5 +186,9 @@ func TestAScanIsNeverSavedAsAnAnswer(t *testing.T) {
 	b.Press("\r")
 	b.Await("#scans li.good", "1001")
 	o.get("/api"+first).is(200, `"sum":71002`)
+	b.Fill("#f-sum", "5")
+	b.Press("999\r")
+	b.Await("#scans li.bad", "has no task for")
+	b.Holds("#f-sum", "") // or it would go with the next item
 	o.get("/api"+second).is(200, `"status":"OPEN"`)
 }

@@ -99,7 +99,7 @@ func TestEveryTaskOperationOnScreen(t *testing.T) {
 
 	o.do(ask, "schedule", "f/sum", "12", "schedule.at", "2001-01-01T09:00").is(400, "has passed")
 	o.do(ask, "complete", "f/sum", "12", "schedule.at", "2099-01-01T09:00").is(400, "press Schedule")
-	o.do(ask, "schedule", "f/sum", "12", "f/pin", "secret-pin", "schedule.at", "2099-01-01T09:00", "zone", "Asia/Tokyo").is(200, "2099-01-01T00:00:00Z").lacks("secret-pin")
+	o.do(ask, "schedule", "f/sum", "12", "f/pin", "secret-pin", "schedule.at", "2099-01-01T09:00", "zone", "Asia/Tokyo").is(200, "2099-01-01T00:00:00Z", "<dt>Sum</dt><dd><bdi>12").lacks("secret-pin")
 	o.get("/tasks?box=scheduled").is(200, "sends in")
 	o.do(ask, "cancel_send").is(200, `value="12"`).lacks("secret-pin", `value="[redacted]"`)
 	o.do(ask, "complete", "f/sum", "12").is(200, "Your answer is in")

@@ -97,8 +97,8 @@ func TestNotByHoldsForATaskBeside(t *testing.T) {
 	enginetest.Check(t, ana.Complete(r.ctx, review, nil))
 	enginetest.ErrorIs(t, ana.Complete(r.ctx, sign, nil), tasks.ErrNotAllowed)
 
-	_, err := orchestrator.Register(r.ctx, r.Engine, steps.Define("typo", approval("sign").NotBy("reveiw").Show("a").Summary("b")))
-	enginetest.Mentions(t, fmt.Sprint(err), `"reveiw", which is not a task`, "does not show it")
+	_, err := orchestrator.Register(r.ctx, r.Engine, steps.Define("typo", approval("sign").NotBy("audit").Show("a").Summary("b")))
+	enginetest.Mentions(t, fmt.Sprint(err), `"audit", which is not a task`, "does not show it")
 }
 
 func TestOneThreadRunsThroughAllRounds(t *testing.T) {

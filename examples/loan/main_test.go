@@ -77,6 +77,7 @@ func (w walk) prepare(key, amount, then string) {
 func (w walk) decide(key, decision, then string) {
 	w.t.Helper()
 	w.open("underwriter", key)
+	w.Holds("#f-note", "")
 	w.Click(`[value='"` + decision + `"']`)
 	w.complete(then)
 }

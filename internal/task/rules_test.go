@@ -160,7 +160,7 @@ func TestTimePasses(t *testing.T) {
 	if task.Advance(opened.Add(2 * time.Minute)); !listedFor(task, person("boss")) || !listedFor(task, person("k1")) {
 		t.Errorf("after the escalation: %+v", task.Listings())
 	}
-	if err := do(task, "k1 schedules", opened.Add(3*time.Minute)); err != nil || task.Drafts != nil && len(task.Drafts) > 0 {
+	if err := do(task, "k1 schedules", opened.Add(3*time.Minute)); err != nil || len(task.Drafts) > 0 {
 		t.Fatal(err, task.Drafts)
 	}
 	if task.Advance(opened.Add(62 * time.Minute)); task.Status() != Open {

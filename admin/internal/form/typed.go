@@ -64,6 +64,7 @@ func TypedNumber(typed string, whole bool) (json.RawMessage, error) {
 	return nil, errors.New("must be a number such as 1250.50, with no unit")
 }
 
+// TypedTime reads a date and time in a zone.
 func TypedTime(text, zone string) (time.Time, error) {
 	if _, err := time.LoadLocation(zone); err != nil {
 		return time.Time{}, fmt.Errorf("is in the time zone %q, which the server does not know", web.Clip(64, zone))

@@ -208,9 +208,6 @@ func stationPage(r *web.Request, s *scan, fields *form.Field) (err error) {
 		if data.Form, err = oldestForm(r, data.Waiting); err != nil {
 			return err
 		}
-		if s != nil && s.failure != nil { // a mistyped key keeps the answer
-			data.Form.Fill(r.PostForm)
-		}
 	}
 	stations, err := reader(r).Stations(r.Context())
 	if err != nil {

@@ -34,13 +34,15 @@ type taskData struct {
 	Typed web.Typed
 	Tried string
 	// Kept says that a reload would lose what the fields hold, and Source where else they were filled in from.
-	Kept     bool
-	Source   string
-	Facts    []form.Fact
-	People   []signer
-	Posts    []post
-	Copied   string
-	Progress *taskProgress
+	Kept   bool
+	Source string
+	Facts  []form.Fact
+	People []signer
+	Posts  []post
+	// Scheduled is the person's own answer while it waits to be sent.
+	Scheduled []form.Fact
+	Copied    string
+	Progress  *taskProgress
 	// Next are the instance's other tasks that wait for this person.
 	Next []Row
 
@@ -84,6 +86,11 @@ func taskPage(r *web.Request, v visit) error {
 	page.Notice = taskActionNamed(v.done).notice(r, data, thread)
 
 	fields := form.Of(detail.Form)
+	for _, a := range detail.Answers {
+		if a.By == r.Actor.Name && data.Own.Scheduled {
+			data.Scheduled = form.FactsOf(a.Result, fields)
+		}
+	}
 	data.Typed, data.Kept = web.Typed{Values: v.typed}, v.typed != nil
 	if detail.CanAnswer || v.failure != nil && v.typed.Has(form.AnswerMark) {
 		data.Form = fields
@@ -174,9 +181,13 @@ func (d *taskData) prefill(thread tasks.Thread) {
 	if thread.Own == nil || first < 0 {
 		return
 	}
+	// A request is corrected, but a decision about it is made anew, with its texts kept only if it was itself sent back.
+	decision := thread.Events[first].Step != d.Step || d.Declined() != ""
+	if decision && d.Returned == nil {
+		return
+	}
 	d.Form.Prefill(gjson.ParseBytes(thread.Own))
-	// A request is corrected, but a decision about it is made anew.
-	if d.Source = "filled in as you answered last time"; thread.Events[first].Step != d.Step || d.Declined() != "" {
+	if d.Source = "filled in as you answered last time"; decision {
 		d.Form.ClearChoices()
 		d.Source += ", but for the choices"
 	}

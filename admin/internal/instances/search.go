@@ -118,7 +118,7 @@ func searchPage(r *web.Request) error {
 			return r.Redirect("instances/" + id)
 		}
 	}
-	data.Advanced = slices.ContainsFunc([]string{"tenant", "version", "step", "error", "step_contains", "error_contains", "parent", "from", "until", "field", "value", "key"}, data.Query.Has)
+	data.Advanced = slices.ContainsFunc([]string{"tenant", "version", "step_contains", "error_contains", "parent", "from", "until", "field", "value", "key"}, data.Query.Has)
 	unmatched, err := r.Inspector.UnmatchedSignals(r.Context(), 0)
 	if err != nil {
 		return err

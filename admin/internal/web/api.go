@@ -23,7 +23,7 @@ type Operation struct {
 	in, out            reflect.Type
 }
 
-// A parameter's kind is a JSON Schema type.
+// A Parameter is a query parameter. Its kind is a JSON Schema type.
 type Parameter struct{ Name, kind, description string }
 
 // Param describes a query parameter.
@@ -91,6 +91,7 @@ func WholeNumber(name, text string) (int, error) {
 	return n, nil
 }
 
+// Number reads a query parameter as WholeNumber does.
 func (r *Request) Number(name string) (int, error) { return WholeNumber(name, r.URL.Query().Get(name)) }
 
 // ReadForm parses a posted form into r.PostForm, and any files into r.MultipartForm.

@@ -40,11 +40,13 @@ var templateFuncs = template.FuncMap{
 // A Label is a word for people, with the class that colours it.
 type Label struct{ Text, Tone string }
 
+// Statuses are in the order that pages list them.
 var Statuses = []orchestrator.Status{
 	orchestrator.StatusFailed, orchestrator.StatusPaused, orchestrator.StatusCompensating, orchestrator.StatusRunning,
 	orchestrator.StatusWaiting, orchestrator.StatusDone, orchestrator.StatusCompensated, orchestrator.StatusCancelled,
 }
 
+// StatusLabels are the pages' words for statuses.
 var StatusLabels = map[orchestrator.Status]Label{
 	orchestrator.StatusFailed:       {"Parked", "bad"},
 	orchestrator.StatusPaused:       {"Paused", "human"},
@@ -120,6 +122,7 @@ func Relative(now, t time.Time) string {
 	}
 }
 
+// Capital makes the first letter upper case.
 func Capital(s string) string {
 	first, size := utf8.DecodeRuneInString(s)
 	if size == 0 {

@@ -42,6 +42,7 @@ var errorKinds = []struct {
 	{orchestrator.ErrSchema, http.StatusServiceUnavailable, "schema"},
 }
 
+// Invalid returns an orchestrator.ErrInvalid with a message for the client.
 func Invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", orchestrator.ErrInvalid, fmt.Errorf(format, args...))
 }

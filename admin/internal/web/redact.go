@@ -30,6 +30,7 @@ type Redactor struct {
 	depth int
 }
 
+// Redactor stands at the top of a payload of the process.
 func (r *Request) Redactor(process string) Redactor {
 	return Redactor{hook: r.Actor.Hides, Field: Field{Process: process}}
 }
@@ -103,6 +104,7 @@ func (d Redactor) Document(data json.RawMessage) json.RawMessage {
 	return EncodeJSON(d.mask(value))
 }
 
+// Entry hides values in an entry's changes.
 func (d Redactor) Entry(e *inspect.Entry) {
 	if d.hook == nil {
 		return
@@ -116,12 +118,14 @@ func (d Redactor) Entry(e *inspect.Entry) {
 	}
 }
 
+// History is Entry for a page.
 func (d Redactor) History(h inspect.History) {
 	for i := range h.Entries {
 		d.Entry(&h.Entries[i])
 	}
 }
 
+// Report hides values in a report's payload, history and signals.
 func (d Redactor) Report(report *inspect.Report) {
 	report.Instance.Payload = d.Document(report.Instance.Payload)
 	d.History(report.History)

@@ -53,6 +53,7 @@ func (r *Request) Render(v View) error {
 	return r.execute(status, v.Template, "layout", f)
 }
 
+// Navigation returns the sections that the actor may open.
 func (r *Request) Navigation() []Section {
 	var items []Section
 	for _, item := range r.console.sections {

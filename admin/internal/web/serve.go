@@ -139,6 +139,7 @@ func (r *Request) checkRoute() error {
 	return notFound
 }
 
+// Require refuses an actor with a lesser role.
 func (r *Request) Require(role Role) error {
 	if r.Actor.Role < role {
 		return &Problem{http.StatusForbidden, "forbidden", fmt.Sprintf("This needs the role %s, and yours is %s.", role, r.Actor.Role)}
@@ -162,6 +163,7 @@ func (r *Request) Redirect(to string) error {
 	return nil
 }
 
+// Send writes the response.
 func (r *Request) Send(status int, contentType string, body []byte) error {
 	r.w.Header().Set("Content-Type", contentType)
 	r.w.WriteHeader(status)
