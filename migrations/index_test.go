@@ -154,3 +154,17 @@ func TestAFileLocksNoTableOnceItsIndexIsBuilt(t *testing.T) {
 
 	s.wantIndex()
 }
+
+func TestAMigrationThatWaitsForAReportLetsOthersPass(t *testing.T) {
+	t.Parallel()
+	s, _ := firstRelease(t)
+	report, done := s.begin(`LOCK TABLE {s}.process_instance IN ACCESS SHARE MODE`), make(chan error, 1)
+	go func() { done <- s.up() }()
+	s.await(`SELECT EXISTS (SELECT FROM pg_locks WHERE relation = '{s}.process_instance'::regclass AND NOT granted)`)
+
+	s.check(s.begin(`SET LOCAL lock_timeout = '30s'; SELECT FROM {s}.process_instance`).Commit())
+
+	s.check(report.Commit())
+	s.check(<-done)
+	s.runInstance("k")
+}

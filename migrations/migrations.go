@@ -59,7 +59,7 @@ func SQL(config Config) ([]File, error) {
 		if err != nil {
 			return nil, err
 		}
-		files[i] = File{Name: entry.Name(), SQL: guardIndexes(strings.ReplaceAll(string(content), defaultSchema+".", schema+"."))}
+		files[i] = File{Name: entry.Name(), SQL: lockPolitely(guardIndexes(strings.ReplaceAll(string(content), defaultSchema+".", schema+".")))}
 		if i > 0 {
 			// So that the engine can tell an old schema, whichever tool installed it.
 			files[i].SQL += fmt.Sprintf("\nINSERT INTO %s.process_schema VALUES (%d);\n", schema, number(files[i]))

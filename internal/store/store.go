@@ -19,7 +19,7 @@ import (
 
 // schemaVersion is the oldest schema that this release can work with: the
 // number of the last migration that it needs.
-const schemaVersion = 19
+const schemaVersion = 8
 
 // ErrFinished says that the instance has ended.
 var ErrFinished = errors.New("instance has finished")
