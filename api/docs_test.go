@@ -70,7 +70,7 @@ func TestCoreLinksNothingOptional(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if optional := regexp.MustCompile(`(?m)^(testing|encoding/xml|.*(prometheus|opentelemetry|expr-lang|jsonschema|chromedp|embedded-postgres|jackc|cobra).*)$`).FindAll(out, -1); optional != nil {
+	if optional := regexp.MustCompile(`(?m)^(testing|encoding/xml|.*(prometheus|opentelemetry|expr-lang|cockroachdb|internal/file/|jsonschema|chromedp|embedded-postgres|jackc|cobra).*)$`).FindAll(out, -1); optional != nil {
 		t.Errorf("the core links %s", optional)
 	}
 }

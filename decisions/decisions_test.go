@@ -13,6 +13,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/steptable/steptable/decisions"
+	"github.com/steptable/steptable/encryption"
 	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
@@ -90,6 +91,41 @@ func TestBadRulesParkUntilTheyAreCorrected(t *testing.T) {
 	kit.DeployFile(approver("<= 100", "> 100"))
 	enginetest.Equal(t, "the status", orders.Retry("k").Status, orchestrator.StatusDone)
 	enginetest.Equal(t, "the history", trail(orders.Decisions("k")), `v1 Amount=100 [] null; v2 Amount=100 [1 2] ; v3 Amount=100 [1] "managers"; `)
+}
+
+func TestHistoryIsEncrypted(t *testing.T) {
+	db := pgtest.Open(t)
+	kit := orchestratortest.New(t, db, orchestratortest.Config{Engine: orchestrator.Config{Keys: encryption.Local{encryption.NewKey("k1")}}})
+	kit.DeployFile(approver("<= 100", "> 100"))
+	orders := orchestratortest.Register(kit, steps.Define("order", steps.Call("choose", choose)))
+	orders.Start("k", order{Amount: 150})
+	enginetest.Equal(t, "the history", trail(orders.Decisions("k")), `v1 Amount=150 [2] "directors"; `)
+	var stored string
+	enginetest.Check(t, db.QueryRowContext(t.Context(), `SELECT decision::text FROM `+kit.Schema()+`.process_step_log WHERE outcome = 'DECIDED'`).Scan(&stored))
+	if strings.Contains(stored, "directors") {
+		t.Errorf("stored %s", stored)
+	}
+}
+
+func TestDecidingStepsSurviveFaults(t *testing.T) {
+	kit, _ := newKit(t)
+	kit.DeployFile(approver("<= 100", "> 100"))
+	var undone string
+	orders := orchestratortest.Register(kit, steps.Define("order",
+		steps.Call("choose", choose).Undo(func(ctx context.Context, o *order) error {
+			err := choose(ctx, o)
+			undone = o.Group
+			return err
+		}),
+		steps.Sleep[order]("rest", time.Hour)))
+	kit.CrashAfter("choose")
+	orders.Start("k", order{Amount: 150})
+	kit.Advance(10 * time.Minute)
+	kit.DeployFile(approver("<= 200", "> 200"))
+	orders.Cancel("k", "changed my mind")
+	// The attempt that crashed left no entry.
+	enginetest.Equal(t, "the history", trail(orders.Decisions("k")), `v1 Amount=150 [2] "directors"; v2 Amount=150 [1] "managers"; `)
+	enginetest.Equal(t, "the undo's group", undone, "managers")
 }
 
 func TestHistoryOfOneAttemptIsBounded(t *testing.T) {

@@ -93,7 +93,7 @@ func Decide(ctx context.Context, ref handler.DecisionRef, mapping string, variab
 			f.Part, summary = step.Key, fmt.Sprintf("%q for %s", step.Key, which)
 		}
 		if step.Table {
-			summary += ": " + RuleList(step.Rules)
+			summary += ": " + ruleList(step.Rules) + " matched"
 		}
 		encoded, _ := json.Marshal(f) // its raw parts were encoded just now
 		decisions.RecordDecision(summary, encoded)

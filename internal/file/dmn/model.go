@@ -16,6 +16,7 @@ import (
 
 const (
 	maxNodes    = 2000
+	maxColumns  = 200
 	maxFindings = 200
 )
 

@@ -62,6 +62,10 @@ func (m *Model) table(n *node, e *element) *table {
 	t := &table{element: e, owner: n, aggregation: strings.ToUpper(e.attr("aggregation"))}
 	t.policy = strings.ReplaceAll(strings.ToUpper(cmp.Or(e.attr("hitPolicy"), "UNIQUE")), "_", " ")
 	inputs, outputs := e.all("input"), e.all("output")
+	if n.tables = append(n.tables, t); len(inputs)+len(outputs) > maxColumns {
+		m.fault(n, e, "has more than %d columns; split it into decisions that require each other", maxColumns)
+		return t
+	}
 	for _, column := range inputs {
 		t.inputs = append(t.inputs, m.input(n, column))
 	}
@@ -93,7 +97,6 @@ func (m *Model) table(n *node, e *element) *table {
 	for i, in := range t.inputs {
 		in.inferKind(t.rules, i)
 	}
-	n.tables = append(n.tables, t)
 	return t
 }
 
@@ -239,9 +242,9 @@ func (t *table) rows(e *evaluation, s *feel.Scope, step *Step) []feel.Context {
 	case len(hits) < 2 || slices.Contains(multipleHit, t.policy):
 		return rows
 	case t.policy == "UNIQUE":
-		e.Stop("%s match, and the hit policy UNIQUE allows one", RuleList(step.Rules))
+		e.Stop("%s match, and the hit policy UNIQUE allows one", ruleList(step.Rules))
 	case t.policy == "ANY" && slices.ContainsFunc(rows, func(row feel.Context) bool { return e.Equal(row, rows[0]) != true }):
-		e.Stop("%s match with different outputs, which the hit policy ANY does not allow", RuleList(step.Rules))
+		e.Stop("%s match with different outputs, which the hit policy ANY does not allow", ruleList(step.Rules))
 	}
 	return rows[:1]
 }
@@ -311,8 +314,8 @@ func (t *table) value(rows []feel.Context) feel.Value {
 	return values[0]
 }
 
-// RuleList writes "rule 2" or "rules 2, 3 and 5".
-func RuleList(numbers []int) string {
+// ruleList writes "rule 2" or "rules 2, 3 and 5".
+func ruleList(numbers []int) string {
 	const most = 10
 	words := strings.Fields(strings.Trim(fmt.Sprint(numbers[:min(len(numbers), most)]), "[]"))
 	switch last := len(words) - 1; {

@@ -18,8 +18,9 @@ import (
 
 const (
 	// MaxBytes is the largest file.
-	MaxBytes = 4 << 20
-	maxDepth = 64
+	MaxBytes      = 4 << 20
+	maxDepth      = 64
+	maxAttributes = 100
 )
 
 // element is one XML element, with its prefixes as written, so that the file
@@ -144,8 +145,8 @@ func parse(data []byte) (root *element, line int, err error) {
 			}
 			open = open[:len(open)-1]
 		case xml.StartElement:
-			if len(open) > maxDepth {
-				return nil, line, fmt.Errorf("it nests elements more than %d deep", maxDepth)
+			if len(open) > maxDepth || len(token.Attr) > maxAttributes {
+				return nil, line, fmt.Errorf("it nests elements more than %d deep, or gives one more than %d attributes", maxDepth, maxAttributes)
 			}
 			e := &element{prefix: token.Name.Space, name: token.Name.Local, line: line, attributes: token.Attr, comments: comments}
 			parent.children, open, comments = append(parent.children, e), append(open, e), nil

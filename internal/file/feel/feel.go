@@ -80,6 +80,7 @@ type Run struct {
 
 	spent, depth int
 	imported     Context
+	patterns     map[string]pattern
 }
 
 // abort carries an error from anywhere in a parse or an evaluation to its top.

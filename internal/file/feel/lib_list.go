@@ -23,11 +23,16 @@ func listLibrary() library {
 		return all
 	}
 	return library{
-		"not(negand)":    func(c *invocation) Value { return !as[bool](c.args[0]) },
-		"all(list...)":   logic(false),
-		"any(list...)":   logic(true),
-		"count(list)":    func(c *invocation) Value { return Int(c.size()) },
-		"is empty(list)": func(c *invocation) Value { return c.size() == 0 },
+		"not(negand)":  func(c *invocation) Value { return !as[bool](c.args[0]) },
+		"all(list...)": logic(false),
+		"any(list...)": logic(true),
+		"count(list)":  func(c *invocation) Value { return Int(c.size()) },
+		"is empty(list)": func(c *invocation) Value {
+			if fields, ok := c.args[0].(Context); ok {
+				return len(fields) == 0
+			}
+			return c.args[0] == "" || c.size() == 0
+		},
 		"list contains(list, element)": func(c *invocation) Value {
 			return slices.ContainsFunc(c.list(0), func(item Value) bool { return c.Equal(item, c.args[1]) == true })
 		},

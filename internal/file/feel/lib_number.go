@@ -1,6 +1,8 @@
 package feel
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/cockroachdb/apd/v3"
@@ -44,7 +46,7 @@ func numberLibrary() library {
 		"round half down(n, scale?)": rounding(apd.RoundHalfDown),
 		"sqrt(number)":               transcendental(decimal128.Sqrt),
 		"log(number)":                transcendental(decimal128.Ln),
-		"exp(number)":                transcendental(decimal128.Exp),
+		"exp(number)":                transcendental(exp),
 		"odd(number)":                parity(true),
 		"even(number)":               parity(false),
 		"modulo(dividend, divisor)":  func(c *invocation) Value { return c.modulo(c.number(0), c.number(1)) },
@@ -69,6 +71,40 @@ func numberLibrary() library {
 		"stddev(list...)": stddev,
 		"mode(list...)":   mode,
 	}
+}
+
+var (
+	// guarded has the digits to spare that exp and power lose on the way.
+	guarded = decimal128.WithPrecision(48)
+	ln10, _ = ParseNumber("2.30258509299404568401799145468436420760110148862877297603")
+)
+
+// exp takes out whole powers of ten first, because the library's cost grows steeply with x.
+func exp(d, x *apd.Decimal) (apd.Condition, error) {
+	var tens, rest apd.Decimal
+	steps := apd.MakeErrDecimal(guarded)
+	steps.QuoInteger(&tens, x, ln10)
+	steps.Sub(&rest, x, steps.Mul(&rest, &tens, ln10))
+	scale, ok := whole(&tens)
+	if steps.Err() != nil || !ok || max(scale, -scale) > 7000 {
+		return apd.Overflow, errors.New("out of range")
+	}
+	steps.Exp(d, &rest)
+	d.Exponent += int32(scale)
+	condition, err := decimal128.Round(d, d)
+	return condition, cmp.Or(steps.Err(), err)
+}
+
+func power(d, x, y *apd.Decimal) (apd.Condition, error) {
+	if isInteger(y) || x.Sign() <= 0 {
+		return decimal128.Pow(d, x, y)
+	}
+	var exponent apd.Decimal
+	steps := apd.MakeErrDecimal(guarded)
+	if steps.Mul(&exponent, y, steps.Ln(&exponent, x)); steps.Err() != nil {
+		return steps.Flags, steps.Err()
+	}
+	return exp(d, &exponent)
 }
 
 func rounding(mode apd.Rounder) func(*invocation) Value {

@@ -106,18 +106,38 @@ func (c *invocation) pattern(flagsAt int) pattern {
 	if flags = strings.NewReplacer("x", "", "q", "").Replace(flags); flags != "" {
 		source = "(?" + flags + ")" + source
 	}
-	c.Spend(50 + 20*len(source))
+	p, known := c.patterns[source]
+	if !known {
+		p = c.compile(source)
+		if c.patterns == nil {
+			c.patterns = map[string]pattern{}
+		}
+		c.patterns[source] = p
+	}
+	p.cost *= 1 + len(c.text(0))/bytesPerOperation
+	c.Spend(p.cost)
+	return p
+}
+
+var wideRange = regexp.MustCompile(`-(\\x\{|[^\x00-\x{7ff}])`)
+
+// compile gives a pattern whose cost is that of a short input.
+func (c *invocation) compile(source string) pattern {
+	// Unicode classes are large, and ignoring case visits every letter of a range.
+	c.Spend(50 + 10*len(source) + 2000*strings.Count(strings.ToLower(source), `\p`))
+	if strings.Contains(source, "(?") {
+		c.Spend(50_000 * len(wideRange.FindAllString(source, -1)))
+	}
 	tree, err := syntax.Parse(source, syntax.Perl)
 	if err != nil {
 		// Null here would read as "does not match", although the pattern may be one that Java takes.
 		c.Stop("cannot use the pattern %.60q: %w; patterns are in RE2's syntax", c.args[1], err)
 	}
 	size := patternSize(tree)
-	cost := size * (1 + len(c.text(0))/bytesPerOperation)
-	c.Spend(2*size + cost)
+	c.Spend(2 * size)
 	compiled, err := regexp.Compile(source)
 	need(err == nil, c.args[1], "a pattern")
-	return pattern{compiled, cost}
+	return pattern{compiled, size}
 }
 
 // patternSize estimates the instructions that a pattern compiles to.
@@ -131,15 +151,12 @@ func patternSize(tree *syntax.Regexp) int {
 
 // all finds every match. Each search may read to the end of the input, unless the pattern is plain text.
 func (c *invocation) all(p pattern) [][]int {
-	most := 16 * Budget / p.cost
-	if _, plain := p.LiteralPrefix(); plain {
-		most = Budget
+	each := 1 + p.NumSubexp()
+	if _, plain := p.LiteralPrefix(); !plain {
+		each += p.cost / 8
 	}
-	found := p.FindAllStringSubmatchIndex(c.text(0), most)
-	if len(found) == most {
-		c.Spend(Budget)
-	}
-	c.Spend(len(found) * (1 + p.NumSubexp()))
+	found := p.FindAllStringSubmatchIndex(c.text(0), Budget/each+1)
+	c.Spend(len(found) * each)
 	return found
 }
 

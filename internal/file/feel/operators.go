@@ -200,7 +200,7 @@ func (r *Run) Arithmetic(operator string, a, b Value) Value {
 }
 
 var numberOperations = map[string]func(d, x, y *apd.Decimal) (apd.Condition, error){
-	"+": decimal128.Add, "-": decimal128.Sub, "*": decimal128.Mul, "/": decimal128.Quo, "**": decimal128.Pow,
+	"+": decimal128.Add, "-": decimal128.Sub, "*": decimal128.Mul, "/": decimal128.Quo, "**": power,
 }
 
 // powerCost is what a power, root or logarithm costs, in operations.

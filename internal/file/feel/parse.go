@@ -7,11 +7,9 @@ func (p *parser) fold(n node, parts ...node) node {
 	if slices.ContainsFunc(parts, func(part node) bool { return !part.fixed }) {
 		return n
 	}
-	// A file has many expressions, so together their constants may cost little more than reading them.
-	const foldBudget = 5000
 	var value Value
 	r := &p.folding
-	r.spent, r.Reason = max(r.spent, Budget-foldBudget), ""
+	r.Reason = ""
 	if err := r.Do(func() { value = n.eval(r, nil) }); err != nil || r.Reason != "" {
 		return n
 	}

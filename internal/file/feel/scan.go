@@ -27,9 +27,12 @@ type nameNode struct {
 	name string
 }
 
-// Add declares names.
+// Add declares names. One that is very long is only read if it is plain words.
 func (n *Names) Add(names ...string) {
 	for _, name := range names {
+		if len(name) > text.MaxName {
+			continue
+		}
 		at := &n.root
 		for rest := strings.TrimSpace(name); rest != ""; {
 			part := firstPart(rest)
@@ -99,6 +102,8 @@ type parser struct {
 
 func parse(source string, names *Names, read func(*parser)) (p *parser, err error) {
 	p = &parser{rest: source, names: names}
+	// A file has many expressions, so their constants may cost little more than reading them.
+	p.folding.spent = Budget - 16 - 4*len(source)
 	defer catch(&err)
 	if len(source) > MaxBytes {
 		p.fail("it is longer than %d bytes", MaxBytes)
