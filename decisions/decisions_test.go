@@ -181,6 +181,24 @@ func TestOutputMappingReadsDecisionResult(t *testing.T) {
 	enginetest.Equal(t, "the group", orchestratortest.Open[order](kit, "p").Start("k", order{Amount: 1}).Payload.Group, "managers/managers")
 }
 
+func TestRuleTaskWithPassesAndAListener(t *testing.T) {
+	kit, _ := newKit(t)
+	kit.DeployFile(approver("<= 100", "> 100"))
+	kit.DeployFile(enginetest.Must(files.Load([]byte(process[:strings.Index(process, "<businessRuleTask")] + `
+		<businessRuleTask id="a"><extensionElements><z:calledDecision decisionId="approver" resultVariable="one"/></extensionElements>
+			<multiInstanceLoopCharacteristics><extensionElements>
+				<z:loopCharacteristics inputCollection="= amounts" inputElement="amount" outputCollection="groups" outputElement="= one"/>
+			</extensionElements></multiInstanceLoopCharacteristics></businessRuleTask>
+		<businessRuleTask id="b" c:decisionRef="approver"><extensionElements>
+			<c:executionListener event="end" expression="${execution.setVariable('heard', true)}"/>
+			<c:inputOutput><c:inputParameter name="amount">${amounts[1]}</c:inputParameter>
+			<c:outputParameter name="last">${decisionResult.singleEntry}</c:outputParameter></c:inputOutput></extensionElements></businessRuleTask>
+		<sequenceFlow id="f1" sourceRef="start" targetRef="a"/><sequenceFlow id="f2" sourceRef="a" targetRef="b"/></process></definitions>`))))
+	got := orchestratortest.Open[files.Vars](kit, "p").Start("k", files.Vars{"amounts": []int{1, 500}})
+	enginetest.Equal(t, "the variables", string(enginetest.Must(json.Marshal(got.Payload)))+got.LastError,
+		`{"amounts":[1,500],"groups":["managers","directors"],"heard":true,"last":"directors"}`)
+}
+
 func TestHandlerWinsAndMayAskTheTable(t *testing.T) {
 	kit, handlers := newKit(t)
 	enginetest.Check(t, files.Handle(handlers, "approver", func(ctx context.Context, o order) (string, error) {

@@ -2,6 +2,7 @@ package feel
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -130,4 +131,38 @@ func FuzzParse(f *testing.F) {
 			_ = r.Do(func() { tests.Match(r, nil, Int(5)) }) // only a panic matters
 		}
 	})
+}
+
+// A fuzzer rarely hits upon a function's name, so each is tried with values of every type.
+func TestNoValuesMakeAnOperationPanic(t *testing.T) {
+	e, err := Parse(`[null, true, "", "a", "P1D", 0, -1, 2.5, 1e30, [], [1, "a"], [[]], {}, {a: null}, @"2031-01-31", @"23:00:00Z",
+		@"2031-01-31T10:00:00", @"-P1D", @"P1M", < 1, [1..2), != null, function(a, b) a]`, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	values := AsList(e.Eval(newRun(), nil))
+	try := func(name string, args List, operation func(r *Run) Value) {
+		defer func() {
+			if thrown := recover(); thrown != nil {
+				t.Fatalf("%s of %s: %v", name, new(Run).Literal(args), thrown)
+			}
+		}()
+		r := &Run{Reason: "-"}
+		_ = r.Do(func() { r.Export(operation(r)) }) // only a panic matters
+	}
+	for i, a := range values {
+		for j, b := range values {
+			for _, operator := range []string{"+", "-", "*", "/", "**"} {
+				try(operator, List{a, b}, func(r *Run) Value { return r.Arithmetic(operator, a, b) })
+			}
+			try("comparison", List{a, b}, func(r *Run) Value { return List{r.compare("<", a, b), r.matches(a, b), r.sequence(a, b)} })
+			for name, f := range builtins() {
+				for _, args := range []List{{a}, {a, b}, {a, b, values[(i+j)%len(values)]}, {a, b, a}, {a, b, b, a}} {
+					if slices.ContainsFunc(f.forms, func(f form) bool { return f.takes(nil, len(args)) }) && (j == 0 || len(args) > 1) {
+						try(name, args, func(r *Run) Value { return r.Call(f, nil, args) })
+					}
+				}
+			}
+		}
+	}
 }

@@ -179,10 +179,9 @@ func (r *Run) write(b *strings.Builder, v Value) {
 		}
 		put("}")
 	case Range:
-		switch {
-		case v.operator == "":
+		if v.operator == "" {
 			put(pick(v.LowClosed, "[", "(") + r.Literal(v.Low) + ".." + r.Literal(v.High) + pick(v.HighClosed, "]", ")"))
-		default:
+		} else {
 			put(v.operator + " " + r.Literal(v.endpoint()))
 		}
 	case *Function:

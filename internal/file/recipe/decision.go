@@ -55,7 +55,11 @@ func (a *attempt) decide(view formula.Object) (formula.Value, error) {
 			shown[mapping] = single
 		}
 	}
-	if view[DecisionResult] = shown; a.Result == "" {
+	view[DecisionResult] = shown
+	if a.Wrapped {
+		a.vars.setLocal(DecisionResult, shown) // listeners and output mappings are then steps of their own
+	}
+	if a.Result == "" {
 		return nil, nil
 	}
 	return value, nil
