@@ -95,7 +95,7 @@ func TestResponsesFitTheOpenAPIDocument(t *testing.T) {
 	d := newDesk(t, admin.Config{})
 	d.holdToContract()
 	readLists := func() {
-		for _, path := range []string{"openapi.json", "overview", "sweeps", "schedules", "instances", "instances/count", "processes", "audit", "audit/deployments"} {
+		for _, path := range []string{"openapi.json", "overview", "sweeps", "schedules", "instances", "instances/count", "processes", "audit", "audit/deployments", "unmatched-signals"} {
 			d.get("/api/" + path).is(200)
 		}
 	}

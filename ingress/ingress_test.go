@@ -124,7 +124,7 @@ func TestBadInputIsRefusedAtTheDoor(t *testing.T) {
 	s.want("shop", "POST /processes/nothing/instances", `{"key":"x"}`, 404)
 	s.want("shop", "POST "+instances+"/k/signals/paid", `{"id":"1","body":"five"}`, 400, "int")
 	s.want("shop", "POST "+instances+"/k/signals/paid", `{"body":5}`, 400, "no id")
-	s.want("shop", "POST "+instances+"/k/signals/payed", `{"id":"1"}`, 400, "paid")
+	s.want("shop", "POST "+instances+"/k/signals/settled", `{"id":"1"}`, 400, "paid")
 	s.want("shop", "POST "+instances+"/k/questions/add", `{"id":"1","body":{}}`, 400)
 	s.want("shop", "POST /processes/order/signals/paid", `{"id":"1","label":"ref","value":" "}`, 400)
 	s.want("shop", "GET "+instances+"/k?wait=NaN", "", 400)

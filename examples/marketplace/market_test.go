@@ -51,8 +51,10 @@ func TestWebhooksInAnyOrderKeepEachLedgerInOrder(t *testing.T) {
 		if _, err := orchestratortest.Ask(orders, key, ChangeAddress.With("", "3 Late Lane")); !errors.Is(err, orchestrator.ErrTooLate) {
 			t.Errorf("a change of address after packing: %v", err)
 		}
-		if !scan(key, "pottery") || !scan(key, "pottery") {
-			t.Error("the webhook, or its repeat, was not taken")
+		for range 2 {
+			if !scan(key, "pottery") {
+				t.Error("the webhook, or its repeat, was not taken")
+			}
 		}
 		orders.WantStatus(key, orchestrator.StatusDone)
 	}
