@@ -48,13 +48,13 @@ func (t TaskStep[P]) Summary(fields ...string) TaskStep[P] {
 	return t
 }
 
-// User and Group, in a task's result, are picked from the console's directory if it has one.
-type (
-	User  string
-	Group string
-)
+// User is a field of a task's result that is picked from the console's directory, if it has one.
+type User string
 
-// File, in a task's result, is a file that the person uploads. Only this
+// Group is [User] for a group.
+type Group string
+
+// File is a field of a task's result that the person uploads. Only this
 // description goes into the payload; tasks.ReadFile returns the content. The tag
 // max is its limit in bytes, and accept lists its endings, such as ".pdf,.png".
 type File struct {
