@@ -147,7 +147,7 @@ linters:
             - {pkg: github.com/fergusstrange, desc: *tests}
             - {pkg: github.com/steptable/steptable/internal/dev/, desc: *tests}
         pgx:
-          files: ["$all", "!${base-path}/pgxdriver/**", "!${base-path}/examples/pgx/**", "!${base-path}/internal/dev/{enginetest,pgtest}/**", "!${base-path}/bench/**", "!$test"]
+          files: ["$all", "!${base-path}/pgxdriver/**", "!${base-path}/examples/pgx/**", "!${base-path}/internal/dev/{chaos,enginetest,pgtest}/**", "!${base-path}/bench/**", "!$test"]
           deny:
             - {pkg: github.com/jackc, desc: &pgx "a service on lib/pq links no pgx: keep it in package pgxdriver"}
             - {pkg: github.com/steptable/steptable/pgxdriver, desc: *pgx}

@@ -72,7 +72,7 @@ func (b batch) Exec() (tag pgconn.CommandTag, err error) {
 
 func (b batch) Query() (pgx.Rows, error) {
 	var opened pgx.Rows
-	err := b.lease.use(func() (err error) { opened, err = b.BatchResults.Query(); return err })
+	err := b.lease.use(func() (err error) { opened, err = b.BatchResults.Query(); return err }) //nolint:sqlclosecheck // the caller closes them
 	return b.lease.guardRows(opened, err)
 }
 

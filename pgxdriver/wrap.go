@@ -52,7 +52,7 @@ func (h *hostTx) QueryContext(ctx context.Context, query string, args ...any) (*
 	// Only database/sql can make a *sql.Rows. They outlive the closed *sql.DB.
 	db := sql.OpenDB(all)
 	defer db.Close()
-	return db.QueryContext(ctx, "")
+	return db.QueryContext(ctx, "") //nolint:sqlclosecheck // the caller closes them
 }
 
 // result is a query's answer, and the least of a driver that gives it to database/sql.

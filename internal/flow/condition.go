@@ -54,9 +54,10 @@ func (b *Branch) Test() string {
 
 func (r Rule) clause() string {
 	constant := Quote(r.Value)
-	if r.As == YesNo {
+	switch r.As {
+	case YesNo:
 		constant = fmt.Sprint(r.Value == "true")
-	} else if r.As == Number {
+	case Number:
 		constant, _ = TypedNumber(r.Value) // Check reports one that cannot be read
 		constant = cmp.Or(constant, "0")
 	}

@@ -58,7 +58,7 @@ func (tx *Tx) Scan(rows *sql.Rows, targets ...any) error {
 	return tx.Decrypt(targets...)
 }
 
-// Undecrypted, as a field of a row, takes the error of a value that cannot be
+// Undecrypted is a field of a row that takes the error of a value that cannot be
 // decrypted, which is left empty. Without it, that error fails the whole read.
 type Undecrypted struct{ Err error }
 

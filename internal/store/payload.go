@@ -14,7 +14,7 @@ import (
 // firstChangeSQL is the change of a start's log entry, for a row with a column named payload.
 const firstChangeSQL = `jsonb_build_array(jsonb_build_object('path', '', 'value', payload))`
 
-// PayloadAtSQL, followed by a text array, is the text at that path in the payload of a row named i.
+// PayloadAtSQL takes a text array after it, and is the text at that path in the payload of a row named i.
 const PayloadAtSQL = `i.payload #>> `
 
 // Payload reads an instance's payload.

@@ -154,9 +154,10 @@ func (e *element) all(name string) (found []*element) {
 		return nil
 	}
 	for _, child := range e.children {
-		if child.name == name {
+		switch child.name {
+		case name:
 			found = append(found, child)
-		} else if child.name == "extensionElements" {
+		case "extensionElements":
 			found = append(found, child.all(name)...)
 		}
 	}

@@ -53,4 +53,7 @@ func From(ctx context.Context) *Loan { return ctx.Value(key{}).(*Loan) }
 // MarkStep and MarkUndo say that the Tx handler, or the UndoTx handler, which a
 // step was just given needs a Loan of a pgx connection. Package steps sets them,
 // as nothing else can reach a step's fields.
-var MarkStep, MarkUndo func(step any)
+var (
+	MarkStep func(step any)
+	MarkUndo func(step any)
+)
