@@ -89,7 +89,7 @@ func TestTypingOutlivesAnOutage(t *testing.T) {
 	closed := pgtest.Open(t)
 	must(0, closed.Close())
 	broken := &desk{t: t, schema: d.schema, role: admin.RoleAdmin}
-	broken.engine = broken.engineOn(closed)
+	broken.engine = d.engineOn(closed)
 	broken.mount(admin.Config{})
 	var down atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

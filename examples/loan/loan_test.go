@@ -22,7 +22,7 @@ func TestTheUnderwritersAreRemindedAfterThreeDays(t *testing.T) {
 	mail := make(letterbox, 1)
 	o, _ := serve(t, mail)
 	first := func(group string) (*tasks.Desk, tasks.Task) {
-		desk := tasks.For(o.engine, tasks.Person{ID: "somebody", Groups: []string{group}})
+		desk := tasks.For(o.engine, tasks.Person{ID: "somebody in " + group, Groups: []string{group}})
 		var page tasks.Page
 		pgtest.Eventually(t, "a task for "+group, func() bool {
 			page, _ = desk.List(t.Context(), tasks.Query{})
