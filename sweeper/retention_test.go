@@ -69,3 +69,23 @@ func TestAPruningThatNobodyRunsIsForgotten(t *testing.T) {
 		t.Error("the pruning is still planned")
 	}
 }
+
+func TestAFileThatWasHandedOverOutlivesItsInstance(t *testing.T) {
+	t.Parallel()
+	const passedOn, left = "11111111-1111-4111-8111-111111111111", "22222222-2222-4222-8222-222222222222"
+	r := newRig(t, sweeper.Config{Retention: day})
+	p := must(orchestrator.Register(t.Context(), r.Engine, steps.Define("p",
+		steps.If("handed over?", func(f *steps.File) bool { return f.ID != "" }, steps.Wait("wait", steps.On[steps.File](goOn, nil))),
+		steps.HandOver("on", steps.Named[steps.File]("p"), func(*steps.File) steps.File { return steps.File{ID: passedOn} }))))
+	id := must(p.Start(t.Context(), "k", steps.File{})).ID
+	must(p.Drive(t.Context(), "k"))
+	r.exec(`INSERT INTO {s}.process_task_file (id, instance_id, uploaded_at, size, uploaded_by, name, content)
+		SELECT unnest(ARRAY[$2, $3]::uuid[]), $1, now(), 0, 'pat', 'a.pdf', ''`, id, passedOn, left)
+	r.pass(2 * day)
+
+	must(r.Sweeper().Sweep(t.Context()))
+
+	if kept := value[string](r, `SELECT string_agg(f.id || ' ' || generation, ', ') FROM {s}.process_task_file f JOIN {s}.process_instance i ON i.id = instance_id`); kept != passedOn+" 2" {
+		t.Errorf("kept %s", kept)
+	}
+}

@@ -130,6 +130,9 @@ func Prune(tx *store.Tx, targets []PruneTarget, whole bool) (Pruned, error) {
 			}
 		}
 	}
+	if err := passOnFiles(tx, ids); err != nil {
+		return Pruned{}, err
+	}
 	n, err := tx.Exec(`DELETE FROM {s}.process_instance WHERE id = ANY($1::uuid[])`, pq.Array(ids))
 	pruned.Instances = int(n)
 	return pruned, err
