@@ -47,7 +47,7 @@ func (d *document) summary() summary {
 	if d.flow == nil {
 		return summary{Name: d.grid.Name, Inputs: d.grid.Inputs, Outputs: d.grid.Outputs}
 	}
-	s := summary{Name: d.flow.Name, Description: d.flow.Description, Starters: d.flow.Starters}
+	s := summary{Name: d.flow.Name, Description: d.flow.Description, Starters: d.flow.Starters, Inputs: d.flow.Required()}
 	if len(d.flow.Form) > 0 {
 		s.Prefix = d.flow.Prefix
 	}

@@ -265,7 +265,7 @@ func (w *Workshop) create(ctx context.Context, owner, given, base string, build 
 func (w *Workshop) anyTaken(tx *store.Tx, documents []*document) (bool, error) {
 	for _, d := range documents {
 		drafted, err := pg.Value[bool](tx, `SELECT EXISTS (SELECT FROM {s}.process_design WHERE kind = $1 AND key = $2)`, d.id.Kind, d.id.Key)
-		if drafted || err != nil || sealed.Open(w.studio.engine).OwnVersion(d.id.Key) != nil {
+		if drafted || err != nil || w.studio.isHandler(d.id) || sealed.Open(w.studio.engine).OwnVersion(d.id.Key) != nil {
 			return true, err
 		}
 		if version, err := currentVersion(tx, d.id); version > 0 || err != nil {

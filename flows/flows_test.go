@@ -167,6 +167,23 @@ func TestReworkUndoesStopsBranchesAndClearsFields(t *testing.T) {
 	Equal(t, "the calls", o.calls.All(), []string{"order", "cancel", "order"})
 }
 
+func TestReworkForgetsTheBranchThatWasTaken(t *testing.T) {
+	o := open(t)
+	onlyIf := func(id string, rule flow.Rule, card *flow.Card) *flow.Card {
+		return &flow.Card{ID: id, Kind: flow.Condition, Branches: []*flow.Branch{{ID: id + "Yes", Rules: []flow.Rule{rule}, Cards: []*flow.Card{card}}, {ID: id + "No", Otherwise: true}}}
+	}
+	review := approval("Review", users("li")...)
+	review.Fields = []flow.Field{{Key: "waived", Label: "Waived", Type: flow.YesNo}}
+	o.build("buy", onlyIf("Small", flow.Rule{Field: "amount", Op: "<", Value: "10", As: flow.Number}, review),
+		onlyIf("Strict", flow.Rule{Field: "waived", Op: "!=", Value: "true", As: flow.YesNo}, approval("Audit", users("dana")...)), approval("Last", users("wei")...))
+	o.StartWorker()
+	id := o.file("tom", "buy", 5)
+	o.answer("li", id, "Review", `{"waived": true}`)
+	Check(t, tasks.For(o.Engine, person("wei")).Return(o.ctx, o.await("wei", id, "Last").ID, "Request", "is that all?"))
+	o.answer("tom", id, "Request", `{"item": "desk", "amount": 5000}`)
+	o.await("dana", id, "Audit")
+}
+
 func TestTurnsRemindersEscalationAndDeadline(t *testing.T) {
 	o := open(t)
 	turns, some := approval("Turns", flow.Person{Kind: flow.Manager, Level: 1}, users("ivan")[0]), approval("Some", users("ivan", "farah", "li")...)
@@ -277,6 +294,12 @@ func TestAnImportedFileIsHeldToTheOffer(t *testing.T) {
 	source := string(Must(os.ReadFile("../internal/flow/bpmn/testdata/blocks.bpmn")))
 	id := Must(o.shop.Import(o.ctx, []byte(strings.NewReplacer("${book}", "${order}", "${clerk}", "${secret.who()}").Replace(source)), false))
 	ErrorIs(t, ErrOf(o.publish(id)), orchestrator.ErrInvalidDefinition, "needs the handler “secret.who”")
+	table := Must(o.shop.NewTable(o.ctx, "Secret", ""))
+	Equal(t, "the key of a table that is named as a handler", table.Key, "secret-2")
+	edit(o, table, func(g *flow.Grid) { g.Rows[0].Cells[1] = "li" })
+	renamed := Must(o.shop.Import(o.ctx, []byte(strings.ReplaceAll(string(Must(o.shop.File(o.ctx, table, 0))), "secret-2", "secret")), false))
+	ErrorIs(t, ErrOf(o.publish(renamed)), orchestrator.ErrInvalidDefinition, "would run in this table’s place")
+
 	file := []byte(strings.ReplaceAll(source, "${book}", "${order}"))
 	ErrorIs(t, ErrOf(o.shop.Import(o.ctx, file, false)), orchestrator.ErrRefused)
 	Must(o.shop.Import(o.ctx, file, true))
@@ -328,4 +351,22 @@ func TestRequests(t *testing.T) {
 	Must(o.publish(id))
 	ErrorIs(t, ErrOf(tom.Submit(o.ctx, "buy", "late", json.RawMessage(`{"item": "desk", "amount": 5}`))), tasks.ErrNotAllowed)
 	Equal(t, "the forms on offer", []int{len(Must(tom.Forms(o.ctx))), len(Must(ivan.Forms(o.ctx)))}, []int{0, 1})
+}
+
+// BenchmarkSave stores and checks a flow of 100 cards, as the editor does after each change.
+func BenchmarkSave(b *testing.B) {
+	shop := Must(flows.New(NewRig(b, orchestrator.Config{}).Engine, flows.Config{Directory: directory})).For("olga", []string{"*"})
+	draft := Must(shop.Open(b.Context(), Must(shop.NewFlow(b.Context(), "purchase", "", ""))))
+	f := Must(flow.Decode(draft.Document))
+	for f.Cards = nil; len(f.Cards) < 50; {
+		id := fmt.Sprint("If", len(f.Cards))
+		f.Cards = append(f.Cards, &flow.Card{ID: id, Kind: flow.Condition, Branches: []*flow.Branch{
+			{ID: id + "Yes", Rules: []flow.Rule{{Field: "reason", Op: "filled"}}, Cards: []*flow.Card{approval(id+"Ask", flow.Person{Kind: flow.Manager, Level: 1})}}, {ID: id + "No", Otherwise: true},
+		}})
+	}
+	for b.Loop() {
+		f.Name = fmt.Sprint(draft.Revision)
+		draft = Must(shop.Save(b.Context(), draft.ID, draft.Revision, Must(json.Marshal(f))))
+	}
+	Mentions(b, string(draft.Review), `"findings":[]`)
 }

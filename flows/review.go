@@ -15,6 +15,7 @@ import (
 	"github.com/steptable/steptable/internal/flow"
 	"github.com/steptable/steptable/internal/flow/bpmn"
 	"github.com/steptable/steptable/internal/graph"
+	"github.com/steptable/steptable/internal/handler"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
@@ -59,10 +60,22 @@ func (w *Workshop) review(ctx context.Context, r row, d *document) (*review, err
 	} else {
 		reviewGrid(v, d)
 	}
+	if w.studio.isHandler(d.id) {
+		v.add("", false, "The service has code named “%s”, which would run in this table’s place. Make a table with another name.", d.id.Key)
+	}
 	if v.current != r.Version {
 		v.add("", true, "Version %d, which is in force, was not published from this draft. Publishing replaces it.", v.current)
 	}
 	return v, nil
+}
+
+// isHandler reports whether a table has the key of a handler, which need not be one that is on offer.
+func (s *Studio) isHandler(id ID) bool {
+	if id.Kind != Table || s.config.Handlers == nil {
+		return false
+	}
+	_, err := sealed.Open(s.config.Handlers)(graph.Ref{Role: handler.RoleDecision, Name: id.Key})
+	return err == nil
 }
 
 // survey reads what a design may use, and what uses it.
@@ -169,7 +182,7 @@ func givesOneRow(hitPolicy string) bool {
 }
 
 // processes lists what a flow may run as a sub-process: not itself, nor any that would run it in turn.
-func (s *Studio) processes(rows []row, self string) []flow.Named {
+func (s *Studio) processes(rows []row, self string) []flow.Process {
 	callers := map[string]bool{self: true}
 	for grew := true; grew; {
 		grew = false
@@ -179,14 +192,14 @@ func (s *Studio) processes(rows []row, self string) []flow.Named {
 			}
 		}
 	}
-	offered := []flow.Named{}
+	offered := []flow.Process{}
 	for _, r := range rows {
 		if r.Kind == Flow && r.Number > 0 && !callers[r.Key] {
-			offered = append(offered, flow.Named{Key: r.Key, Name: cmp.Or(r.Published.Name, r.Key)})
+			offered = append(offered, flow.Process{Named: flow.Named{Key: r.Key, Name: cmp.Or(r.Published.Name, r.Key)}, Needs: r.Published.Inputs})
 		}
 	}
 	for _, process := range s.config.Processes {
-		offered = append(offered, flow.Named{Key: process, Name: process})
+		offered = append(offered, flow.Process{Named: flow.Named{Key: process, Name: process}})
 	}
 	return offered
 }
@@ -263,7 +276,6 @@ func (w *Workshop) checkNeeds(v *review, report files.Report) {
 	need("handler", report.Handlers, func(name string) bool {
 		return name == managerHandler && v.Offer.Directory || slices.ContainsFunc(v.Offer.Steps, func(s flow.Step) bool { return s.Handler == name })
 	})
-	// A handler that is registered under a decision's key would run in its place.
 	need("table", report.Decides, func(name string) bool {
 		return slices.ContainsFunc(v.Offer.Tables, func(t flow.TableOffer) bool { return t.Key == name })
 	})
@@ -272,7 +284,7 @@ func (w *Workshop) checkNeeds(v *review, report files.Report) {
 	})
 	need("host", report.Hosts, func(name string) bool { return slices.Contains(v.Offer.Hosts, name) })
 	need("process", report.Calls, func(name string) bool {
-		return slices.ContainsFunc(v.Offer.Processes, func(p flow.Named) bool { return p.Key == name })
+		return slices.ContainsFunc(v.Offer.Processes, func(p flow.Process) bool { return p.Key == name })
 	})
 	if v.loaded != nil {
 		for _, g := range sealed.Open(v.loaded).All() {

@@ -18,7 +18,7 @@ type summary struct {
 	Description string        `json:"description,omitempty"`
 	Prefix      string        `json:"prefix,omitempty"`
 	Starters    []flow.Person `json:"starters,omitempty"`
-	// Tables and Calls are what a flow uses.
+	// Tables and Calls are what a flow uses. Its Inputs are the required fields of its request.
 	Tables  []string     `json:"tables,omitempty"`
 	Calls   []string     `json:"calls,omitempty"`
 	Inputs  []flow.Value `json:"inputs,omitempty"`

@@ -51,6 +51,8 @@ type Task struct {
 	Reason string `json:"reason,omitempty"`
 	// IsUndo marks a task that takes an earlier step back. It cannot be rejected or returned.
 	IsUndo bool `json:"is_undo,omitempty"`
+	// ProcessTitle is the name that requesters know the process by, if it has a request form.
+	ProcessTitle string `json:"process_title,omitempty"`
 	// IsCopy marks a task that only tells its people, and was closed from the start.
 	IsCopy bool `json:"is_copy,omitempty"`
 	// Round is 1 the first time that the instance comes to the step.
@@ -235,7 +237,7 @@ func (d *Desk) view(t *task.Task) Task {
 	_, notAwaited := t.SeatFor(d.person)
 	v := Task{
 		ID: ID(t.InstanceID, t.Run), InstanceID: t.InstanceID, Run: t.Run, Process: t.Process, BusinessKey: tenant.Plain(t.Key), Tenant: tenant.Of(t.Key),
-		Step: t.Step, Title: t.Title, Station: t.Station, Status: Status(t.Status()), Reason: t.Reason, IsUndo: t.IsUndo, IsCopy: t.IsCopy,
+		Step: t.Step, Title: t.Title, Station: t.Station, Status: Status(t.Status()), Reason: t.Reason, IsUndo: t.IsUndo, IsCopy: t.IsCopy, ProcessTitle: t.ProcessTitle,
 		WaitsFor: steps.Assignees(t.WaitsFor()), CanAnswer: notAwaited == nil, Need: t.Need,
 		OpenedAt: t.Opened.Std(), TouchedAt: t.Touched.Std(), DueAt: t.Due.Std(), PastDue: t.PastDue, ClosedAt: t.Closed.Std(),
 	}

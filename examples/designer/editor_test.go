@@ -65,6 +65,11 @@ func TestEditingByKeyboardAndWithOthers(t *testing.T) {
 	b.control("y")
 	b.wantCards("Manager’s approval, " + own + ", Director’s approval, Tell HR")
 
+	browsertest.Eval[bool](b.Browser, `[["dragstart", '[data-id="Tell"]'], ["dragover", '[data-after="Request"]'], ["drop", '[data-after="Request"]']].every(([type, at]) =>
+		document.querySelector(at).dispatchEvent(new DragEvent(type, {bubbles: true, dataTransfer: new DataTransfer()})))`)
+	b.wantCards("Tell HR, Manager’s approval, " + own + ", Director’s approval")
+	b.control("z")
+
 	b.Click(`[data-id="LengthYes"]`)
 	b.retype(`#panel [aria-label="Value"]`, "1,000")
 	b.Await(`[data-id="LengthYes"]`, "could be read in two ways")

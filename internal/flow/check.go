@@ -122,14 +122,11 @@ func (c *checker) card(card *Card, in scope) {
 		c.table(card, in)
 	case Automatic:
 		c.automatic(card)
-	case Call:
-		if card.Process == "" {
-			c.fault(card.ID, "Choose the process to run.")
-		} else if card.Process == c.flow.Key {
-			c.fault(card.ID, "A flow cannot run itself.")
-		} else if !slices.ContainsFunc(c.offer.Processes, func(p Named) bool { return p.Key == card.Process }) {
-			c.fault(card.ID, "The process “%s” is not published, or not on offer. Choose another.", clip(card.Process))
+		for _, part := range templatePart.FindAllString(card.Action.URL+card.Action.Body, -1) {
+			c.expression(card.ID, part, in)
 		}
+	case Call:
+		c.subProcess(card, in)
 	case Condition, Parallel:
 		if len(card.Branches) < 2 && c.flow.Locked == "" {
 			c.fault(card.ID, "Add a second branch.")
@@ -229,6 +226,23 @@ func (c *checker) table(card *Card, in scope) {
 			c.fault(card.ID, "The table reads “%s” (%s), which is not always there at this point.", cmp.Or(input.Label, input.Key), input.Key)
 		case v.Type.comparedAs() != input.Type.comparedAs():
 			c.fault(card.ID, "The table’s column “%s” and the field “%s” are of different types.", input.Label, v.Label)
+		}
+	}
+}
+
+func (c *checker) subProcess(card *Card, in scope) {
+	switch at := slices.IndexFunc(c.offer.Processes, func(p Process) bool { return p.Key == card.Process }); {
+	case card.Process == "":
+		c.fault(card.ID, "Choose the process to run.")
+	case card.Process == c.flow.Key:
+		c.fault(card.ID, "A flow cannot run itself.")
+	case at < 0:
+		c.fault(card.ID, "The process “%s” is not published, or not on offer. Choose another.", clip(card.Process))
+	case !c.imported:
+		for _, need := range c.offer.Processes[at].Needs {
+			if v := in.find(need.Key); v == nil || v.optional || v.skippable || v.Type.comparedAs() != need.Type.comparedAs() {
+				c.fault(card.ID, "That flow needs “%s”. Add a required field of its type, with the key “%s”.", need.Label, need.Key)
+			}
 		}
 	}
 }

@@ -167,7 +167,8 @@ func (c *checker) manager(at string, p Person) {
 
 func (c *checker) condition(b *Branch, in scope) {
 	if b.Expression != "" {
-		return // the loader reads it
+		c.expression(b.ID, b.Expression, in) // the loader reads the rest
+		return
 	}
 	if len(b.Rules) == 0 {
 		c.fault(b.ID, "Say when this branch is taken.")
@@ -194,6 +195,31 @@ func (c *checker) condition(b *Branch, in scope) {
 			}
 		case len(v.Choices) > 0 && r.Op != "contains" && !slices.Contains(v.Choices, r.Value):
 			c.fault(b.ID, "“%s” is not one of the choices of “%s”.", clip(r.Value), v.Label)
+		}
+	}
+}
+
+var (
+	templatePart = regexp.MustCompile(`\$\{[^}]*}`)
+	// notVariables are texts, filters, fields of something else, and functions, whose names may have spaces.
+	notVariables = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\[[^\]]*]|\.\s*\w+|\b(?:(?:lower|upper|string|list|starts|ends|is|get or|get|date and|day of) )?\w+\(`)
+	ownVariable  = regexp.MustCompile(`\b(?:for|some|every|let) (\w+)`)
+	word         = regexp.MustCompile(`\b[A-Za-z_]\w*`)
+)
+
+// expression looks for variables that nothing sets. It only warns, as an automatic step may set more than it declares.
+func (c *checker) expression(at, source string, in scope) {
+	known := slices.Clone(Reserved)
+	for _, m := range ownVariable.FindAllStringSubmatch(source, -1) {
+		known = append(known, m[1])
+	}
+	for _, v := range in {
+		variable, _, _ := strings.Cut(v.Key, ".")
+		known = append(known, variable)
+	}
+	for _, name := range word.FindAllString(notVariables.ReplaceAllString(source, " "), MaxFields) {
+		if !c.imported && !slices.Contains(known, name) {
+			c.warn(at, "It reads “%s”, which is not the key of any field at this point.", clip(name))
 		}
 	}
 }

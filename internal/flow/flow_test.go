@@ -61,15 +61,23 @@ func TestFaultsAreOnTheirCards(t *testing.T) {
 				f.Cards[2].Branches[i].Rules = []Rule{{Field: "amount", Op: ">", Value: limit, As: Number}}
 			}
 		}},
+		{"Large", "reads “amuont”", func(f *Flow) {
+			f.Cards[2].Branches[0].Expression = `= starts with(lower case(item), "x y") and limits.level != null and (some n in [1] satisfies amuont > n)`
+		}},
+		{"New", "reads “price”", add(Card{Kind: Automatic, Action: Action{Method: "GET", URL: "https://erp.example.com/buy/${item}?at=${price}"}})},
+		{"New", "needs “Days”", add(Card{Kind: Call, Process: "leave"})},
 		{RequestStep, "reserved word", func(f *Flow) { f.Form[0].Key = Requester }},
 		{RequestStep, "currency code", func(f *Flow) { f.Form[1].Currency = "euro" }},
 	} {
 		f, offer := template("purchase")
 		offer.Strangers = map[Person]bool{{Kind: Group, Value: "finanse"}: true}
+		offer.Processes = []Process{{Named{Key: "leave"}, []Value{{Key: "days", Label: "Days", Type: Number}}}}
 		test.edit(f)
 		findings := Check(f, offer, false)
 		if !slices.ContainsFunc(findings, func(f Finding) bool { return f.At == test.at && strings.Contains(f.Message, test.want) }) {
 			t.Errorf("want %q at %s, got %+v", test.want, test.at, findings)
+		} else if strings.HasPrefix(test.want, "reads") && len(findings) > 1 {
+			t.Errorf("other words were taken for variables: %+v", findings)
 		}
 	}
 }

@@ -13,7 +13,7 @@ type Offer struct {
 	Hosts  []string     `json:"hosts"`
 	Tables []TableOffer `json:"tables"`
 	// Processes can be run as sub-processes.
-	Processes []Named `json:"processes"`
+	Processes []Process `json:"processes"`
 	// Directory says that the service knows its people and their managers.
 	Directory bool `json:"directory"`
 	// Strangers are the users and groups that the directory does not know.
@@ -24,6 +24,17 @@ type Offer struct {
 type Named struct {
 	Key  string `json:"key"`
 	Name string `json:"name"`
+}
+
+// Process is one that can be run as a sub-process. Needs are the required fields of its request.
+type Process struct {
+	Named
+	Needs []Value `json:"-"`
+}
+
+// Required lists the fields that a request must have.
+func (f *Flow) Required() []Value {
+	return slices.DeleteFunc(valuesOf(f.Form), func(v Value) bool { return v.optional || !keyPattern.MatchString(v.Key) })
 }
 
 // Step is an automatic step on offer.

@@ -73,6 +73,7 @@ func (tx *Tx) openTask(w *Write, order machine.WorkOrder) error {
 		return err
 	}
 	if form := i.Graph.PayloadForm(); form != nil {
+		t.ProcessTitle = i.Graph.Title
 		t.Describe(form)
 	}
 	if t.Follow(earlier); len(t.Summary) > 0 { // lists do not read a large payload

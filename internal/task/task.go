@@ -74,6 +74,8 @@ type Task struct {
 	// Reason is why a handler declined, or why the task was sent back.
 	Reason string `json:"reason,omitempty"`
 	IsUndo bool   `json:"isUndo,omitempty"`
+	// ProcessTitle is set if the process has a request form.
+	ProcessTitle string `json:"processTitle,omitempty"`
 	// IsCopy marks a task that only told its people.
 	IsCopy bool `json:"isCopy,omitempty"`
 	// Returned is who sent the instance back to this task, and why. Repeats counts the step's earlier tasks.

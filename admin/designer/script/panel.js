@@ -55,7 +55,7 @@ export function cardSettings(draft, card) {
   const parts = {
     approval: () => [taskSettings(draft, card, values), [tick("Requesters may approve their own requests", card.self, draft.chosen((on) => (card.self = on))), deadline]],
     task: () => [taskSettings(draft, card, values), deadline],
-    copy: () => [[whoSettings(draft, card, values, "Who gets a copy"), hint("They find it under “Copied” in their tasks. The request does not wait for them.")]],
+    copy: () => [[whoSettings(draft, card, values, "Who gets a copy"), hint("They find it under “Copied in”, among their tasks. The request does not wait for them.")]],
     condition: () => [branching()],
     parallel: () => [branching(), !draft.stored.imported && deadline],
     wait: () => [waitSettings(draft, card, values)],

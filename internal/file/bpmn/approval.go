@@ -49,6 +49,9 @@ func (b *builder) approval(e *element, job check.Job) check.Job {
 	if form := e.child("steptable:form"); form != nil {
 		b.schemaForm(e, form.text(), &job)
 	}
+	for _, name := range listed(e.attr("steptable:clears")) {
+		job.Recipe.Outputs = append(job.Recipe.Outputs, recipe.Mapping{To: []string{name}, Code: b.Read(e.Place, "cleared variable", "null", formula.FEEL)})
+	}
 	return job
 }
 

@@ -64,7 +64,7 @@ func (r *reading) rebuild(f *flow.Flow) error {
 	b.step(&at, r.start, eventSize, eventSize)
 	if len(f.Form) > 0 {
 		request := b.element(flow.RequestStep, "userTask")
-		r.applyRequest(request, r.flow.Form, f.Form)
+		r.applyRequest(request, f)
 		b.step(&at, request, taskWidth, taskHeight)
 	}
 	b.column(&at, f.Cards)

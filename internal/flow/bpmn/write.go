@@ -37,7 +37,7 @@ func Write(f *flow.Flow, source []byte) ([]byte, error) {
 	switch {
 	case source != nil && shapeOf(f) == shapeOf(old):
 		if len(f.Form) > 0 {
-			r.applyRequest(r.byID[flow.RequestStep], old.Form, f.Form)
+			r.applyRequest(r.byID[flow.RequestStep], f)
 		}
 		for c := range f.All() {
 			r.applyInPlace(c)
@@ -88,13 +88,34 @@ func (r *reading) applyProcess(old, f *flow.Flow) {
 	}
 }
 
-func (r *reading) applyRequest(e *element, old, form []flow.Field) {
+func (r *reading) applyRequest(e *element, f *flow.Flow) {
+	old, form := r.flow.Form, f.Form
+	if f.Locked == "" {
+		r.set(e, "steptable:clears", strings.Join(skippable(f), ","))
+	}
 	if len(old) == 0 {
 		r.set(e, "name", "Request", "camunda:assignee", "${"+flow.Requester+"}", "steptable:rework", "true")
 	}
 	if !sameFields(old, form) {
 		r.setForm(e, form, false)
 	}
+}
+
+// skippable lists the variables that the branches of conditions set. A reworked request
+// may take another branch, and must not then be judged by what the first one left.
+func skippable(f *flow.Flow) (keys []string) {
+	for c := range f.All() {
+		for _, b := range c.Branches {
+			for inner := range (&flow.Flow{Cards: b.Cards}).All() {
+				for _, field := range append(slices.Clip(inner.Fields), flow.Field{Key: inner.Result}) {
+					if c.Kind == flow.Condition && field.Key != "" && !slices.Contains(keys, field.Key) {
+						keys = append(keys, field.Key)
+					}
+				}
+			}
+		}
+	}
+	return keys
 }
 
 func (r *reading) applyInPlace(c *flow.Card) {
