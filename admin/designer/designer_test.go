@@ -80,7 +80,7 @@ func TestEveryRouteOfADesignNeedsItsRight(t *testing.T) {
 	first, second := send(owner, "POST", "/new/buy", form), send(owner, "POST", "/new/buy", form)
 	enginetest.Equal(t, "a second submit", []string{second.Header().Get("Location")}, first.Header()["Location"])
 	enginetest.Equal(t, "the requests", rig.CountInstances("payload->>'amount' = '1250.5'"), 1)
-	enginetest.Mentions(t, send(owner, "GET", "/api/openapi.json", "").Body.String(), "saveFlowDraft")
+	enginetest.Mentions(t, send(admin.Actor{Name: "carl", Role: admin.RoleAdmin}, "GET", "/api/openapi.json", "").Body.String(), "saveFlowDraft")
 }
 
 func TestBpmnJsOpensTheFile(t *testing.T) {

@@ -199,7 +199,7 @@ func TestAHundredCardsAndAFileFromElsewhere(t *testing.T) {
 	b.Upload("[name=file]", enginetest.Must(filepath.Abs("../bpmn/expense.bpmn")))
 	b.Click(".sheet .primary")
 	b.Await("#locked", "The shape is locked")
-	b.Click(".ds-card.ds-task")
+	b.Click(".ds-card.ds-automatic")
 	b.retype("#panel [name=name]", "Проверить")
 	b.Await("#saved", "Saved")
 	b.Screenshot("locked")

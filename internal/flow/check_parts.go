@@ -124,6 +124,9 @@ func (c *checker) people(card *Card, in scope) {
 		default:
 			c.named(card.ID, []Person{p})
 		}
+		if card.Kind == Approval && !card.Self && p == (Person{Kind: UserIn, Value: Requester}) {
+			c.fault(card.ID, "Requesters cannot approve their own requests. Allow that under “Advanced”, or use a task.")
+		}
 		if slices.Contains(card.People[:i], p) {
 			c.fault(card.ID, "Somebody is chosen twice.")
 		}

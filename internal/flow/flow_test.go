@@ -48,6 +48,7 @@ func TestFaultsAreOnTheirCards(t *testing.T) {
 		{"New", "same key as “Amount”", add(Card{Kind: Task, People: []Person{cast.Director}, Fields: []Field{{Key: "Amount", Label: "Sum", Type: Number}}})},
 		{"New", "does not offer “pay”", add(Card{Kind: Automatic, Action: Action{Handler: "pay"}})},
 		{"New", "Begin the address with a host", add(Card{Kind: Automatic, Action: Action{Method: "GET", URL: "https://erp.example.com${item}"}})},
+		{"New", "cannot approve their own", add(Card{Kind: Approval, People: []Person{{Kind: UserIn, Value: Requester}}})},
 		{"New", "cannot run itself", add(Card{Kind: Call, Process: "purchase"})},
 		{"New", "must be a date", add(Card{Kind: Wait, Until: "item"})},
 		{"Limits", "not always there", func(f *Flow) { f.Form = slices.Delete(f.Form, 1, 2) }},

@@ -5,24 +5,44 @@ import { branchTitle, kinds, REQUEST, stepOf, titleOf, valuesAt } from "./model.
 import { personText } from "./people.js";
 import { conditionText } from "./rules.js";
 
-/** What each card looked like before it was marked. @type {WeakMap<Element, string>} */
+/**
+ * A part of the drawing. It is made only if there is none with its key and its look,
+ * so that a key press in a long flow makes the browser lay out one card.
+ * @typedef {{key: string, look?: string, make: () => HTMLElement, inside?: Piece[]}} Piece
+ */
+
+/** @type {WeakMap<Element, Piece>} */
 const drawn = new WeakMap();
 
-/** Makes an element's children like those of fresh. What is the same stays in place, so the browser need not lay it out again. @param {Element} parent @param {Element} fresh */
-function patch(parent, fresh) {
-  /** @param {HTMLElement} child */
-  const keyOf = ({ dataset, className }) => dataset.id ?? `${className} ${dataset.after ?? dataset.key}`;
-  const old = new Map(all(":scope > *", parent).map((child) => [keyOf(child), child]));
-  const children = all(":scope > *", fresh).map((child) => {
-    const same = old.get(keyOf(child));
-    if (!same || drawn.get(same) !== drawn.get(child)) return child;
-    if (child.dataset.key) patch(same, child);
-    return same;
+/** @param {Element} parent @param {Piece[]} pieces */
+function patch(parent, pieces) {
+  const old = new Map([...parent.children].map((child) => [drawn.get(child)?.key, child]));
+  const children = pieces.map((piece) => {
+    const same = old.get(piece.key), child = same && drawn.get(same)?.look === piece.look ? same : piece.make();
+    drawn.set(child, piece);
+    if (piece.inside) patch(child, piece.inside);
+    return child;
   });
   const staying = new Set(children);
-  for (const child of all(":scope > *", parent)) if (!staying.has(child)) child.remove();
+  for (const child of [...parent.children]) if (!staying.has(child)) child.remove();
   children.forEach((child, at) => parent.children[at] === child || parent.insertBefore(child, parent.children[at] ?? null));
 }
+
+/** @param {string} className @param {string} id @param {Piece[]} inside @returns {Piece} */
+const box = (className, id, inside) => ({ key: `${className} ${id}`, make: () => h("div", className), inside });
+
+/** A card or a branch, whose look depends on its words alone. @param {string} id @param {string} className @param {unknown[]} words @param {() => Child} content @returns {Piece} */
+const node = (id, className, words, content, draggable = false) => ({
+  key: id, look: JSON.stringify([className, words]),
+  make: () => h("div", { className: `ds-node ${className}`, role: "button", tabIndex: -1, draggable, data: { id } }, content(), h("div", "ds-findings")),
+});
+
+/** @param {string} id @param {Kind | "request"} kind @param {string} caption @param {string} title @param {string | undefined} text @param {string[]} marks */
+const cardNode = (id, kind, caption, title, text, marks, draggable = false) => node(id, `ds-card ds-${kind}`, [caption, title, text, marks], () => [
+  h("span", "ds-badge", icon(kind)),
+  h("div", "ds-words", caption !== title && h("small", "", caption), h("b", "", h("bdi", "", title)), text && h("p", "", h("bdi", "", text))),
+  h("div", "tags", marks.map((mark) => h("span", "tag", mark))),
+], draggable);
 
 /** @param {string} id */
 export const nodeOf = (id) => all("[data-id]", byId("flow")).find((node) => node.dataset.id === id);
@@ -46,54 +66,38 @@ function summary(card, values, offer) {
 const tags = (card) => [
   card.due && `Due in ${spanText(card.due)}`, card.remind && "Reminders", card.escalateAfter && "Escalates", card.deadline && `Deadline ${spanText(card.deadline)}`,
   card.fields?.length && `${card.fields.length} field${card.fields.length > 1 ? "s" : ""}`, Object.values(card.undo ?? {}).some(Boolean) && "Has an undo",
-].flatMap((tag) => (tag ? h("span", "tag", tag) : []));
+].flatMap((tag) => tag || []);
 
 /** @param {Flow} flow @param {Offer} offer */
 export function drawFlow(flow, offer) {
   const values = valuesAt(flow, offer), free = !flow.locked;
 
-  /** @param {string} id @param {string} className @param {Child[]} children */
-  const node = (id, className, ...children) => {
-    const element = h("div", { className: `ds-node ${className}`, role: "button", tabIndex: -1, data: { id } }, children, h("div", "ds-findings"));
-    drawn.set(element, element.outerHTML);
-    return element;
-  };
-
-  /** @param {string} className @param {string} key @param {Child[]} children */
-  const box = (className, key, ...children) => h("div", { className, data: { key } }, children);
-
-  /** @param {Kind | "request"} kind @param {string} caption @param {string} title @param {string} [text] */
-  const face = (kind, caption, title, text) => [
-    h("span", "ds-badge", icon(kind)),
-    h("div", "ds-words", caption !== title && h("small", "", caption), h("b", "", h("bdi", "", title)), text && h("p", "", h("bdi", "", text))),
-  ];
-
-  /** The place below a card, or at the top of a branch. @param {string} after */
-  const gap = (after) => h("div", { className: "ds-gap", data: { after } },
-    free && h("button", { type: "button", className: "ds-plus", ariaLabel: "Add a step here", title: "Add a step", tabIndex: -1 }, icon("plus")));
+  /** The place below a card, or at the top of a branch. @param {string} after @returns {Piece} */
+  const gap = (after) => ({ key: `after ${after}`, make: () => h("div", { className: "ds-gap", data: { after } },
+    free && h("button", { type: "button", className: "ds-plus", ariaLabel: "Add a step here", title: "Add a step", tabIndex: -1 }, icon("plus"))) });
 
   /** @param {Card} card @param {Branch} branch @param {number} at */
-  const lane = (card, branch, at) => box("ds-lane", branch.id,
-    node(branch.id, `ds-branch ds-${card.kind}`, h("b", "", h("bdi", "", branchTitle(branch, at))), card.kind === "condition" && h("p", "", h("bdi", "", conditionText(branch, values)))),
-    free && column(branch, branch.id));
+  const lane = ({ kind }, branch, at) => {
+    const title = branchTitle(branch, at), text = kind === "condition" && conditionText(branch, values);
+    const head = node(branch.id, `ds-branch ds-${kind}`, [title, text], () => [h("b", "", h("bdi", "", title)), text && h("p", "", h("bdi", "", text))]);
+    return box("ds-lane", branch.id, [head, ...(free ? column(branch, branch.id) : [])]);
+  };
 
   /** @param {Card} card */
   const draw = (card) => {
-    const own = card.branches
-      ? node(card.id, `ds-split ds-${card.kind}`, icon(card.kind), h("b", "", h("bdi", "", titleOf(card))))
-      : node(card.id, `ds-card ds-${card.kind}`, face(card.kind, kinds[card.kind][0], titleOf(card), summary(card, values, offer)), h("div", "tags", tags(card)));
-    own.draggable = free;
-    if (!card.branches) return own;
-    const more = free && h("button", { type: "button", className: "ds-more", tabIndex: -1, data: { for: card.id } }, icon("plus"), "Branch");
-    return box("ds-block", card.id, box("ds-head", card.id, own, more), box("ds-lanes", card.id, card.branches.map((branch, at) => lane(card, branch, at))));
+    const { id, kind, branches } = card, title = titleOf(card);
+    if (!branches) return cardNode(id, kind, kinds[kind][0], title, summary(card, values, offer), tags(card), free);
+    const head = node(id, `ds-split ds-${kind}`, [title], () => [icon(kind), h("b", "", h("bdi", "", title))], free);
+    const more = { key: "more", make: () => h("button", { type: "button", className: "ds-more", hidden: !free, tabIndex: -1, data: { for: id } }, icon("plus"), "Branch") };
+    return box("ds-block", id, [box("ds-head", id, [head, more]), box("ds-lanes", id, branches.map((branch, at) => lane(card, branch, at)))]);
   };
 
-  /** @param {Column} of @param {string} id @returns {Child} */
-  const column = (of, id) => [gap(id), (of.cards ?? []).map((card) => [draw(card), gap(card.id)])];
+  /** @param {Column} of @param {string} id @returns {Piece[]} */
+  const column = (of, id) => [gap(id), ...(of.cards ?? []).flatMap((card) => [draw(card), gap(card.id)])];
 
-  const request = flow.form?.length ? face("request", "Request", flow.name, flow.form.map(({ label }) => label).join(", ")) : face("request", "Start", flow.name);
+  const request = cardNode(REQUEST, "request", flow.form?.length ? "Request" : "Start", flow.name, flow.form?.map(({ label }) => label).join(", "), []);
   byId("flow").classList.toggle("ds-locked", !free);
-  patch(byId("flow"), h("div", "", node(REQUEST, "ds-card ds-request", request), column(flow, REQUEST), free && h("div", "ds-end", "Done")));
+  patch(byId("flow"), [request, ...column(flow, REQUEST), { key: "the end", make: () => h("div", { className: "ds-end", hidden: !free }, "Done") }]);
 }
 
 /** Marks the cards in place, so that a click that is under way is not lost. @param {string} selected @param {Finding[]} findings @param {string[] | null} path */
@@ -105,7 +109,8 @@ export function markFlow(selected, findings, path) {
     if (list.textContent !== shown) fill(list, findingList(own));
     node.classList.toggle("ds-faulty", own.some(({ warning }) => !warning));
     node.classList.toggle("ds-taken", !!path?.includes(id));
+    if (id !== selected && node.tabIndex < 0) continue;
     node.ariaCurrent = id === selected && !path ? "true" : null;
-    if (node.tabIndex !== -Number(id !== selected)) node.tabIndex = id === selected ? 0 : -1;
+    node.tabIndex = id === selected ? 0 : -1;
   }
 }

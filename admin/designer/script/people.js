@@ -70,7 +70,9 @@ export function peoplePicker(draft, chosen, set, { values, ordered, label }) {
     const stops = [search, ...all("button", offers)], at = stops.findIndex((stop) => stop === event.target);
     if (event.isComposing) return;
     if (offers.hidden && (event.key === "Enter" || event.key === "ArrowDown")) suggest();
-    else if (event.key === "Enter") (stops[at || 1])?.click();
+    else if (event.key === "Enter" && at > 0) stops[at].click();
+    // What is on show may be for fewer letters than have been typed.
+    else if (event.key === "Enter") suggest().then(() => search.value.trim() && all("button", offers)[0]?.click());
     else if (event.key === "ArrowDown" || event.key === "ArrowUp") stops[at + (event.key === "ArrowDown" ? 1 : -1)]?.focus();
     else if (event.key === "Escape" && !offers.hidden) offers.hidden = true;
     else return;
