@@ -8,12 +8,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/steptable/steptable/admin"
+	"github.com/steptable/steptable/admin/designer"
+	"github.com/steptable/steptable/flows"
 	"github.com/steptable/steptable/internal/dev/browsertest"
 	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
@@ -53,6 +56,20 @@ func (d *desk) hold(process, tenant, mark string) (h holding) {
 	return h
 }
 
+// fileRequest has ana file a request for a tenant, in a flow that is named after the process.
+func (d *desk) fileRequest(studio *flows.Studio, process, tenant, mark string) (id string) {
+	ctx, key := d.t.Context(), process+"-buy"
+	if _, err := d.engine.Graph(ctx, key, 0); err != nil {
+		shop := studio.For("olga", []string{"*"})
+		must(shop.Publish(ctx, must(shop.NewFlow(ctx, "purchase", "Buy for "+mark, key)), 1, mark))
+	}
+	ctx = orchestrator.Confine(ctx, orchestrator.Scope{Tenants: []string{tenant}})
+	return must(studio.As(tasks.Person{ID: "ana"}).Submit(ctx, key, mark, must(json.Marshal(vars{"item": mark, "amount": 5}))))
+}
+
+// formToken differs each time that a form is shown.
+var formToken = regexp.MustCompile(`name="token" value="[^"]*"`)
+
 // pathsOf fills a route's wildcards with every value that could mean something there.
 func pathsOf(pattern string, values map[string][]string) []string {
 	before, rest, found := strings.Cut(strings.TrimSuffix(pattern, "{$}"), "{")
@@ -80,20 +97,23 @@ func TestNoRouteTellsAConfinedActorOfOthers(t *testing.T) {
 	}{
 		{orchestrator.Scope{Tenants: []string{"acme"}}, "checkout", "globex"},
 		{orchestrator.Scope{Tenants: []string{"acme"}}, "checkout", ""},
-		{orchestrator.Scope{Processes: []string{"checkout"}}, "payroll", "acme"},
+		{orchestrator.Scope{Processes: []string{"checkout", "checkout-buy"}}, "payroll", "acme"},
 	} {
 		t.Run(c.process+" of "+c.tenant, func(t *testing.T) {
 			t.Parallel()
-			d := newDesk(t, admin.Config{Authorize: func(*http.Request) (admin.Actor, error) {
+			d := newDesk(t, admin.Config{})
+			studio := must(flows.New(d.engine, flows.Config{}))
+			d.mount(admin.Config{Designer: designer.Pages(studio), Authorize: func(*http.Request) (admin.Actor, error) {
 				return admin.Actor{Name: "ana", Role: admin.RoleAdmin, Groups: []string{"clerks"}, Scope: c.scope}, nil
 			}})
 			d.Freeze(time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC))
 			mine := d.hold("checkout", "acme", "mine")
+			ownRequest := d.fileRequest(studio, "checkout", "acme", "mine")
 			const nobody = "00000000-0000-7000-8000-00000000000"
-			unknown := holding{ids: []string{nobody + "1", nobody + "2", nobody + "3"}, tasks: []string{nobody + "2-4", nobody + "2-5"}}
+			unknown := holding{ids: []string{nobody + "1", nobody + "2", nobody + "3", nobody + "4"}, tasks: []string{nobody + "2-4", nobody + "2-5"}}
 			valuesWith := func(ids ...[]string) map[string][]string {
 				return map[string][]string{
-					"id": slices.Concat(ids...), "name": {"checkout", "payroll", "dock"}, "process": {"checkout", "payroll"}, "key": {"order-1", "secret-waiting"},
+					"id": slices.Concat(ids...), "name": {"checkout", "payroll", "dock"}, "process": {"checkout-buy", "payroll-buy"}, "key": {"checkout-buy", "payroll-buy", "payroll-buy-limits"},
 					"action": {"retry", "cancel", "complete", "claim"},
 				}
 			}
@@ -106,9 +126,9 @@ func TestNoRouteTellsAConfinedActorOfOthers(t *testing.T) {
 					if route.Method != "GET" || strings.HasPrefix(route.Path, "/assets/") {
 						continue
 					}
-					for _, path := range pathsOf(route.Path, valuesWith(mine.ids[:2], mine.tasks[:1], theirs.ids, theirs.tasks)) {
+					for _, path := range pathsOf(route.Path, valuesWith([]string{ownRequest}, mine.ids[:2], mine.tasks[:1], theirs.ids, theirs.tasks)) {
 						queries := []string{""}
-						if !strings.Contains(route.Path, "{id}") {
+						if !strings.Contains(route.Path, "{id}") && !strings.Contains(route.Path, "{key}") {
 							queries = append(queries, "?q=order-1", "?q=sec", "?status=LIVE", "?field=name&value=secret", "?error_contains=secret", "?tenant=globex", "?process=payroll",
 								"?parent="+theirs.ids[1], "?actor=secret-admin", "?box=everyone", "?label=secret", "?q=secret", "?label=secret&tenant=globex", "?station=dock")
 						}
@@ -117,7 +137,7 @@ func TestNoRouteTellsAConfinedActorOfOthers(t *testing.T) {
 							if r.status >= 500 {
 								t.Errorf("%s: status %d", r.asked, r.status)
 							}
-							asked, answers = append(asked, r.asked), append(answers, strings.NewReplacer(aliases...).Replace(fmt.Sprint(r.status, r.header.Get("Location"), r.body)))
+							asked, answers = append(asked, r.asked), append(answers, strings.NewReplacer(aliases...).Replace(fmt.Sprint(r.status, r.header.Get("Location"), formToken.ReplaceAllString(r.body, ""))))
 						}
 					}
 				}
@@ -125,6 +145,7 @@ func TestNoRouteTellsAConfinedActorOfOthers(t *testing.T) {
 			}
 			_, alone := read(unknown)
 			theirs := d.hold(c.process, c.tenant, "secret")
+			theirs.ids = append(theirs.ids, d.fileRequest(studio, c.process, c.tenant, "secret"))
 			asked, beside := read(theirs)
 			for i := range asked {
 				if alone[i] != beside[i] {

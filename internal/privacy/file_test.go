@@ -5,9 +5,11 @@ import (
 	"testing"
 
 	"github.com/steptable/steptable/encryption"
+	"github.com/steptable/steptable/flows"
 	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps/files"
+	"github.com/steptable/steptable/tasks"
 )
 
 const greetingTable = `<definitions xmlns="https://www.omg.org/spec/DMN/20191111/MODEL/" id="d" name="d" namespace="n">
@@ -53,4 +55,26 @@ func TestAFilesDecisionsAndLocalVariablesAreEncryptedAndErased(t *testing.T) {
 	must(r.Repair(ctx, plain.ID, orchestrator.Repair{Action: orchestrator.ActionTerminate, Actor: "ana", Reason: "r", Revision: orchestrator.AnyRevision}))
 	must(r.Erase(ctx, erasure("", "plain")))
 	r.WantNoTrace(email)
+}
+
+func TestARequestIsEncryptedAndErased(t *testing.T) {
+	t.Parallel()
+	r, ctx := enginetest.NewRig(t, configWith(encryption.NewKey("k1"))), t.Context()
+	check(t, r.ServeFiles(must(files.NewHandlers(files.Config{}))))
+	studio := must(flows.New(r.Engine, flows.Config{}))
+	shop, tom := studio.For("olga", []string{"*"}), studio.As(tasks.Person{ID: "tom the requester"})
+	must(shop.Publish(ctx, must(shop.NewFlow(ctx, "purchase", "Buy", "buy")), 1, ""))
+	id := must(tom.Submit(ctx, "buy", "once", must(json.Marshal(map[string]any{"item": email, "amount": 5}))))
+	request := must(tom.Request(ctx, id))
+	must(orchestrator.Open[json.RawMessage](r.Engine, "buy").Drive(ctx, request.BusinessKey))
+	enginetest.Mentions(t, string(request.Payload), email)
+	r.WantNoTrace(email)
+
+	r.StartWorker()
+	check(t, tom.Withdraw(ctx, id, email))
+	r.AwaitInstances(1, "status = 'CANCELLED'")
+	r.WantNoTrace(email)
+	must(r.Erase(ctx, erasure("", request.BusinessKey)))
+	r.WantNoTrace("tom the requester")
+	enginetest.Equal(t, "the person's requests", len(must(tom.Requests(ctx, ""))), 0)
 }

@@ -66,7 +66,7 @@ func (s shape) confine() (c confined) {
 		switch {
 		case !known:
 			c.err = fmt.Errorf("%w: table %s has no rule for a confined caller", tenant.ErrNotAllowed, name)
-		case written && (t.Owner == Engine || t.Owner == Shared || t.Owner == Process && s.tenants):
+		case written && (t.Owner == Engine || t.Owner == Shared || t.Owner == decisions || t.Owner == Process && s.tenants):
 			c.err = fmt.Errorf("%w: this would affect other tenants or processes than yours; ask somebody who is not confined", tenant.ErrNotAllowed)
 		case !written:
 			if alias == "" {
@@ -95,6 +95,8 @@ func (s shape) condition(t Table, ranging bool) string {
 	switch t.Owner {
 	case Shared:
 		return "true"
+	case decisions:
+		return "NOT EXISTS (SELECT FROM {s}.process_design design WHERE kind = 'table' AND design.key = own.key AND (" + s.test("", "design.process") + ") IS NOT TRUE)"
 	case Process:
 		return s.test("", "own.process")
 	case Keyed:

@@ -17,6 +17,8 @@ const (
 	Keyed
 	// Instance rows have the column instance_id, and are erased with that instance.
 	Instance
+	// decisions are Shared, but one that was designed for a flow is hidden with that flow.
+	decisions
 	// instances is process_instance itself.
 	instances
 )
@@ -60,7 +62,7 @@ var All = []Table{
 	{Name: "process_queue_member", Owner: Instance},
 	{Name: "process_schedule", Owner: Keyed, Key: "name", Documents: []string{"payload"}},
 	{Name: "process_definition", Owner: Process},
-	{Name: "process_decision", Owner: Shared},
+	{Name: "process_decision", Owner: decisions},
 	{Name: "process_decision_file", Owner: Shared},
 	{Name: "process_deployment", Owner: Process},
 	{Name: "process_design", Owner: Process},
