@@ -69,7 +69,7 @@ linters:
           deny:
             - {pkg: github.com/steptable/steptable/orchestrator, desc: *upward}
         below-worker:
-          files: ["${base-path}/internal/{limit,pg,repair,schedule,store,task}/**", "!$test"]
+          files: ["${base-path}/internal/{limit,pg,privacy,repair,schedule,store,task}/**", "!$test"]
           deny:
             - {pkg: github.com/steptable/steptable/internal/worker, desc: *upward}
         store:
@@ -126,7 +126,7 @@ linters:
             - "${base-path}/steps/*.go"
             - "${base-path}/sweeper/*.go"
             - "${base-path}/migrations/*.go"
-            - "${base-path}/internal/{crypt,graph,handler,limit,payload,repair,sealed,stack,tables,task,tenant,text,worker}/*.go"
+            - "${base-path}/internal/{crypt,graph,handler,limit,payload,privacy,repair,sealed,stack,tables,task,tenant,text,worker}/*.go"
             - "${base-path}/internal/{machine,pg,schedule,store}/**"
             - "!$test"
           deny:
