@@ -59,12 +59,8 @@ type Actor struct {
 	Designs []string
 }
 
-// Designer is what Pages of package admin/designer returns. It is an interface so
-// that a console without the designer links none of its code.
-type Designer interface {
-	// Area is for this package's own use.
-	Area() web.Area
-}
+// Designer is what Pages of package admin/designer returns. A console without one links none of its code.
+type Designer web.Extension
 
 // Field is a part of a payload, a signal's body or a task's result that is about to be shown.
 type Field struct {
@@ -127,8 +123,8 @@ func New(engine *orchestrator.Engine, config Config) (http.Handler, error) {
 		return nil, web.Invalid("Config.MaxBodyBytes must be positive, or zero for the default")
 	}
 	parse := site
-	if config.Designer != nil {
-		parse = func() (*web.Site, error) { return web.NewSite(append(slices.Clip(areas), config.Designer.Area())) }
+	if designer := web.Extension(config.Designer).Area(); designer != nil {
+		parse = func() (*web.Site, error) { return web.NewSite(append(slices.Clip(areas), *designer)) }
 	}
 	parsed, err := parse()
 	if err != nil {

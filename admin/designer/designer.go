@@ -26,14 +26,14 @@ var embedded embed.FS
 // Pages returns what admin.Config.Designer takes. The studio must be on the console's engine.
 func Pages(studio *flows.Studio) admin.Designer {
 	if studio == nil {
-		return nil
+		return admin.Designer{}
 	}
-	return pages{studio}
+	return admin.Designer(web.Extend(pages{studio}.area()))
 }
 
 type pages struct{ studio *flows.Studio }
 
-func (p pages) Area() web.Area {
+func (p pages) area() web.Area {
 	return web.Area{Files: embedded, Add: func(c *web.Console) {
 		if c.Config.Directory == nil {
 			c.Config.Directory = p.studio.Directory()
