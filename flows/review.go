@@ -81,8 +81,7 @@ func (s *Studio) isHandler(id ID) bool {
 // survey reads what a design may use, and what uses it.
 func (w *Workshop) survey(tx *store.Tx, r row) (v *review, err error) {
 	v = &review{Findings: []flow.Finding{}, Offer: w.studio.offer, Names: []tasks.Entry{}, Reserved: flow.Reserved, UsedBy: []flow.Named{}, Fields: []flow.Value{}}
-	// A change must be checked against all flows, also those that its designer cannot see.
-	defer tx.Unconfine()()
+	defer tx.Reconfine()()
 	rows, err := allRows(tx)
 	if err != nil {
 		return nil, err
@@ -90,10 +89,19 @@ func (w *Workshop) survey(tx *store.Tx, r row) (v *review, err error) {
 	if v.Offer.Tables, err = w.tables(tx, rows); err != nil {
 		return nil, err
 	}
-	v.Offer.Processes = w.studio.processes(rows, r.Key)
+
+	// A change must be checked against all flows, also those that its designer cannot see.
+	scope := tx.Scope()
+	defer tx.Unconfine()()
+	if scope != nil {
+		if rows, err = allRows(tx); err != nil {
+			return nil, err
+		}
+	}
+	v.Offer.Processes = slices.DeleteFunc(w.studio.processes(rows, r.Key), func(p flow.Process) bool { return !scope.HasProcess(p.Key) })
 	for _, other := range rows {
 		if r.Kind == Table && other.Kind == Flow {
-			if err := w.surveyUser(tx, v, r.Key, other); err != nil {
+			if err := w.surveyUser(tx, v, r.Key, other, scope.HasProcess(other.Process)); err != nil {
 				return nil, err
 			}
 		}
@@ -102,14 +110,14 @@ func (w *Workshop) survey(tx *store.Tx, r row) (v *review, err error) {
 	return v, err
 }
 
-func (w *Workshop) surveyUser(tx *store.Tx, v *review, table string, user row) error {
+func (w *Workshop) surveyUser(tx *store.Tx, v *review, table string, user row, inScope bool) error {
 	if slices.Contains(user.Published.Tables, table) {
 		published, err := readDocument(tx, user.id(), user.Number)
 		if v.users = append(v.users, published); err != nil {
 			return err
 		}
 	}
-	if !slices.Contains(user.Summary.Tables, table) || !w.may(user.Process) {
+	if !slices.Contains(user.Summary.Tables, table) || !w.may(user.Process) || !inScope {
 		return nil
 	}
 	draft, err := readDocument(tx, user.id(), 0)

@@ -25,6 +25,13 @@ func (tx *Tx) Unconfine() (restore func()) {
 	return func() { tx.unconfined = false }
 }
 
+// Reconfine applies the caller's scope again until restore is called, to read what the caller will be shown.
+func (tx *Tx) Reconfine() (restore func()) {
+	was := tx.unconfined
+	tx.unconfined = false
+	return func() { tx.unconfined = was }
+}
+
 // admit returns a statement as this transaction may run it. Every statement
 // passes here, so this is the one place where a scope is enforced on reads.
 func (tx *Tx) admit(template string, args []any) (string, []any, error) {
