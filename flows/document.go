@@ -106,7 +106,7 @@ func (d *document) file() ([]byte, error) {
 		t.Aggregation = old.Aggregation
 	}
 	for _, r := range rows {
-		t.Rules = append(t.Rules, decisions.Rule{When: r.When, Then: r.Then, Note: r.Note})
+		t.Rules = append(t.Rules, decisions.Rule{ID: d.grid.Rows[r.Row-1].ID, When: r.When, Then: r.Then, Note: r.Note})
 	}
 	return decisions.SetTable(d.source, t)
 }
@@ -163,7 +163,7 @@ func gridOf(t decisions.Table) *flow.Grid {
 		for i, feel := range slices.Concat(rule.When, rule.Then)[:min(len(columns), len(rule.When)+len(rule.Then))] {
 			cells[i] = columns[i].Cell(feel, i >= len(g.Inputs))
 		}
-		g.Rows = append(g.Rows, flow.GridRow{Cells: cells, Note: rule.Note})
+		g.Rows = append(g.Rows, flow.GridRow{ID: rule.ID, Cells: cells, Note: rule.Note})
 	}
 	return g
 }

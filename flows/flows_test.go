@@ -309,6 +309,23 @@ func TestAnImportedFileIsHeldToTheOffer(t *testing.T) {
 	Equal(t, "the forms and the calls", len(Must(o.studio.As(person("tom")).Forms(o.ctx)))+len(o.calls.All()), 0)
 }
 
+func TestAnImportedTableKeepsItsMeaningAndItsIDs(t *testing.T) {
+	o := open(t)
+	id := Must(o.shop.Import(o.ctx, []byte(`<definitions xmlns="https://www.omg.org/spec/DMN/20191111/MODEL/" id="d" name="d" namespace="n">
+		<decision id="fee" name="Fee"><decisionTable hitPolicy="FIRST">
+			<input label="Weight"><inputExpression typeRef="double"><text>weight</text></inputExpression></input>
+			<output name="fee" typeRef="double"/>
+			<rule id="light"><inputEntry><text>&lt; 1.250</text></inputEntry><outputEntry><text>5</text></outputEntry></rule>
+			<rule id="heavy"><inputEntry><text>-</text></inputEntry><outputEntry><text>2 * 10</text></outputEntry></rule>
+		</decisionTable></decision></definitions>`), false))
+	edit(o, id, func(g *flow.Grid) { g.Rows[0].Cells[1] = "6,5" })
+	for weight, want := range map[string]string{"1.2": "6.5", "2": "20"} {
+		Equal(t, "the fee for "+weight, Must(o.shop.Try(o.ctx, id, json.RawMessage(`{"column0": `+weight+`}`))).Stops[0].Detail, want)
+	}
+	Must(o.publish(id))
+	Mentions(t, string(Must(o.DecisionSource(o.ctx, "fee", 0))), `id="heavy"`, `typeRef="double"`, "6.5")
+}
+
 func TestRequests(t *testing.T) {
 	o := open(t)
 	id := o.build("buy", approval("First", users("li")...),

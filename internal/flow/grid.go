@@ -29,6 +29,8 @@ type Grid struct {
 
 // GridRow is one rule.
 type GridRow struct {
+	// ID is the rule's in an imported file, whose other settings are then kept.
+	ID string `json:"id,omitempty"`
 	// Cells has one for each input, and then one for each output.
 	Cells []string `json:"cells"`
 	Note  string   `json:"note,omitempty"`
