@@ -12,6 +12,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/steptable/steptable/admin"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -28,12 +29,12 @@ type contract struct {
 
 func (d *desk) holdToContract() {
 	c := &contract{compiler: jsonschema.NewCompiler(), routes: http.NewServeMux(), unused: map[string]bool{}}
-	c.document = must(jsonschema.UnmarshalJSON(strings.NewReader(d.get("/api/openapi.json").is(200).body))).(vars)
+	c.document = Must(jsonschema.UnmarshalJSON(strings.NewReader(d.get("/api/openapi.json").is(200).body))).(vars)
 	for _, schema := range at(c.document, "components", "schemas") {
 		schema.(vars)["additionalProperties"] = false // a field that is sent must be documented
 	}
 	c.compiler.AssertFormat()
-	must(0, c.compiler.AddResource("openapi.json", c.document))
+	Must(0, c.compiler.AddResource("openapi.json", c.document))
 	for path, methods := range at(c.document, "paths") {
 		for method := range methods.(vars) {
 			pattern := strings.ToUpper(method) + " " + prefix + "/api" + path
@@ -71,8 +72,8 @@ func (c *contract) check(request *http.Request, r reply) {
 		for i, key := range keys {
 			keys[i] = url.PathEscape(strings.ReplaceAll(key, "/", "~1"))
 		}
-		schema := must(c.compiler.Compile("openapi.json#/" + strings.Join(keys, "/") + "/schema"))
-		if err := schema.Validate(must(jsonschema.UnmarshalJSON(strings.NewReader(r.body)))); err != nil {
+		schema := Must(c.compiler.Compile("openapi.json#/" + strings.Join(keys, "/") + "/schema"))
+		if err := schema.Validate(Must(jsonschema.UnmarshalJSON(strings.NewReader(r.body)))); err != nil {
 			r.t.Errorf("%s: %v\n%s", r.asked, err, r.body)
 		}
 	}
@@ -86,7 +87,7 @@ func (d *desk) usedAll(role admin.Role) {
 		}
 	}
 	if len(d.contract.unused) > 0 {
-		d.t.Errorf("not checked against the document: %q", slices.Sorted(maps.Keys(d.contract.unused)))
+		d.T.Errorf("not checked against the document: %q", slices.Sorted(maps.Keys(d.contract.unused)))
 	}
 }
 
@@ -103,11 +104,11 @@ func TestResponsesFitTheOpenAPIDocument(t *testing.T) {
 
 	p := d.checkout()
 	parked, waiting := d.place(p, "parked", `{}`), d.place(p, "waiting", `{"funds": 1}`)
-	must(0, p.SetSchedule(t.Context(), orchestrator.Schedule[vars]{Name: "yearly", Cron: "@yearly"}))
-	must(0, p.Signal(t.Context(), "parked", pickedUp.With("early", vars{"by": "bike"})))
-	d.run()
+	Must(0, p.SetSchedule(t.Context(), orchestrator.Schedule[vars]{Name: "yearly", Cron: "@yearly"}))
+	Must(0, p.Signal(t.Context(), "parked", pickedUp.With("early", vars{"by": "bike"})))
+	d.StartWorker()
 	pgtest.Eventually(t, "a live worker", func() bool { return strings.Contains(d.get("/api/overview").body, "serves") })
-	must(d.engine.Sweeper().Sweep(t.Context()))
+	Must(d.Engine.Sweeper().Sweep(t.Context()))
 
 	repairs := "/api/instances/" + waiting.ID + "/repairs"
 	d.post(repairs, vars{"action": "edit", "reason": "r", "revision": waiting.Revision, "patch": vars{"funds": 2}}).is(200, `"funds":2`)
@@ -129,7 +130,7 @@ func TestResponsesFitTheOpenAPIDocument(t *testing.T) {
 	}
 	d.get("/api/processes/nothing").is(404, `"code":"not_found"`)
 
-	d.engine = d.engineOn(d.db) // the next release of the service
+	d.Engine = d.engineOn(d.DB) // the next release of the service
 	d.checkout(steps.Call("send receipt", succeed))
 	d.post("/api/migrations", vars{"filter": vars{"process": "checkout"}, "dry_run": true}).is(200, `"changed":2`)
 	d.post("/api/repairs", vars{"filter": vars{"live": true}, "repair": vars{"action": "retry", "reason": "r"}}).is(200, `"changed":1,"refused":1`, waiting.ID)

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/steptable/steptable/admin"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 )
 
 // fillSQL copies three real instances a million times, two a second: 2% parked, 18% waiting and the rest done.
@@ -29,12 +30,12 @@ func BenchmarkPagesWithAMillionInstances(b *testing.B) {
 	d.place(p, "parked", sensitive)
 	d.place(p, "waiting", `{"funds": 1}`)
 	d.place(p, "done", `{"funds": 1}`)
-	must(0, p.Signal(b.Context(), "done", pickedUp.With("m", nil)))
-	must(p.Drive(b.Context(), "done"))
-	tx := must(d.db.BeginTx(b.Context(), nil))
-	must(tx.Exec(strings.ReplaceAll(`CREATE TEMP TABLE originals ON COMMIT DROP AS SELECT * FROM {s}.process_instance;`+fillSQL, "{s}", d.schema)))
-	must(0, tx.Commit())
-	must(d.db.Exec("VACUUM ANALYZE " + d.schema + ".process_instance, " + d.schema + ".process_step_log"))
+	Must(0, p.Signal(b.Context(), "done", pickedUp.With("m", nil)))
+	Must(p.Drive(b.Context(), "done"))
+	tx := Must(d.DB.BeginTx(b.Context(), nil))
+	Must(tx.Exec(strings.ReplaceAll(`CREATE TEMP TABLE originals ON COMMIT DROP AS SELECT * FROM {s}.process_instance;`+fillSQL, "{s}", d.Schema)))
+	Must(0, tx.Commit())
+	Must(d.DB.Exec("VACUUM ANALYZE " + d.Schema + ".process_instance, " + d.Schema + ".process_step_log"))
 
 	for _, page := range []struct{ name, path string }{
 		{"key", "/instances?q=ORDER-999950"}, {"prefix", "/instances?q=order-5"}, {"parked", "/instances?status=FAILED&process=checkout&step=charge"},

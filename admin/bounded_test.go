@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/steptable/steptable/admin"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 )
 
 // growSQL adds copies of the parked instance, and an operator's entries to its history.
@@ -25,9 +26,9 @@ func TestPagesAndCountsDoNotGrowWithTheTables(t *testing.T) {
 	id := d.place(d.checkout(), "parked", `{}`).ID
 	paths := []string{"/", "/instances", "/instances?q=order-", "/instances?status=FAILED", "/instances/" + id, "/processes", "/processes/checkout", "/audit"}
 	sizesWith := func(from, to int) (sizes []int) {
-		tx := must(d.db.BeginTx(t.Context(), nil))
-		must(tx.Exec(strings.ReplaceAll(fmt.Sprintf(growSQL, from, to), "{s}", d.schema)))
-		must(0, tx.Commit())
+		tx := Must(d.DB.BeginTx(t.Context(), nil))
+		Must(tx.Exec(strings.ReplaceAll(fmt.Sprintf(growSQL, from, to), "{s}", d.Schema)))
+		Must(0, tx.Commit())
 		for _, path := range paths {
 			sizes = append(sizes, len(d.get(path).is(http.StatusOK).body))
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/internal/dev/browsertest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -17,15 +18,15 @@ import (
 // browse returns a browser and the console's address, which ends with a slash.
 func (d *desk) browse() (*browsertest.Browser, string) {
 	server := httptest.NewServer(d.mounted)
-	d.t.Cleanup(server.Close)
-	return browsertest.Open(d.t), server.URL + prefix + "/"
+	d.T.Cleanup(server.Close)
+	return browsertest.Open(d.T), server.URL + prefix + "/"
 }
 
 // The repairs are tried in a browser by examples/supportdesk.
 func TestPagesFitTheScreen(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, admin.Config{})
-	p := must(orchestrator.Register(t.Context(), d.engine, steps.Define("оформление заказа",
+	p := Must(orchestrator.Register(t.Context(), d.Engine, steps.Define("оформление заказа",
 		steps.Call("зарезервировать товар на складе", succeed).Undo(succeed),
 		steps.Parallel[vars]("同时处理",
 			steps.Call("从客户的银行卡扣款", func(context.Context, *vars) error {
@@ -53,7 +54,7 @@ func TestPagesFitTheScreen(t *testing.T) {
 
 	b.Use(browsertest.Screen{Width: 1280})
 	b.Visit(console + "deploy")
-	b.Upload("[name=file]", must(filepath.Abs("../examples/bpmn/expense.bpmn")))
+	b.Upload("[name=file]", Must(filepath.Abs("../examples/bpmn/expense.bpmn")))
 	b.Click("[name=deploy]")
 	b.Await(".banner", "is deployed")
 	b.Screenshot("deployed")

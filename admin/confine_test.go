@@ -18,7 +18,7 @@ import (
 	"github.com/steptable/steptable/admin/designer"
 	"github.com/steptable/steptable/flows"
 	"github.com/steptable/steptable/internal/dev/browsertest"
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/tasks"
@@ -28,8 +28,8 @@ import (
 type holding struct{ ids, tasks []string }
 
 func (d *desk) hold(process, tenant, mark string) (h holding) {
-	ctx := d.t.Context()
-	p := must(orchestrator.Register(ctx, d.engine, steps.Define(process,
+	ctx := d.T.Context()
+	p := Must(orchestrator.Register(ctx, d.Engine, steps.Define(process,
 		steps.Call("charge", func(_ context.Context, v *vars) error {
 			if (*v)["funds"] == nil {
 				return steps.Park(errors.New("no funds for " + (*v)["name"].(string)))
@@ -43,28 +43,28 @@ func (d *desk) hold(process, tenant, mark string) (h holding) {
 		if key != "order-1" {
 			payload["funds"] = true
 		}
-		must(p.Start(ctx, key, payload))
-		h.ids = append(h.ids, must(p.Drive(ctx, key)).ID)
+		Must(p.Start(ctx, key, payload))
+		h.ids = append(h.ids, Must(p.Drive(ctx, key)).ID)
 	}
-	must(d.engine.Repair(ctx, h.ids[2], orchestrator.Repair{Action: orchestrator.ActionTerminate, Actor: mark + "-admin", Reason: mark, Revision: orchestrator.AnyRevision}))
-	must(p.Drive(ctx, mark+"-ended"))
-	for _, task := range must(tasks.For(d.engine, tasks.Person{ID: "boss", Supervisor: true}).OfInstance(ctx, h.ids[1])) {
+	Must(d.Engine.Repair(ctx, h.ids[2], orchestrator.Repair{Action: orchestrator.ActionTerminate, Actor: mark + "-admin", Reason: mark, Revision: orchestrator.AnyRevision}))
+	Must(p.Drive(ctx, mark+"-ended"))
+	for _, task := range Must(tasks.For(d.Engine, tasks.Person{ID: "boss", Supervisor: true}).OfInstance(ctx, h.ids[1])) {
 		h.tasks = append(h.tasks, task.ID)
 	}
-	enginetest.Check(d.t, p.SetSchedule(ctx, orchestrator.Schedule[vars]{Name: mark, Cron: "@yearly"}))
-	must(p.SignalLabelled(ctx, orchestrator.Label{Name: "name", Value: mark + " elsewhere"}, pickedUp.With(mark, nil)))
+	Check(d.T, p.SetSchedule(ctx, orchestrator.Schedule[vars]{Name: mark, Cron: "@yearly"}))
+	Must(p.SignalLabelled(ctx, orchestrator.Label{Name: "name", Value: mark + " elsewhere"}, pickedUp.With(mark, nil)))
 	return h
 }
 
 // fileRequest has ana file a request for a tenant, in a flow that is named after the process.
 func (d *desk) fileRequest(studio *flows.Studio, process, tenant, mark string) (id string) {
-	ctx, key := d.t.Context(), process+"-buy"
-	if _, err := d.engine.Graph(ctx, key, 0); err != nil {
+	ctx, key := d.T.Context(), process+"-buy"
+	if _, err := d.Engine.Graph(ctx, key, 0); err != nil {
 		shop := studio.For("olga", []string{"*"})
-		must(shop.Publish(ctx, must(shop.NewFlow(ctx, "purchase", "Buy for "+mark, key)), 1, mark))
+		Must(shop.Publish(ctx, Must(shop.NewFlow(ctx, "purchase", "Buy for "+mark, key)), 1, mark))
 	}
 	ctx = orchestrator.Confine(ctx, orchestrator.Scope{Tenants: []string{tenant}})
-	return must(studio.As(tasks.Person{ID: "ana"}).Submit(ctx, key, mark, must(json.Marshal(vars{"item": mark, "amount": 5}))))
+	return Must(studio.As(tasks.Person{ID: "ana"}).Submit(ctx, key, mark, Must(json.Marshal(vars{"item": mark, "amount": 5}))))
 }
 
 // formToken differs each time that a form is shown.
@@ -102,7 +102,7 @@ func TestNoRouteTellsAConfinedActorOfOthers(t *testing.T) {
 		t.Run(c.process+" of "+c.tenant, func(t *testing.T) {
 			t.Parallel()
 			d := newDesk(t, admin.Config{})
-			studio := must(flows.New(d.engine, flows.Config{}))
+			studio := Must(flows.New(d.Engine, flows.Config{}))
 			d.mount(admin.Config{Designer: designer.Pages(studio), Authorize: func(*http.Request) (admin.Actor, error) {
 				return admin.Actor{Name: "ana", Role: admin.RoleAdmin, Groups: []string{"clerks"}, Scope: c.scope}, nil
 			}})
@@ -180,7 +180,7 @@ func TestNoRouteTellsAConfinedActorOfOthers(t *testing.T) {
 						{"business_key": "secret-ended", "tenant": c.tenant, "process": c.process, "reason": "r"}, {"key": "secret-waiting"},
 						{"label_value": "secret elsewhere", "tenant": c.tenant, "reason": "r"},
 					} {
-						replies = append(replies, d.send(route.Method, path, bytes.NewReader(must(json.Marshal(body))), "Content-Type", "application/json"))
+						replies = append(replies, d.send(route.Method, path, bytes.NewReader(Must(json.Marshal(body))), "Content-Type", "application/json"))
 					}
 					for _, r := range replies {
 						if r.lacks("secret-admin", "for secret"); r.status >= 500 {
@@ -189,7 +189,7 @@ func TestNoRouteTellsAConfinedActorOfOthers(t *testing.T) {
 					}
 				}
 			}
-			enginetest.Equal(t, "the others' rows", rowsOfOthers(), before)
+			Equal(t, "the others' rows", rowsOfOthers(), before)
 			if d.Stored(mine.ids[0]).Status == orchestrator.StatusFailed {
 				t.Error("no bulk repair took effect, so the walk shows nothing")
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/internal/dev/browsertest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/tasks"
 )
@@ -25,9 +26,9 @@ func (o *office) browseAs(config admin.Config) (*browsertest.Browser, func(name,
 		config.Authorize = func(*http.Request) (admin.Actor, error) {
 			return admin.Actor{Name: name, Role: admin.RoleParticipant, Groups: []string{"staff"}}, nil
 		}
-		mux.Handle(prefix+"/"+name+"/", http.StripPrefix(prefix+"/"+name, must(admin.New(o.engine, config))))
+		mux.Handle(prefix+"/"+name+"/", http.StripPrefix(prefix+"/"+name, Must(admin.New(o.Engine, config))))
 	}
-	b, console := (&desk{t: o.t, mounted: mux}).browse()
+	b, console := (&desk{Rig: OnSchema(o.T, nil, ""), mounted: mux}).browse()
 	return b, func(name, path string) string { return console + name + path }
 }
 
@@ -49,7 +50,7 @@ func TestFilesAndPeopleInAForm(t *testing.T) {
 	b, as := o.browseAs(admin.Config{Directory: company})
 	file := func(name string, size int) string {
 		path := filepath.Join(t.TempDir(), name)
-		must(0, os.WriteFile(path, make([]byte, size), 0o600))
+		Must(0, os.WriteFile(path, make([]byte, size), 0o600))
 		return path
 	}
 	b.Use(browsertest.Screen{Width: 375, Height: 667})

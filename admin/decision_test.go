@@ -7,7 +7,7 @@ import (
 
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/decisions"
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/steps/files"
@@ -16,19 +16,19 @@ import (
 func TestInstanceShowsItsDecisionsWithoutHiddenFields(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, admin.Config{Redact: func(f admin.Field) bool { return f.Name == "card" }})
-	source := enginetest.Must(decisions.SetTable(nil, decisions.Table{
+	source := Must(decisions.SetTable(nil, decisions.Table{
 		Key:     "risk",
 		Inputs:  []decisions.Column{{Label: "<Amount>", Expression: "amount"}, {Expression: "card.number"}, {Expression: `get value(card, "number")`}},
 		Outputs: []decisions.Column{{Expression: "level"}},
 		Rules:   []decisions.Rule{{When: []string{"-", "-", "-"}, Then: []string{"card.number"}}},
 	}))
-	enginetest.Must(d.Deploy(t.Context(), enginetest.Must(files.Load(source))))
-	p := enginetest.Define(d.Rig, steps.Call("rate", func(ctx context.Context, v *files.Vars) error {
-		return enginetest.ErrOf(decisions.Evaluate[string](ctx, "risk", v))
+	Must(d.Deploy(t.Context(), Must(files.Load(source))))
+	p := Define(d.Rig, steps.Call("rate", func(ctx context.Context, v *files.Vars) error {
+		return ErrOf(decisions.Evaluate[string](ctx, "risk", v))
 	}))
 	d.StartWorker()
-	enginetest.Must(p.Start(t.Context(), "k", files.Vars{"amount": 4711, "card": files.Vars{"number": "secret"}}))
-	id := enginetest.Reach(t, p, "k", orchestrator.StatusDone).ID
+	Must(p.Start(t.Context(), "k", files.Vars{"amount": 4711, "card": files.Vars{"number": "secret"}}))
+	id := Reach(t, p, "k", orchestrator.StatusDone).ID
 
 	page := d.get("/instances/"+id).is(200, "version 1: rule 1", "&lt;Amount&gt;</bdi></dt><dd><code>4711")
 	history := d.get("/api/instances/"+id+"/history").is(200, `"rules"`)

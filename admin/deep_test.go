@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/steptable/steptable/admin"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 )
 
 func TestDeepPayloadsCostInProportion(t *testing.T) {
@@ -25,15 +26,15 @@ func TestDeepPayloadsCostInProportion(t *testing.T) {
 				return f.Name == "token"
 			}})
 			id := d.place(d.checkout(), "k", `{"n": 1, "deep": `+deep+`}`).ID
-			before := string(d.stored(id).Payload)
+			before := string(d.Stored(id).Payload)
 
 			d.get("/instances/" + id).is(http.StatusOK).lacks("secret-")
 			var seen struct{ Payload json.RawMessage }
-			must(0, json.Unmarshal([]byte(d.get("/api/instances/"+id+"/payload").is(http.StatusOK).lacks("secret-").body), &seen))
+			Must(0, json.Unmarshal([]byte(d.get("/api/instances/"+id+"/payload").is(http.StatusOK).lacks("secret-").body), &seen))
 			edited := json.RawMessage(strings.Replace(string(seen.Payload), `"n":1`, `"n":2`, 1))
 			d.post("/api/instances/"+id+"/repairs", vars{"action": "edit", "reason": "r", "revision": -1, "payload": edited}).is(http.StatusOK)
 
-			if after := string(d.stored(id).Payload); after != strings.Replace(before, `"n": 1`, `"n": 2`, 1) {
+			if after := string(d.Stored(id).Payload); after != strings.Replace(before, `"n": 1`, `"n": 2`, 1) {
 				t.Errorf("the edit stored %.300s", after)
 			}
 			if asked.Load() > 100_000 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/internal/dev/browsertest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 )
 
@@ -57,7 +58,7 @@ func TestAnEditByFieldKeepsTypesAndShowsTheChangeFirst(t *testing.T) {
 	b.Click("dialog .primary")
 	b.Await("#notice", "The payload was changed")
 	want := strings.NewReplacer("01067", "01069", "false", "true", `"n": 2`, `"n": 1200.5`, "null", `"theirs"`).Replace(string(i.Payload))
-	if got := string(d.stored(i.ID).Payload); got != want {
+	if got := string(d.Stored(i.ID).Payload); got != want {
 		t.Errorf("stored %s\n  want %s", got, want)
 	}
 }
@@ -87,9 +88,9 @@ func TestTypingOutlivesAnOutage(t *testing.T) {
 	d := newDesk(t, admin.Config{})
 	id := d.place(d.checkout(), "k", `{}`).ID
 	closed := pgtest.Open(t)
-	must(0, closed.Close())
-	broken := &desk{t: t, schema: d.schema, role: admin.RoleAdmin}
-	broken.engine = d.engineOn(closed)
+	Must(0, closed.Close())
+	broken := &desk{Rig: OnSchema(t, nil, d.Schema), role: admin.RoleAdmin}
+	broken.Engine = d.engineOn(closed)
 	broken.mount(admin.Config{})
 	var down atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -124,7 +125,7 @@ func TestACheckedFileCanBeDeployed(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, admin.Config{})
 	path := filepath.Join(t.TempDir(), "greet.json")
-	must(0, os.WriteFile(path, []byte(goodFile), 0o600))
+	Must(0, os.WriteFile(path, []byte(goodFile), 0o600))
 	b, console := d.browse()
 	b.Visit(console + "deploy")
 	b.Upload("[name=file]", path)

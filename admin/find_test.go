@@ -8,6 +8,7 @@ import (
 
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/internal/dev/browsertest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps/files"
 )
@@ -31,12 +32,12 @@ func TestFiltersTakeTheNamesThatPagesShow(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, admin.Config{})
 	parked := d.place(d.checkout(), "parked", `{}`).ID
-	must(0, d.engine.ServeFiles(must(files.NewHandlers(files.Config{}))))
+	Must(0, d.Engine.ServeFiles(Must(files.NewHandlers(files.Config{}))))
 	d.send("POST", "/api/deployments", strings.NewReader(`<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL"><process id="claim" isExecutable="true">
 		<startEvent id="s"/><userTask id="Activity_0x7" name="Review the claim"/><endEvent id="e"/>
 		<sequenceFlow id="a" sourceRef="s" targetRef="Activity_0x7"/><sequenceFlow id="b" sourceRef="Activity_0x7" targetRef="e"/></process></definitions>`)).is(200)
-	d.run()
-	claim := must(orchestrator.Open[vars](d.engine, "claim").Start(t.Context(), "c-1", vars{})).ID
+	d.StartWorker()
+	claim := Must(orchestrator.Open[vars](d.Engine, "claim").Start(t.Context(), "c-1", vars{})).ID
 	(&office{desk: d}).task(claim, "Activity_0x7")
 	for _, typed := range []string{"REVIEW", " “Review the claim” ", "the cl", "Activity_0x7"} {
 		d.get("/instances?step_contains="+url.QueryEscape(typed)).is(200, claim).lacks(parked)
@@ -56,7 +57,7 @@ func TestBackAndPreviousShowWhatTheySay(t *testing.T) {
 	d := newDesk(t, admin.Config{})
 	p := d.checkout()
 	for i := range 101 {
-		must(p.Start(t.Context(), fmt.Sprintf("k%03d", i), vars{}))
+		Must(p.Start(t.Context(), fmt.Sprintf("k%03d", i), vars{}))
 	}
 	b, console := d.browse()
 	b.Visit(console + "instances?q=k")

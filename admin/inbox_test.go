@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/admin"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -30,8 +31,8 @@ func newOffice(t *testing.T, all ...steps.Step[vars]) *office {
 		Redact:    func(f admin.Field) bool { return f.Name == "salary" || f.Task == "ask" && f.Path == "pin" },
 	})
 	o.holdToContract()
-	o.process = must(orchestrator.Register(t.Context(), o.engine, steps.Define("expenses", all...)))
-	o.run()
+	o.process = Must(orchestrator.Register(t.Context(), o.Engine, steps.Define("expenses", all...)))
+	o.StartWorker()
 	return o
 }
 
@@ -43,14 +44,14 @@ func (o *office) asRole(name string, role admin.Role) *office {
 }
 
 func (o *office) start(key string) string {
-	return must(o.process.Start(o.t.Context(), key, vars{"salary": "secret-salary", "team": "<b x>"})).ID
+	return Must(o.process.Start(o.T.Context(), key, vars{"salary": "secret-salary", "team": "<b x>"})).ID
 }
 
 // task waits for the step to open, and returns the path of its page.
 func (o *office) task(instance, step string) (path string) {
-	o.t.Helper()
-	pgtest.Eventually(o.t, step+" to open", func() bool {
-		for _, t := range must(tasks.For(o.engine, tasks.Person{ID: "root", Supervisor: true}).OfInstance(o.t.Context(), instance)) {
+	o.T.Helper()
+	pgtest.Eventually(o.T, step+" to open", func() bool {
+		for _, t := range Must(tasks.For(o.Engine, tasks.Person{ID: "root", Supervisor: true}).OfInstance(o.T.Context(), instance)) {
 			if t.Step == step && t.Status == tasks.Open {
 				path = "/tasks/" + t.ID
 			}
@@ -61,14 +62,14 @@ func (o *office) task(instance, step string) (path string) {
 }
 
 func (o *office) await(path, text string) reply {
-	o.t.Helper()
-	pgtest.Eventually(o.t, text+" in "+path, func() bool { return strings.Contains(o.get(path).body, text) })
+	o.T.Helper()
+	pgtest.Eventually(o.T, text+" in "+path, func() bool { return strings.Contains(o.get(path).body, text) })
 	return o.get(path)
 }
 
 // do submits a form, and returns the page that follows.
 func (o *office) do(path, action string, fields ...string) reply {
-	o.t.Helper()
+	o.T.Helper()
 	r := o.submit(path, append(fields, "do", action)...)
 	if r.status == http.StatusSeeOther {
 		return o.get(r.redirected())
@@ -169,7 +170,7 @@ func TestTaskResponsesFitTheOpenAPIDocument(t *testing.T) {
 	o.as("bo").get(ask+"/thread").is(200, `"kind":"REASSIGNED"`)
 	o.get("/api/directory?q=a").is(200, `"entries":[]`)
 	var receipt steps.File
-	must(0, json.Unmarshal([]byte(o.send("POST", ask+"/files?name=r.txt", strings.NewReader("12 euros")).is(200).body), &receipt))
+	Must(0, json.Unmarshal([]byte(o.send("POST", ask+"/files?name=r.txt", strings.NewReader("12 euros")).is(200).body), &receipt))
 	o.get(ask+"/files/"+receipt.ID).is(200, "12 euros")
 	act(vars{"action": "complete", "result": vars{"sum": 1, "pin": "secret-pin"}}).is(200, `"status":"DONE"`).lacks("secret")
 	act(vars{"action": "claim"}).is(409, `"code":"closed"`)
@@ -183,7 +184,7 @@ func TestTaskResponsesFitTheOpenAPIDocument(t *testing.T) {
 	o.post(station+"/scans", vars{"key": " TRIP-1"}).is(200, `"repeat":false`)
 	done := o.post(station+"/scans", vars{"key": "trip-1"}).is(200, `"repeat":true`)
 	var scanned tasks.Scanned
-	must(0, json.Unmarshal([]byte(done.body), &scanned))
+	Must(0, json.Unmarshal([]byte(done.body), &scanned))
 	o.get(station+"/tally?day="+scanned.Task.ClosedAt.UTC().Format(time.DateOnly)).is(200, `"total":1`)
 	o.get(station+"/tally?day=2001-01-01&zone=Asia/Tokyo").is(200, `"day":"2001-01-01T00:00:00+09:00","total":0`)
 	o.get(station + "/tally?zone=Mars").is(400)
@@ -213,6 +214,6 @@ func TestProgressTellsOfSlownessAndKeepsErrorsBack(t *testing.T) {
 	o.await(ask, "parked at “pay”").lacks("secret-error")
 	o.get(progress).is(200, `"state":"held"`).lacks("secret-error")
 	answer <- nil
-	must(0, o.process.Retry(t.Context(), "trip-1"))
+	Must(0, o.process.Retry(t.Context(), "trip-1"))
 	o.await(ask, "All done.").lacks("data-refresh")
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/internal/dev/browsertest"
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -16,7 +16,7 @@ func TestThePageShowsQuestionsAndPromises(t *testing.T) {
 	t.Parallel()
 	d, ctx := newDesk(t, admin.Config{}), t.Context()
 	note, move, rate := steps.NewSignal[string]("note added"), steps.NewQuestion[string, bool]("change address"), steps.NewQuestion[int, bool]("rate")
-	p := enginetest.Must(orchestrator.Register(ctx, d.engine, steps.Define("delivery",
+	p := Must(orchestrator.Register(ctx, d.Engine, steps.Define("delivery",
 		steps.Scope("checkout", steps.Call("charge", succeed).PointOfNoReturn()).Promise("paid", time.Hour),
 		steps.Scope("before shipping", steps.Wait("await pickup", steps.On[vars](pickedUp, nil))).
 			Meanwhile(steps.Reply(move, func(_ context.Context, v *vars, to string) (bool, error) {
@@ -28,12 +28,12 @@ func TestThePageShowsQuestionsAndPromises(t *testing.T) {
 		steps.Wait("await rating", steps.Reply(rate, func(context.Context, *vars, int) (bool, error) { return true, nil })),
 	).Meanwhile(steps.On[vars](note, nil, steps.Call("tell the seller", succeed))).Promise("delivered", 48*time.Hour)))
 	id := d.place(p, "order-1", `{}`).ID
-	enginetest.Check(t, p.Signal(ctx, "order-1", note.With("", "ring twice")))
-	enginetest.Check(t, orchestrator.Submit(ctx, p, "order-1", move.With("", "Bergen")))
-	enginetest.Check(t, orchestrator.Submit(ctx, p, "order-1", move.With("", "Lund")))
-	enginetest.Check(t, orchestrator.Submit(ctx, p, "order-1", rate.With("", 5)))
-	enginetest.Must(p.Drive(ctx, "order-1"))
-	enginetest.ErrorIs(t, p.TryCancel(ctx, "order-1", ""), orchestrator.ErrTooLate)
+	Check(t, p.Signal(ctx, "order-1", note.With("", "ring twice")))
+	Check(t, orchestrator.Submit(ctx, p, "order-1", move.With("", "Bergen")))
+	Check(t, orchestrator.Submit(ctx, p, "order-1", move.With("", "Lund")))
+	Check(t, orchestrator.Submit(ctx, p, "order-1", rate.With("", 5)))
+	Must(p.Drive(ctx, "order-1"))
+	ErrorIs(t, p.TryCancel(ctx, "order-1", ""), orchestrator.ErrTooLate)
 
 	d.get("/instances/"+id).is(200, "answered a question", "refused a question", "abroad", "Too late to cancel", "unanswered question",
 		"missed its promise", ">Kept<", ">Missed<", ">Open<", "not delivered in 2 days").lacks("reminder fires")

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/admin"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/steps/files"
@@ -51,17 +52,17 @@ func TestEveryLinkWorksAndUsersTextStaysText(t *testing.T) {
 	const markup = `<b x="'>/?&#%</textarea>`
 	d := newDesk(t, admin.Config{Title: markup})
 	signal := steps.NewSignal[string](markup)
-	p := must(orchestrator.Register(t.Context(), d.engine, steps.Define(markup, steps.Parallel[vars]("both",
+	p := Must(orchestrator.Register(t.Context(), d.Engine, steps.Define(markup, steps.Parallel[vars]("both",
 		steps.Call(markup, func(context.Context, *vars) error { return steps.Park(errors.New(markup)) }),
 		steps.Wait("wait "+markup, steps.On(signal, func(*vars, string) {})).Timeout(time.Hour, steps.End[vars]("late")),
 	))))
 	id := d.place(p, markup, `{}`).ID
-	must(0, p.SetSchedule(t.Context(), orchestrator.Schedule[vars]{Name: markup, Cron: "@yearly"}))
-	must(d.engine.Repair(t.Context(), id, orchestrator.Repair{
+	Must(0, p.SetSchedule(t.Context(), orchestrator.Schedule[vars]{Name: markup, Cron: "@yearly"}))
+	Must(d.Engine.Repair(t.Context(), id, orchestrator.Repair{
 		Action: "edit", Actor: markup, Reason: markup, Revision: orchestrator.AnyRevision, Patch: fmt.Appendf(nil, "{%q: %[1]q}", markup),
 	}))
-	must(0, p.Signal(t.Context(), markup, steps.NewSignal[string]("other "+markup).With(markup, markup)))
-	must(d.engine.Sweeper().Sweep(t.Context()))
+	Must(0, p.Signal(t.Context(), markup, steps.NewSignal[string]("other "+markup).With(markup, markup)))
+	Must(d.Engine.Sweeper().Sweep(t.Context()))
 	replies := append(d.crawl(), d.get("/instances?process=x&q="+url.QueryEscape(markup)).is(200), d.submit("/instances/"+id+"/edit", "reason", markup, "payload", markup).is(400))
 	for _, r := range replies {
 		if !strings.HasPrefix(r.header.Get("Content-Type"), "text/plain") {
@@ -94,8 +95,8 @@ func TestSearch(t *testing.T) {
 	next := regexp.MustCompile(`rel="next" href="([^"]*)"`).FindStringSubmatch(first.body)[1]
 	d.get(first.resolve(html.UnescapeString(next))).is(200, short).lacks(long)
 
-	must(d.engine.Repair(t.Context(), long, orchestrator.Repair{Action: "terminate", Actor: "ana", Reason: "r", Revision: orchestrator.AnyRevision}))
-	again := d.submit("/instances/"+long+"/run-again", "reason", "r", "revision", revision(d.stored(long))).redirected()
+	Must(d.Engine.Repair(t.Context(), long, orchestrator.Repair{Action: "terminate", Actor: "ana", Reason: "r", Revision: orchestrator.AnyRevision}))
+	again := d.submit("/instances/"+long+"/run-again", "reason", "r", "revision", revision(d.Stored(long))).redirected()
 	if got := d.get("/instances?q=order-10").redirected(); got+"?done=run-again" != again || strings.Contains(got, long) {
 		t.Errorf("the key opens %s, and its new run is %s", got, again)
 	}
@@ -141,7 +142,7 @@ func TestAnEditOfAStalePayloadIsRefusedAndKept(t *testing.T) {
 	// Confirming again must not overwrite the other edit unseen.
 	d.submit(path, "revision", revision(seen), "reason", "my reason", "payload", `{"note": "mine"}`).
 		is(409, "has changed since you looked", "my reason", "<del>&#34;theirs&#34;</del> → <ins>&#34;mine&#34;</ins>")
-	d.get(d.submit("/instances/"+seen.ID+"/pause", "revision", revision(d.stored(seen.ID)), "reason", "r").redirected()).is(200, "Parked → Paused").lacks("[FAILED")
+	d.get(d.submit("/instances/"+seen.ID+"/pause", "revision", revision(d.Stored(seen.ID)), "reason", "r").redirected()).is(200, "Parked → Paused").lacks("[FAILED")
 	d.get("/instances/"+seen.ID+"?after=1").is(200, "after entry 1", `<span class="j-string">&#34;first&#34;`)
 }
 
@@ -153,14 +154,14 @@ func TestBulkRepairAndMigrationForms(t *testing.T) {
 	listed := d.get("/bulk?process=checkout").is(200, "2 instances").hidden()
 	d.submit("/bulk?process=checkout", append(listed, "reason", "r")...).is(200, "1 changed, 1 left", waiting)
 
-	must(orchestrator.Register(t.Context(), d.engineOn(d.db), steps.Define("checkout", steps.Call("reserve", succeed).Undo(succeed), steps.Call("take payment", succeed))))
+	Must(orchestrator.Register(t.Context(), d.engineOn(d.DB), steps.Define("checkout", steps.Call("reserve", succeed).Undo(succeed), steps.Call("take payment", succeed))))
 	const path = "/processes/checkout/migrate?from=1"
 	d.get("/processes/checkout").is(200, "migrate?from=1")
 	d.get(path).is(200, `name="step:charge"`)
 	d.submit(path, "dry", "1").is(200, "0 can move, and 2 cannot")
 	d.submit(path, "dry", "1", "step:charge", "take payment").is(200, "1 can move, and 1 cannot")
 	d.submit(path, "migrate", "1", "step:charge", "take payment", "reason", "r").is(200, "1 moved to v2", waiting)
-	if i := d.stored(parked); i.ProcessVersion != 2 || i.CurrentStep != "take payment" {
+	if i := d.Stored(parked); i.ProcessVersion != 2 || i.CurrentStep != "take payment" {
 		t.Errorf("after the migration: %+v", i)
 	}
 }
@@ -177,8 +178,8 @@ func TestDeployForm(t *testing.T) {
 	upload := func(button, content string) reply {
 		var body bytes.Buffer
 		form := multipart.NewWriter(&body)
-		must(must(form.CreateFormFile("file", "greet.json")).Write([]byte(content)))
-		must(0, errors.Join(form.WriteField(button, "1"), form.Close()))
+		Must(Must(form.CreateFormFile("file", "greet.json")).Write([]byte(content)))
+		Must(0, errors.Join(form.WriteField(button, "1"), form.Close()))
 		return d.send("POST", "/deploy", &body, "Content-Type", form.FormDataContentType())
 	}
 	upload("deploy", faultyFile).is(422, "nothing was deployed", "nowhere")
@@ -189,7 +190,7 @@ func TestDeployForm(t *testing.T) {
 
 	// The service's own deployments are recorded when they change the version, as a rollback does.
 	for _, content := range []string{goodFile, strings.Replace(goodFile, "hello", "bye", 1), goodFile, goodFile} {
-		must(d.engine.Deploy(t.Context(), must(files.Load([]byte(content)))))
+		Must(d.Engine.Deploy(t.Context(), Must(files.Load([]byte(content)))))
 	}
 	d.holdToContract()
 	listed := regexp.MustCompile(`"version":\d|"actor":"\w+"`).FindAllString(d.get("/api/audit/deployments").is(200).body, -1)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/steptable/steptable/admin"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -20,9 +21,9 @@ func TestRedactedFieldsShowNowhere(t *testing.T) {
 	d := newDesk(t, admin.Config{Redact: hideSecrets})
 	p := d.checkout()
 	id := d.place(p, "order-1", sensitive).ID
-	must(0, p.Signal(t.Context(), "order-1", pickedUp.With("m", vars{"token": "secret-4"})))
-	must(0, p.SetSchedule(t.Context(), orchestrator.Schedule[vars]{Name: "s", Cron: "@yearly", Payload: vars{"token": "secret-5"}}))
-	must(d.engine.Repair(t.Context(), id, orchestrator.Repair{
+	Must(0, p.Signal(t.Context(), "order-1", pickedUp.With("m", vars{"token": "secret-4"})))
+	Must(0, p.SetSchedule(t.Context(), orchestrator.Schedule[vars]{Name: "s", Cron: "@yearly", Payload: vars{"token": "secret-5"}}))
+	Must(d.Engine.Repair(t.Context(), id, orchestrator.Repair{
 		Action: "edit", Actor: "bo", Reason: "r", Revision: orchestrator.AnyRevision, Patch: []byte(`{"card": {"number": "secret-6", "secret-key": 1}, "items": []}`),
 	}))
 	replies := d.crawl()
@@ -50,9 +51,9 @@ func TestAnEditKeepsRedactedValues(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, admin.Config{Redact: hideSecrets})
 	id := d.place(d.checkout(), "order-1", sensitive).ID
-	original := string(d.stored(id).Payload)
+	original := string(d.Stored(id).Payload)
 	var seen struct{ Payload json.RawMessage }
-	must(0, json.Unmarshal([]byte(d.get("/api/instances/"+id+"/payload").is(200).body), &seen))
+	Must(0, json.Unmarshal([]byte(d.get("/api/instances/"+id+"/payload").is(200).body), &seen))
 	edit := func(field, document string) reply {
 		return d.post("/api/instances/"+id+"/repairs", vars{"action": "edit", "reason": "r", "revision": -1, field: json.RawMessage(document)})
 	}
@@ -69,13 +70,13 @@ func TestAnEditKeepsRedactedValues(t *testing.T) {
 	bulk := vars{"action": "edit", "reason": "r", "patch": vars{"token": "[redacted]"}}
 	d.post("/api/repairs", vars{"filter": vars{"process": "checkout"}, "repair": bulk}).is(400)
 	d.post("/api/repairs", vars{"filter": vars{"live": true}, "repair": bulk}).is(400)
-	if got := string(d.stored(id).Payload); got != original {
+	if got := string(d.Stored(id).Payload); got != original {
 		t.Fatalf("refused edits stored %s", got)
 	}
 
 	edit("payload", replacing(`"b"`, `"c"`)).is(200)
 	edit("patch", `{"big": 12345678901234567891}`).is(200)
-	if got, want := string(d.stored(id).Payload), strings.NewReplacer(`"b"`, `"c"`, "7890,", "7891,").Replace(original); got != want {
+	if got, want := string(d.Stored(id).Payload), strings.NewReplacer(`"b"`, `"c"`, "7890,", "7891,").Replace(original); got != want {
 		t.Errorf("stored %s\n  want %s", got, want)
 	}
 }

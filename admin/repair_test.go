@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/steptable/steptable/admin"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -20,14 +21,14 @@ func TestARepeatedSignalHasOneAnswer(t *testing.T) {
 	send("1", waiting.Revision).is(http.StatusOK)
 	send("1", waiting.Revision).is(http.StatusOK)
 	send("2", waiting.Revision).is(http.StatusConflict)
-	ended := must(p.Drive(t.Context(), "k"))
+	ended := Must(p.Drive(t.Context(), "k"))
 
-	must(0, p.Signal(t.Context(), "k", pickedUp.With("1", vars{})))
+	Must(0, p.Signal(t.Context(), "k", pickedUp.With("1", vars{})))
 	for _, revision := range []int64{waiting.Revision, ended.Revision, orchestrator.AnyRevision} {
 		send("1", revision).is(http.StatusOK, "DONE")
 		send("2", revision).is(http.StatusConflict)
 	}
-	if revision := d.stored(waiting.ID).Revision; revision != ended.Revision {
+	if revision := d.Stored(waiting.ID).Revision; revision != ended.Revision {
 		t.Errorf("a duplicate moved it from revision %d to %d", ended.Revision, revision)
 	}
 }

@@ -43,7 +43,8 @@ func reportDesk(t *testing.T, firstStep string) *desk {
 		}
 		kit.Advance(24 * time.Hour)
 	}
-	d := &desk{Rig: OnSchema(t, db, kit.Schema()), t: t, engine: kit.Engine(), role: admin.RoleViewer}
+	d := &desk{Rig: OnSchema(t, db, kit.Schema()), role: admin.RoleViewer}
+	d.Engine = kit.Engine()
 	d.mount(admin.Config{})
 	return d
 }

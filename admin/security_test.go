@@ -10,13 +10,14 @@ import (
 	"testing"
 
 	"github.com/steptable/steptable/admin"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 )
 
 func TestNewRefusesAnUnsafeConfig(t *testing.T) {
 	t.Parallel()
-	engine := must(orchestrator.New(pgtest.Open(t), orchestrator.Config{}))
+	engine := Must(orchestrator.New(pgtest.Open(t), orchestrator.Config{}))
 	anyone := func(*http.Request) (admin.Actor, error) { return admin.Actor{}, nil }
 	for field, config := range map[string]admin.Config{
 		"Authorize": {}, "TrustedOrigins": {Authorize: anyone, TrustedOrigins: []string{"example.com"}}, "MaxBodyBytes": {Authorize: anyone, MaxBodyBytes: -1},
@@ -58,7 +59,7 @@ func TestEveryRouteChecksTheRoleAndTheOrigin(t *testing.T) {
 		}
 	}
 	d.get("/").is(http.StatusUnauthorized, `href="/login"`)
-	if d.stored(parked.ID).Revision != parked.Revision {
+	if d.Stored(parked.ID).Revision != parked.Revision {
 		t.Error("a refused request changed the instance")
 	}
 }
@@ -108,7 +109,7 @@ func TestADatabaseErrorIsLoggedAndNotShown(t *testing.T) {
 	t.Parallel()
 	d, log := newDesk(t, admin.Config{}), new(strings.Builder)
 	closed := pgtest.Open(t)
-	must(0, closed.Close())
+	Must(0, closed.Close())
 	d.mount(admin.Config{Replica: d.engineOn(closed), Logger: slog.New(slog.NewTextHandler(log, nil))})
 	id := d.place(d.checkout(), "order-1", `{}`).ID
 	d.get("/instances/" + id).is(500).lacks("closed")
@@ -117,7 +118,7 @@ func TestADatabaseErrorIsLoggedAndNotShown(t *testing.T) {
 	}
 	// A repair, and the pages before and after it, do not depend on the replica.
 	d.get("/instances/" + id + "/retry").is(200)
-	d.get(d.submit("/instances/"+id+"/retry", "reason", "r", "revision", revision(d.stored(id))).redirected()).is(200, "You retried it.")
+	d.get(d.submit("/instances/"+id+"/retry", "reason", "r", "revision", revision(d.Stored(id))).redirected()).is(200, "You retried it.")
 }
 
 func TestMountsUnderAnyPrefix(t *testing.T) {

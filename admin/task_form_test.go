@@ -8,6 +8,7 @@ import (
 
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/internal/dev/browsertest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/steps/files"
@@ -46,7 +47,7 @@ func TestFormsReadWhatPeopleType(t *testing.T) {
 		var stored struct {
 			Answers []struct{ Result json.RawMessage }
 		}
-		must(0, json.Unmarshal([]byte(o.get("/api"+ship).body), &stored))
+		Must(0, json.Unmarshal([]byte(o.get("/api"+ship).body), &stored))
 		if got := string(stored.Answers[0].Result); !strings.Contains(got, c[2]) {
 			t.Errorf("%s %q gave %s", c[0], c[1], got)
 		}
@@ -66,11 +67,11 @@ func TestFormsReadWhatPeopleType(t *testing.T) {
 func TestATaskWithNoFormTakesJSON(t *testing.T) {
 	t.Parallel()
 	o := newOffice(t, steps.Call("unused", succeed))
-	must(0, o.engine.ServeFiles(must(files.NewHandlers(files.Config{}))))
+	Must(0, o.Engine.ServeFiles(Must(files.NewHandlers(files.Config{}))))
 	o.send("POST", "/api/deployments", strings.NewReader(`<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL"><process id="plain" isExecutable="true">
 		<startEvent id="s"/><userTask id="review"/><endEvent id="e"/>
 		<sequenceFlow id="a" sourceRef="s" targetRef="review"/><sequenceFlow id="b" sourceRef="review" targetRef="e"/></process></definitions>`)).is(200)
-	o.process = orchestrator.Open[vars](o.engine, "plain")
+	o.process = orchestrator.Open[vars](o.Engine, "plain")
 	review := o.task(o.start("k"), "review")
 	o.as("ana").get(review).is(200, `name="f/"`)
 	o.do(review, "complete", "answering", "1", "f/", "[1]").is(400, "Result must be a JSON object", "[1]</textarea>")

@@ -13,6 +13,7 @@ import (
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/inspect"
 	"github.com/steptable/steptable/internal/dev/browsertest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -23,7 +24,7 @@ func parking(message string) func(context.Context, *vars) error {
 
 // refunds waits after a charge whose undo parks.
 func (d *desk) refunds() *orchestrator.Process[vars] {
-	return must(orchestrator.Register(d.t.Context(), d.engine, steps.Define("refunds",
+	return Must(orchestrator.Register(d.T.Context(), d.Engine, steps.Define("refunds",
 		steps.Call("reserve", succeed).Undo(succeed),
 		steps.Call("charge", succeed).Undo(parking("refunds are down")),
 		steps.Wait("await pickup", steps.On(pickedUp, func(*vars, vars) {})),
@@ -32,8 +33,8 @@ func (d *desk) refunds() *orchestrator.Process[vars] {
 
 // repair sends an action's form as the instance stands, and returns the address that follows.
 func (d *desk) repair(id, action string, fields ...string) string {
-	d.t.Helper()
-	return d.submit("/instances/"+id+"/"+action, append(fields, "reason", "r", "revision", revision(d.stored(id)))...).redirected()
+	d.T.Helper()
+	return d.submit("/instances/"+id+"/"+action, append(fields, "reason", "r", "revision", revision(d.Stored(id)))...).redirected()
 }
 
 // hidden returns a page's hidden fields, as pairs of name and value.
@@ -56,13 +57,13 @@ func TestARefundThatWasNotMadeIsNotShownAsMade(t *testing.T) {
 		id := d.place(p, action, `{}`).ID
 		cancelled := d.repair(id, "cancel")
 		d.get(cancelled).is(200, "You asked to cancel it")
-		must(p.Drive(t.Context(), action))
+		Must(p.Drive(t.Context(), action))
 		d.get(cancelled).is(200, "undo parked").lacks("banner good", "Cancel and undo")
 		for _, dialog := range []string{"/cancel", "/terminate"} {
 			d.get("/instances/"+id+dialog).is(200, "<b>charge, reserve</b>")
 		}
 		d.repair(id, action)
-		must(p.Drive(t.Context(), action))
+		Must(p.Drive(t.Context(), action))
 		b.Visit(console + "instances/" + id)
 		b.Await("#why", c.says)
 		b.Await(`#diagram [data-step=charge]`, "not undone")
@@ -101,19 +102,19 @@ func TestTimesAndAttemptsAreTheRealOnes(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, admin.Config{})
 	p := d.checkout()
-	untouched := must(p.Start(t.Context(), "untouched", vars{})).ID
+	untouched := Must(p.Start(t.Context(), "untouched", vars{})).ID
 	d.get("/instances/" + untouched).is(200).lacks("0001")
 	d.get("/api/instances/" + untouched).is(200).lacks(`"since":"0001`)
 
 	parked := d.place(p, "parked", `{}`).ID
-	since := func() time.Time { return must(inspect.New(d.engine).Overview(t.Context())).Parked[0].Since }
+	since := func() time.Time { return Must(inspect.New(d.Engine).Overview(t.Context())).Parked[0].Since }
 	before := since()
 	d.repair(parked, "edit", "f/token", "other")
 	if after := since(); !after.Equal(before) {
 		t.Errorf("an edit moved the group's time from %v to %v", before, after)
 	}
 
-	flaky := must(orchestrator.Register(t.Context(), d.engine, steps.Define("flaky",
+	flaky := Must(orchestrator.Register(t.Context(), d.Engine, steps.Define("flaky",
 		steps.Call("call", func(context.Context, *vars) error { return errors.New("down") }).Retry(steps.Interval{Every: time.Hour, Attempts: 7}))))
 	d.get("/instances/"+d.place(flaky, "k", `{}`).ID).is(200, "failed once of 7: down")
 }
@@ -129,7 +130,7 @@ func TestAStaleSkipNeverMovesOnToTheNextStep(t *testing.T) {
 	b.Click("#actions [href$=skip]")
 	b.Await("dialog[open]", "Step to skip")
 	d.repair(id, "skip")
-	waiting := must(p.Drive(t.Context(), "k")).Instance
+	waiting := Must(p.Drive(t.Context(), "k")).Instance
 	b.Press("paid by hand\r")
 	b.Await("dialog .problem", "no longer there")
 	b.InSight("dialog #problem", "dialog .problem", "dialog .danger")
@@ -137,7 +138,7 @@ func TestAStaleSkipNeverMovesOnToTheNextStep(t *testing.T) {
 	b.Holds("[name=step]", "")
 	b.Holds("[name=reason]", "paid by hand")
 	d.submit("/instances/"+id+"/skip", "step", "", "reason", "r", "revision", revision(waiting)).is(400, "Choose one")
-	if d.stored(id).Revision != waiting.Revision {
+	if d.Stored(id).Revision != waiting.Revision {
 		t.Error("the wait was skipped")
 	}
 }
@@ -156,10 +157,10 @@ func TestABulkRepairChangesThoseCountedOnce(t *testing.T) {
 	d.repair(ids[0], "edit", "f/token", "changed since, and still parked")
 	d.submit(path, form...).is(200, "3 changed")
 	for i := range 3 {
-		must(p.Drive(t.Context(), fmt.Sprint("early-", i)))
+		Must(p.Drive(t.Context(), fmt.Sprint("early-", i)))
 	}
 	d.submit(path, form...).is(200, "0 changed", "3 no longer matched")
-	if d.stored(late.ID).Revision != late.Revision {
+	if d.Stored(late.ID).Revision != late.Revision {
 		t.Error("an instance that was not counted was changed")
 	}
 	d.submit(path, "reason", "r").is(400, "confirm again", "Retry now: 4")
@@ -184,7 +185,7 @@ func TestABulkPatchCannotReplaceWhatHoldsAHiddenField(t *testing.T) {
 	}
 	const path = "/bulk?process=checkout&action=edit"
 	d.submit(path, append(d.get(path).hidden(), "reason", "r", "patch", `{"items": 1}`)...).is(200, "1 changed, 1 left")
-	if d.stored(secret.ID).Revision != secret.Revision || !strings.Contains(string(d.stored(plain.ID).Payload), `"items": 1`) {
-		t.Errorf("the payloads are %s and %s", d.stored(secret.ID).Payload, d.stored(plain.ID).Payload)
+	if d.Stored(secret.ID).Revision != secret.Revision || !strings.Contains(string(d.Stored(plain.ID).Payload), `"items": 1`) {
+		t.Errorf("the payloads are %s and %s", d.Stored(secret.ID).Payload, d.Stored(plain.ID).Payload)
 	}
 }

@@ -3,6 +3,7 @@ package external_test
 import (
 	"testing"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/filetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps/files"
@@ -10,8 +11,8 @@ import (
 
 func TestOutputMappingsSeeLocalVariables(t *testing.T) {
 	r := newRig(t, charge())
-	r.ok(r.ServeFiles(must(files.NewHandlers(files.Config{}))))
-	must(r.Deploy(r.ctx, must(files.Load([]byte(`
+	Check(r.T, r.ServeFiles(Must(files.NewHandlers(files.Config{}))))
+	Must(r.Deploy(r.ctx, Must(files.Load([]byte(`
 		<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL" xmlns:camunda="http://camunda.org/schema/1.0/bpmn">
 			<process id="quote" isExecutable="true">
 				<startEvent id="start"/>
@@ -38,8 +39,8 @@ func TestAPassIsFetchedAsItsOrder(t *testing.T) {
 	for _, children := range []string{"false", "true"} {
 		t.Run("children="+children, func(t *testing.T) {
 			r := newRig(t, charge())
-			r.ok(r.ServeFiles(must(files.NewHandlers(files.Config{}))))
-			must(r.Deploy(r.ctx, must(files.Load([]byte(filetest.BPMN(`[[start pack]]
+			Check(r.T, r.ServeFiles(Must(files.NewHandlers(files.Config{}))))
+			Must(r.Deploy(r.ctx, Must(files.Load([]byte(filetest.BPMN(`[[start pack]]
 				<serviceTask id="pack" c:type="external" c:topic="pack" s:children="`+children+`">
 					<multiInstanceLoopCharacteristics c:collection="${items}" c:elementVariable="item"/>
 				</serviceTask>`))))))

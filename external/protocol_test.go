@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/external"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -38,11 +39,11 @@ func TestOnlyTheLastWorkerToFetchMayAnswer(t *testing.T) {
 	r.post("shop", first.ID+"/complete", `{"workerId":"other"}`, 400)
 	r.post("shop", first.ID+"/lock", `{"workerId":"other","lockDuration":1000}`, 400)
 	r.answer(first, "extendLock", 204, `"newDuration":120000`)
-	r.pass(time.Minute)
+	r.Advance(time.Minute)
 	r.none("charge")
-	r.pass(time.Minute)
+	r.Advance(time.Minute)
 	r.answer(first, "extendLock", 400, `"newDuration":120000`)
-	r.pass(time.Second) // if the engine found the row locked by that request, it looks again
+	r.Advance(time.Second) // if the engine found the row locked by that request, it looks again
 
 	second := r.next("fast", "charge")
 	if key := second.ExtensionProperties["idempotencyKey"]; key == "" || key != first.ExtensionProperties["idempotencyKey"] {
@@ -63,19 +64,19 @@ func TestLateAnswerStandsIfNobodyElseHasFetched(t *testing.T) {
 	r.answer(lifted, "complete", 400)
 
 	failed := r.next("slow", "charge")
-	r.pass(2 * time.Minute)
+	r.Advance(2 * time.Minute)
 	r.answer(failed, "failure", 204, `"retries":2`)
 	r.logged("k", "RETRY", 1)
 	r.reach("k", "WAITING", "")
 	r.answer(failed, "failure", 400, `"retries":1`)
 
 	task := r.next("slow", "charge")
-	r.pass(2 * time.Minute)
+	r.Advance(2 * time.Minute)
 	r.logged("k", "LOST", 2)
 	r.answer(task, "complete", 204, `"variables":{"by":{"value":"slow"}}`)
 	r.logged("k", "OK", 1)
 	r.none("charge")
-	r.ok(r.process.Cancel(r.ctx, "k", "changed my mind"))
+	Check(r.T, r.process.Cancel(r.ctx, "k", "changed my mind"))
 	if undo := r.next("w", "refund"); undo.ExtensionProperties["outcomeUnknown"] != "false" || string(undo.Variables["by"].Value) != `"slow"` {
 		t.Errorf("undo: %+v", undo)
 	}
@@ -112,15 +113,15 @@ func TestFailuresBackOffParkAndAreRetried(t *testing.T) {
 	r.start("k", `{}`)
 	r.answer(r.next("w", "charge"), "failure", 204, `"errorMessage":"by the step's policy"`)
 	r.logged("k", "RETRY", 1)
-	r.pass(59 * time.Minute)
+	r.Advance(59 * time.Minute)
 	r.none("charge")
-	r.pass(time.Minute)
+	r.Advance(time.Minute)
 	r.answer(r.next("w", "charge"), "failure", 204, `"errorMessage":"last\u0000","retries":0`)
 	if got := r.reach("k", "FAILED", ""); got.LastError != "last\uFFFD" || got.Attempts != 2 {
 		t.Errorf("%q after %d attempts", got.LastError, got.Attempts)
 	}
 	r.none("charge")
-	r.ok(r.process.Retry(r.ctx, "k"))
+	Check(r.T, r.process.Retry(r.ctx, "k"))
 	r.answer(r.next("w", "charge"), "complete", 204)
 	r.reach("k", "DONE", "")
 }
@@ -130,7 +131,7 @@ func TestWorkThatKeepsLosingItsLockParks(t *testing.T) {
 	r.start("k", `{}`)
 	for range 5 {
 		r.next("w", "charge")
-		r.pass(time.Minute)
+		r.Advance(time.Minute)
 	}
 	if got := r.reach("k", "FAILED", ""); !strings.Contains(got.LastError, "5 locks in a row") {
 		t.Errorf("error %q", got.LastError)
@@ -143,12 +144,12 @@ func TestCancelWaitsForTheWorkerAndThenUndoes(t *testing.T) {
 		key := fmt.Sprint(unknown)
 		r.start(key, `{}`)
 		task := r.next("w", "charge")
-		r.ok(r.process.Cancel(r.ctx, key, "changed my mind"))
+		Check(r.T, r.process.Cancel(r.ctx, key, "changed my mind"))
 		r.logged(key, "CANCEL", 1)
 		r.none("refund")
 		r.answer(task, "extendLock", 400, `"newDuration":120000`)
 		if unknown {
-			r.pass(time.Minute)
+			r.Advance(time.Minute)
 		} else {
 			r.answer(task, "complete", 204, `"variables":{"charge":{"value":"ch-1"}}`)
 		}
@@ -159,14 +160,14 @@ func TestCancelWaitsForTheWorkerAndThenUndoes(t *testing.T) {
 		}
 		r.answer(undo, "bpmnError", 204, `"errorCode":"no"`)
 		r.reach(key, "FAILED", "")
-		r.ok(r.process.Retry(r.ctx, key))
+		Check(r.T, r.process.Retry(r.ctx, key))
 		r.answer(r.next("w", "refund"), "complete", 204)
 		r.reach(key, "CANCELLED", "")
 	}
 
 	r.start("unfetched", `{}`)
 	r.reach("unfetched", "WAITING", "")
-	r.ok(r.process.Cancel(r.ctx, "unfetched", "changed my mind"))
+	Check(r.T, r.process.Cancel(r.ctx, "unfetched", "changed my mind"))
 	r.reach("unfetched", "CANCELLED", "")
 	r.none("charge")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/task/camunda"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -17,24 +18,24 @@ func TestStartByKey(t *testing.T) {
 	r.send("java", "POST", path, body, 403)
 	r.send("shop", "POST", "/process-definition/key/nothing/start", body, 404)
 	var first, again, unnamed camunda.Instance
-	r.ok(json.Unmarshal(r.send("shop", "POST", path, body, 200), &first))
-	r.ok(json.Unmarshal(r.send("shop", "POST", "/process-definition/shop:1/start", body, 200), &again))
+	Check(r.T, json.Unmarshal(r.send("shop", "POST", path, body, 200), &first))
+	Check(r.T, json.Unmarshal(r.send("shop", "POST", "/process-definition/shop:1/start", body, 200), &again))
 	r.send("shop", "POST", path, `{"businessKey":"k"}`, 409)
 	if task := r.next("w", "charge"); first.ID != task.ProcessInstanceID || again.ID != first.ID || task.Variables["n"].Type != "Long" {
 		t.Errorf("started %+v, then %+v, and fetched %+v", first, again, task)
 	}
-	r.ok(json.Unmarshal(r.send("shop", "POST", path, "", 200), &unnamed))
+	Check(r.T, json.Unmarshal(r.send("shop", "POST", path, "", 200), &unnamed))
 	r.reach(unnamed.BusinessKey, "WAITING", `{}`)
 
 	type typed struct{ N int }
-	must(orchestrator.Register(r.ctx, r.Engine, steps.Define("typed", steps.External[typed]("x", "x"))))
+	Must(orchestrator.Register(r.ctx, r.Engine, steps.Define("typed", steps.External[typed]("x", "x"))))
 	r.send("shop", "POST", "/process-definition/key/typed/start", `{"variables":{"N":{"value":"one"}}}`, 400)
 }
 
 func TestMessages(t *testing.T) {
 	r := newRig(t, charge())
-	r.ok(r.ServeFiles(must(files.NewHandlers(files.Config{}))))
-	must(r.Deploy(r.ctx, must(files.Load([]byte(`
+	Check(r.T, r.ServeFiles(Must(files.NewHandlers(files.Config{}))))
+	Must(r.Deploy(r.ctx, Must(files.Load([]byte(`
 		<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL">
 			<message id="m1" name="ordered"/><message id="m2" name="paid"/>
 			<process id="sale" isExecutable="true">
@@ -61,7 +62,7 @@ func TestMessages(t *testing.T) {
 	r.send("shop", "POST", "/message", fmt.Sprintf(`{"messageName":"paid","processInstanceId":%q}`, r.reach("c", "WAITING", "").ID), 204)
 	r.reach("c", "DONE", "")
 	var results []camunda.Correlation
-	r.ok(json.Unmarshal(r.send("shop", "POST", "/message", `{"messageName":"paid","all":true,"resultEnabled":true}`, 200), &results))
+	Check(r.T, json.Unmarshal(r.send("shop", "POST", "/message", `{"messageName":"paid","all":true,"resultEnabled":true}`, 200), &results))
 	if len(results) != 2 {
 		t.Errorf("got %+v, want d and e", results)
 	}

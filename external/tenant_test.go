@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/task/camunda"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -19,16 +19,16 @@ func TestAConfinedAccountReachesOnlyItsTenant(t *testing.T) {
 	r := newRig(t, charge(), steps.Wait("wait", steps.On[order](steps.NewSignal[order]("paid"), nil)))
 	const start = `{"businessKey": "1001"}`
 	var mine, theirs camunda.Instance
-	r.ok(json.Unmarshal(r.send("shop", "POST", "/process-definition/key/shop/tenant-id/globex/start", start, http.StatusOK), &theirs))
-	r.ok(json.Unmarshal(r.send("tenant acme", "POST", "/process-definition/key/shop/start", start, http.StatusOK), &mine))
-	enginetest.Equal(t, "the instances", []string{mine.BusinessKey, *mine.TenantID, *theirs.TenantID}, []string{"1001", "acme", "globex"})
+	Check(r.T, json.Unmarshal(r.send("shop", "POST", "/process-definition/key/shop/tenant-id/globex/start", start, http.StatusOK), &theirs))
+	Check(r.T, json.Unmarshal(r.send("tenant acme", "POST", "/process-definition/key/shop/start", start, http.StatusOK), &mine))
+	Equal(t, "the instances", []string{mine.BusinessKey, *mine.TenantID, *theirs.TenantID}, []string{"1001", "acme", "globex"})
 	r.send("tenant acme", "POST", "/process-definition/key/shop/tenant-id/globex/start", start, http.StatusForbidden)
 	r.AwaitSQL(`(SELECT count(*) = 2 FROM {s}.process_external_task)`)
 
 	r.none("charge", `"withoutTenantId":true`)
-	enginetest.Equal(t, "fetched for another process", string(r.post("process payroll", "fetchAndLock", fetchOne, http.StatusOK)), "[]\n")
+	Equal(t, "fetched for another process", string(r.post("process payroll", "fetchAndLock", fetchOne, http.StatusOK)), "[]\n")
 	fetched := string(r.post("tenant acme", "fetchAndLock", strings.Replace(fetchOne, `"maxTasks":1`, `"maxTasks":5`, 1), http.StatusOK))
-	enginetest.Equal(t, "whose work it fetched", []bool{strings.Contains(fetched, mine.ID), strings.Contains(fetched, theirs.ID)}, []bool{true, false})
+	Equal(t, "whose work it fetched", []bool{strings.Contains(fetched, mine.ID), strings.Contains(fetched, theirs.ID)}, []bool{true, false})
 	work := r.next("w", "charge", `"tenantIdIn":["globex"]`)
 
 	before := r.Traces(theirs.ID)
@@ -43,10 +43,10 @@ func TestAConfinedAccountReachesOnlyItsTenant(t *testing.T) {
 		r.send("tenant acme", "POST", "/message", `{"messageName":"paid",`+to+`}`, http.StatusBadRequest)
 	}
 	r.send("shop", "POST", "/message", `{"messageName":"paid","businessKey":"1001"}`, http.StatusBadRequest)
-	enginetest.Mentions(t, string(r.send("tenant acme", "POST", "/message", `{"messageName":"paid","businessKey":"1001","resultEnabled":true}`, http.StatusOK)), mine.ID)
+	Mentions(t, string(r.send("tenant acme", "POST", "/message", `{"messageName":"paid","businessKey":"1001","resultEnabled":true}`, http.StatusOK)), mine.ID)
 	r.AwaitIdle()
-	enginetest.Equal(t, "signals for the other tenant", len(r.Traces(`1001\u001fglobex`)), 1)
-	enginetest.Equal(t, "the other tenant's work", slices.Contains(r.Traces(theirs.ID), before[0]), true)
+	Equal(t, "signals for the other tenant", len(r.Traces(`1001\u001fglobex`)), 1)
+	Equal(t, "the other tenant's work", slices.Contains(r.Traces(theirs.ID), before[0]), true)
 }
 
 const fetchOne = `{"workerId":"w","maxTasks":1,"topics":[{"topicName":"charge","lockDuration":60000}]}`
@@ -57,10 +57,10 @@ func TestOneTenantsWorkDoesNotWaitBehindAnothersBacklog(t *testing.T) {
 	for i := range backlog {
 		backlog[i] = orchestrator.Request[order]{BusinessKey: fmt.Sprint(i), Tenant: "big", Priority: 2, Payload: order(`{}`)}
 	}
-	must(r.process.StartMany(r.ctx, backlog))
+	Must(r.process.StartMany(r.ctx, backlog))
 	r.AwaitSQL(`(SELECT count(*) = 60 FROM {s}.process_external_task)`)
-	r.pass(time.Second)
-	must(r.process.ForTenant("small").Start(r.ctx, "1", order(`{}`)))
+	r.Advance(time.Second)
+	Must(r.process.ForTenant("small").Start(r.ctx, "1", order(`{}`)))
 	r.AwaitSQL(`(SELECT count(*) = 61 FROM {s}.process_external_task)`)
 	for range 50 { // each fetch has an even chance
 		if strings.Contains(string(r.post("shop", "fetchAndLock", fetchOne, http.StatusOK)), `"tenantId":"small"`) {

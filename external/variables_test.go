@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/task/camunda"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -20,7 +21,7 @@ func TestDeserializedValuesComeBackAsTheyWere(t *testing.T) {
 	if string(items.Value) != `[1,2]` || string(who.Value) != `{"a":1}` {
 		t.Fatalf("got %s and %s", items.Value, who.Value)
 	}
-	r.answer(task, "complete", 204, fmt.Sprintf(`"variables":{"items":{"value":%s},"who":%s}`, items.Value, must(json.Marshal(who))))
+	r.answer(task, "complete", 204, fmt.Sprintf(`"variables":{"items":{"value":%s},"who":%s}`, items.Value, Must(json.Marshal(who))))
 	r.reach("k", "DONE", `{"items":[1,2],"who":{"a":1}}`)
 }
 
@@ -40,24 +41,24 @@ func TestTypesAreRememberedInTheWholeFamily(t *testing.T) {
 		"java":{"type":"Object","value":"rO0=","valueInfo":{"serializationDataFormat":"application/x-java-serialized-object","objectTypeName":"a.B"}},
 		"object":{"type":"Object","value":"{\"a\":1}","valueInfo":{"serializationDataFormat":"application/json","objectTypeName":"a.B"}}}`
 	var want camunda.Variables
-	r.ok(json.Unmarshal([]byte(sent), &want))
+	Check(r.T, json.Unmarshal([]byte(sent), &want))
 	r.answer(r.next("w", "charge"), "complete", 204, `"variables":`+sent)
 	task := r.next("w", "pack")
 	if !reflect.DeepEqual(task.Variables, want) {
-		t.Errorf("got  %s\nwant %s", must(json.Marshal(task.Variables)), must(json.Marshal(want)))
+		t.Errorf("got  %s\nwant %s", Must(json.Marshal(task.Variables)), Must(json.Marshal(want)))
 	}
 	r.answer(task, "complete", 204)
 
 	task = r.next("w", "ship")
 	path := "/process-instance/" + task.ProcessInstanceID + "/variables"
 	r.send("shop", "PUT", path+"/long", `{"type":"Integer","value":5}`, 204)
-	must(r.Repair(r.ctx, task.ProcessInstanceID, orchestrator.Repair{
+	Must(r.Repair(r.ctx, task.ProcessInstanceID, orchestrator.Repair{
 		Action: orchestrator.ActionEdit, Actor: "op", Reason: "test", Revision: orchestrator.AnyRevision, Patch: json.RawMessage(`{"date":"soon"}`),
 	}))
 	var got camunda.Variables
-	r.ok(json.Unmarshal(r.send("shop", "GET", path, "", 200), &got))
+	Check(r.T, json.Unmarshal(r.send("shop", "GET", path, "", 200), &got))
 	if got["long"].Type != "Integer" || got["date"].Type != "String" || got["short"].Type != "Short" || string(got["object"].Value) != `{"a":1}` {
-		t.Errorf("after new values: %s", must(json.Marshal(got)))
+		t.Errorf("after new values: %s", Must(json.Marshal(got)))
 	}
 }
 
@@ -68,7 +69,7 @@ func TestAWorkerSetsVariablesWhileItHasTheWork(t *testing.T) {
 	r.send("java", "POST", path, `{"modifications":{"progress":{"value":1}}}`, 403)
 	r.send("java", "GET", path, "", 403)
 	var tasks []camunda.Task
-	r.ok(json.Unmarshal(r.post("java", "fetchAndLock", `{"workerId":"w","maxTasks":1,"topics":[{"topicName":"charge","lockDuration":1000}]}`, 200), &tasks))
+	Check(r.T, json.Unmarshal(r.post("java", "fetchAndLock", `{"workerId":"w","maxTasks":1,"topics":[{"topicName":"charge","lockDuration":1000}]}`, 200), &tasks))
 	r.send("java", "POST", path, `{"modifications":{"progress":{"type":"Integer","value":50},
 		"file":{"type":"File","value":"aGk=","valueInfo":{"filename":"a.txt"}}},"deletions":["gone"]}`, 204)
 	r.send("shop", "PUT", path+"/others", `{"value":2}`, 204)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/external/client"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/steps"
 )
 
@@ -35,11 +36,11 @@ func TestCamundasOwnJavaScriptClient(t *testing.T) {
 	ctx, cancel := context.WithTimeout(r.ctx, time.Minute)
 	worker := exec.CommandContext(ctx, node, dir+"/worker.js", r.url)
 	worker.Stderr = os.Stderr
-	output := must(worker.StdoutPipe())
-	r.ok(worker.Start())
+	output := Must(worker.StdoutPipe())
+	Check(r.T, worker.Start())
 	defer func() { cancel(); _ = worker.Wait() }()
 
-	key := must(r.process.Get(r.ctx, "order-1")).ID + "-1"
+	key := Must(r.process.Get(r.ctx, "order-1")).ID + "-1"
 	awaited := []string{
 		`["retried",[2,"bank is down","503"]]`, `["given",["order-1",42,"Oslo"]]`, `["key","` + key + `"]`,
 		`["twice",[404,"RestException"]]`, `["filtered",{"charge":"ch-1"}]`, `["undo",["ch-1","` + key + `","false"]]`,
@@ -104,8 +105,8 @@ func TestGoClient(t *testing.T) {
 		t.Errorf("error %q", got.LastError)
 	}
 	<-begun
-	r.ok(r.process.Cancel(r.ctx, "cancelled", "changed my mind"))
+	Check(r.T, r.process.Cancel(r.ctx, "cancelled", "changed my mind"))
 	r.reach("cancelled", "CANCELLED", "")
 	stop()
-	r.ok(<-done)
+	Check(r.T, <-done)
 }

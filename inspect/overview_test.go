@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/inspect"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -13,7 +14,7 @@ import (
 func TestOverviewAndTraffic(t *testing.T) {
 	r := newRig(t)
 	unserved := r.start(r.define("gone", steps.Call("count", count)), "unserved")
-	r.exec(`UPDATE {s}.process_instance SET next_attempt_at = now() - interval '1 hour'`)
+	r.shared.Exec(`UPDATE {s}.process_instance SET next_attempt_at = now() - interval '1 hour'`)
 	r.engine = r.newEngine()
 	parks := r.define("parks", steps.Call("count", count), steps.Call("charge", returning(steps.Park(errGateway))))
 	late, patient := r.define("late", awaitPickup().Overdue(time.Millisecond)), r.define("patient", awaitPickup().Overdue(time.Hour))
@@ -26,7 +27,7 @@ func TestOverviewAndTraffic(t *testing.T) {
 	r.explained(r.start(patient, "patient"), "Waiting")
 	r.explained(r.start(done, "done"), "Finished")
 
-	o := must(r.Overview(t.Context()))
+	o := Must(r.Overview(t.Context()))
 	for status, want := range map[orchestrator.Status]int{"FAILED": 3, "WAITING": 2, "RUNNING": 1, "DONE": 1, "PAUSED": 0, "CANCELLED": 0} {
 		if got, listed := o.Counts[status]; !listed || got != (inspect.Count{N: want}) {
 			t.Errorf("%s: %v, want %d", status, got, want)
@@ -41,11 +42,11 @@ func TestOverviewAndTraffic(t *testing.T) {
 	if w := o.Workers; len(w) != 1 || len(w[0].Serves["parks"]) != 1 || w[0].Serves["gone"] != nil {
 		t.Errorf("workers: %+v", w)
 	}
-	if s := must(r.Traffic(t.Context(), "parks", 1)).Steps; len(s) != 2 || s[0].Live.N != 0 || s[1].Live.N != 3 || s[1].Parked.N != 3 {
+	if s := Must(r.Traffic(t.Context(), "parks", 1)).Steps; len(s) != 2 || s[0].Live.N != 0 || s[1].Live.N != 3 || s[1].Parked.N != 3 {
 		t.Errorf("traffic: %+v", s)
 	}
-	r.exec(`UPDATE {s}.process_step_log SET duration = '2 s' WHERE outcome = 'OK'`)
-	if marks := must(r.Traffic(t.Context(), "done", 1)).Marks(); marks["count"].Note != "typically 2 s" {
+	r.shared.Exec(`UPDATE {s}.process_step_log SET duration = '2 s' WHERE outcome = 'OK'`)
+	if marks := Must(r.Traffic(t.Context(), "done", 1)).Marks(); marks["count"].Note != "typically 2 s" {
 		t.Errorf("marks: %+v", marks)
 	}
 }
@@ -57,12 +58,12 @@ func TestCountsStopAtTheirLimit(t *testing.T) {
 	for i := range requests {
 		requests[i].BusinessKey = fmt.Sprint(i)
 	}
-	must(p.StartMany(t.Context(), requests[:1000]))
-	if live := must(r.Processes(t.Context()))[0].Live.String(); live != "1,000" {
+	Must(p.StartMany(t.Context(), requests[:1000]))
+	if live := Must(r.Processes(t.Context()))[0].Live.String(); live != "1,000" {
 		t.Errorf("at the limit: %s", live)
 	}
-	must(p.StartMany(t.Context(), requests[1000:]))
-	if all, one := must(r.Processes(t.Context()))[0].Live.String(), must(r.Process(t.Context(), "p")).Live.String(); all != "1,000+" || one != "1,001" {
+	Must(p.StartMany(t.Context(), requests[1000:]))
+	if all, one := Must(r.Processes(t.Context()))[0].Live.String(), Must(r.Process(t.Context(), "p")).Live.String(); all != "1,000+" || one != "1,001" {
 		t.Errorf("past the limit: %s in the list and %s alone", all, one)
 	}
 }
@@ -71,13 +72,13 @@ func TestAuditPagesAndFiltersByActor(t *testing.T) {
 	r := newRig(t)
 	id := r.start(r.define("p", awaitPickup()), "k")
 	r.repair(id, orchestrator.ActionPause)
-	r.exec(`INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome, actor) SELECT $1, 100 + n, now(), '', 'EDITED', 'Bo' FROM generate_series(1, 60) n`, id)
-	first := must(r.Audit(t.Context(), "", 0))
-	second := must(r.Audit(t.Context(), "", first.Earlier))
+	r.shared.Exec(`INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome, actor) SELECT $1, 100 + n, now(), '', 'EDITED', 'Bo' FROM generate_series(1, 60) n`, id)
+	first := Must(r.Audit(t.Context(), "", 0))
+	second := Must(r.Audit(t.Context(), "", first.Earlier))
 	if len(first.Entries) != 50 || len(second.Entries) != 11 || second.Earlier != 0 {
 		t.Errorf("pages of %d and %d, then %d", len(first.Entries), len(second.Entries), second.Earlier)
 	}
-	if own := must(r.Audit(t.Context(), " ana ", 0)); len(own.Entries) != 1 || own.Entries[0].BusinessKey != "k" || own.Earlier != 0 {
+	if own := Must(r.Audit(t.Context(), " ana ", 0)); len(own.Entries) != 1 || own.Entries[0].BusinessKey != "k" || own.Earlier != 0 {
 		t.Errorf("one actor's: %+v", own)
 	}
 }

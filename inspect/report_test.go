@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/inspect"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -22,7 +23,7 @@ func TestExplanations(t *testing.T) {
 	twice := steps.Interval{Attempts: 2, Every: time.Millisecond}
 	parks := steps.Call("charge", returning(steps.Park(errGateway)))
 	child := steps.Define("child", parks)
-	must(orchestrator.Register(t.Context(), r.engine, child))
+	Must(orchestrator.Register(t.Context(), r.engine, child))
 	hang := func(ctx context.Context, _ *order) error {
 		<-ctx.Done()
 		return ctx.Err()
@@ -73,11 +74,11 @@ func TestWhatOperatorsAndDeploymentsCause(t *testing.T) {
 	p := r.define("p", steps.Call("reserve", count).Undo(count), awaitPickup())
 	r.run()
 	r.explained(old, "No live worker serves version 1 of “p”", "old step")
-	if v := must(r.Process(t.Context(), "p")).Versions; len(v) != 2 || !v[0].Current || v[0].Workers != 1 || v[1].Workers != 0 || v[1].Live.N != 1 || len(v[1].Missing) != 1 {
+	if v := Must(r.Process(t.Context(), "p")).Versions; len(v) != 2 || !v[0].Current || v[0].Workers != 1 || v[1].Workers != 0 || v[1].Live.N != 1 || len(v[1].Missing) != 1 {
 		t.Errorf("versions: %+v", v)
 	}
 
-	later := must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: "later", At: time.Now().Add(48 * time.Hour)})).ID
+	later := Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: "later", At: time.Now().Add(48 * time.Hour)})).ID
 	if report := r.explained(later, "Set to begin “reserve” in 2 days."); len(report.Timers) != 1 || report.Since.After(report.Now) {
 		t.Errorf("timers %v, since %v", report.Timers, report.Since)
 	}
@@ -85,7 +86,7 @@ func TestWhatOperatorsAndDeploymentsCause(t *testing.T) {
 	id := r.start(p, "k")
 	r.explained(id, "Waiting for signal")
 	r.repair(id, orchestrator.ActionPause)
-	must(0, p.Signal(t.Context(), "k", pickedUp.With("m1", 5)))
+	Must(0, p.Signal(t.Context(), "k", pickedUp.With("m1", 5)))
 	report := r.explained(id, "Paused by Ana", "ticket 7. Waiting")
 	if s := report.UnconsumedSignals; len(s) != 1 || s[0].MessageID != "m1" || string(s[0].Body) != "5" {
 		t.Errorf("unconsumed signals: %+v", s)
@@ -99,7 +100,7 @@ func TestWhatOperatorsAndDeploymentsCause(t *testing.T) {
 		t.Errorf("marks after the undo: %v", report.Marks)
 	}
 	r.repair(id, orchestrator.ActionRunAgain)
-	if others := must(r.Instance(t.Context(), id)).Family.Generations; len(others) != 1 || others[0].Generation != 2 {
+	if others := Must(r.Instance(t.Context(), id)).Family.Generations; len(others) != 1 || others[0].Generation != 2 {
 		t.Errorf("generations: %+v", others)
 	}
 	r.repair(old, orchestrator.ActionTerminate)
@@ -118,14 +119,14 @@ func TestAStateThatCannotBeReadHidesNothingElse(t *testing.T) {
 	r := newRig(t)
 	p := r.define("p", awaitPickup().Overdue(time.Hour))
 	damaged, newer := r.start(p, "damaged"), r.start(p, "newer")
-	r.exec(`UPDATE {s}.process_instance SET status = 'WAITING', state = '{"runs": 1, "tokens": [7, {"since": "soon"}]}' WHERE id = $1`, damaged)
-	r.exec(`UPDATE {s}.process_instance SET state_format = 99 WHERE id = $1`, newer)
+	r.shared.Exec(`UPDATE {s}.process_instance SET status = 'WAITING', state = '{"runs": 1, "tokens": [7, {"since": "soon"}]}' WHERE id = $1`, damaged)
+	r.shared.Exec(`UPDATE {s}.process_instance SET state_format = 99 WHERE id = $1`, newer)
 	if report := r.explained(damaged, "cannot be read"); !report.Unreadable || len(report.History.Entries) != 1 {
 		t.Errorf("report: %+v", report)
 	}
 	r.explained(newer, "A newer release")
-	must(r.Overview(t.Context()))
-	must(r.Traffic(t.Context(), "p", 1))
+	Must(r.Overview(t.Context()))
+	Must(r.Traffic(t.Context(), "p", 1))
 }
 
 func TestHistoryPagesAndEarlierPayloads(t *testing.T) {
@@ -138,7 +139,7 @@ func TestHistoryPagesAndEarlierPayloads(t *testing.T) {
 	}
 	entries := report.History.Entries
 	for page := report.History; page.Earlier != 0; entries = append(entries, page.Entries...) {
-		page = must(r.History(t.Context(), id, page.Earlier))
+		page = Must(r.History(t.Context(), id, page.Earlier))
 	}
 	slices.Reverse(entries)
 	n := 0
@@ -148,7 +149,7 @@ func TestHistoryPagesAndEarlierPayloads(t *testing.T) {
 		}
 		if entry.Outcome == orchestrator.OutcomeOK {
 			if n++; n%20 == 1 {
-				if got := string(must(r.PayloadAfter(t.Context(), id, entry.Seq))); got != fmt.Sprintf(`{"n": %d}`, n) {
+				if got := string(Must(r.PayloadAfter(t.Context(), id, entry.Seq))); got != fmt.Sprintf(`{"n": %d}`, n) {
 					t.Errorf("after pass %d: %s", n, got)
 				}
 			}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -37,10 +38,10 @@ func TestEachCallerGetsItsOwnAnswer(t *testing.T) {
 	again := steps.HandOver("again", steps.Named[order]("p"), func(o *order) order { return *o })
 	definition := steps.Define("p", untilClosed(), again).Meanwhile(steps.Reply(takeTicket, giveTicket))
 	other := r.replica(orchestrator.Config{})
-	handles := []*orchestrator.Process[order]{register(r, definition), register(other, definition)}
-	r.run()
-	other.run()
-	must(handles[0].Start(t.Context(), "k", order{}))
+	handles := []*orchestrator.Process[order]{Register(r, definition), Register(other, definition)}
+	r.StartWorker()
+	other.StartWorker()
+	Must(handles[0].Start(t.Context(), "k", order{}))
 
 	const callers = 40
 	var tickets [callers][2]int
@@ -70,7 +71,7 @@ func TestEachCallerGetsItsOwnAnswer(t *testing.T) {
 		}
 		given[pair[0]] = true
 	}
-	if got := must(handles[0].Get(t.Context(), "k")).Payload.N; got != callers*4/5 {
+	if got := Must(handles[0].Get(t.Context(), "k")).Payload.N; got != callers*4/5 {
 		t.Errorf("%d tickets were given, want %d", got, callers*4/5)
 	}
 }
@@ -87,17 +88,17 @@ func TestAQuestionOutlivesItsCallerAndItsWorker(t *testing.T) {
 		}
 		return giveTicket(ctx, o, n)
 	}))
-	p := register(r, definition)
-	must(p.Start(t.Context(), "k", order{}))
+	p := Register(r, definition)
+	Must(p.Start(t.Context(), "k", order{}))
 
-	tx := r.begin()
-	check(t, orchestrator.Submit(t.Context(), p.WithTx(tx), "k", takeTicket.With("rolled back", 1)))
+	tx := r.Begin()
+	Check(t, orchestrator.Submit(t.Context(), p.WithTx(tx), "k", takeTicket.With("rolled back", 1)))
 	if _, err := orchestrator.Ask(t.Context(), p.WithTx(tx), "k", takeTicket.With("", 1)); !errors.Is(err, orchestrator.ErrInvalid) {
 		t.Errorf("waiting in a transaction gave %v", err)
 	}
-	check(t, tx.Rollback())
+	Check(t, tx.Rollback())
 
-	stop := r.run()
+	stop := r.StartWorker()
 	ctx, giveUp := context.WithCancel(t.Context())
 	var firstKey string
 	go func() { firstKey = <-keys; giveUp() }()
@@ -106,17 +107,17 @@ func TestAQuestionOutlivesItsCallerAndItsWorker(t *testing.T) {
 	}
 	stop()
 	next := r.replica(orchestrator.Config{})
-	register(next, definition)
-	next.run()
-	if got := must(orchestrator.Ask(t.Context(), p, "k", takeTicket.With("a", 7))); got != [2]int{7, 1} || <-keys != firstKey {
+	Register(next, definition)
+	next.StartWorker()
+	if got := Must(orchestrator.Ask(t.Context(), p, "k", takeTicket.With("a", 7))); got != [2]int{7, 1} || <-keys != firstKey {
 		t.Errorf("asking again gave %v, or ran under another key", got)
 	}
 
-	check(t, p.Signal(t.Context(), "k", closeDesk.With("", struct{}{})))
-	must(p.Await(t.Context(), "k"))
+	Check(t, p.Signal(t.Context(), "k", closeDesk.With("", struct{}{})))
+	Must(p.Await(t.Context(), "k"))
 	pgtest.Eventually(t, "retention deletes the question and the promise", func() bool {
-		must(r.Sweeper().Sweep(t.Context()))
-		return value[int](r, `SELECT (SELECT count(*) FROM {s}.process_inbox) + (SELECT count(*) FROM {s}.process_promise)`) == 0
+		Must(r.Sweeper().Sweep(t.Context()))
+		return Value[int](r, `SELECT (SELECT count(*) FROM {s}.process_inbox) + (SELECT count(*) FROM {s}.process_promise)`) == 0
 	})
 }
 
@@ -124,7 +125,7 @@ func TestAnAnswerAndAPointOfNoReturnNeverOverlap(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
 	move := steps.NewQuestion[string, bool]("move")
-	p := register(r, steps.Define("p", untilClosed(),
+	p := Register(r, steps.Define("p", untilClosed(),
 		steps.Call("ship", func(_ context.Context, o *order) error {
 			o.Marks = map[string]int{"shipped to " + o.Note: 1}
 			return nil
@@ -135,16 +136,16 @@ func TestAnAnswerAndAPointOfNoReturnNeverOverlap(t *testing.T) {
 		}
 		return o.Note == to, nil
 	})))
-	r.run()
+	r.StartWorker()
 	var wg sync.WaitGroup
 	for n := range 40 {
 		wg.Go(func() {
 			key := fmt.Sprint(n)
-			must(p.Start(t.Context(), key, order{Note: "old"}))
-			must(p.Drive(t.Context(), key))
+			Must(p.Start(t.Context(), key, order{Note: "old"}))
+			Must(p.Drive(t.Context(), key))
 			wg.Go(func() { _ = p.Signal(t.Context(), key, closeDesk.With("", struct{}{})) })
 			moved, err := orchestrator.Ask(t.Context(), p, key, move.With("", "new"))
-			if got := must(p.Await(t.Context(), key)).Payload; err != nil && !errors.Is(err, orchestrator.ErrTooLate) || moved != (got.Marks["shipped to new"] == 1) {
+			if got := Must(p.Await(t.Context(), key)).Payload; err != nil && !errors.Is(err, orchestrator.ErrTooLate) || moved != (got.Marks["shipped to new"] == 1) {
 				t.Errorf("the answer was %v, %v, and the parcel is %v", moved, err, got.Marks)
 			}
 		})
@@ -168,14 +169,14 @@ func TestTryCancelRacesAGrandchildsPointOfNoReturn(t *testing.T) {
 			return nil
 		}),
 		steps.Call("ship", func(_ context.Context, o *order) error { shipped[o.N].Store(true); return nil }).PointOfNoReturn())
-	p := define(r, steps.Child("seller", steps.Define("seller", steps.Child("leg", leg, same, nil)), same, nil), steps.Step[order](untilClosed()))
-	r.run()
+	p := Define(r, steps.Child("seller", steps.Define("seller", steps.Child("leg", leg, same, nil)), same, nil), steps.Step[order](untilClosed()))
+	r.StartWorker()
 	var wg sync.WaitGroup
 	for n := range orders {
 		packing[n] = make(chan struct{})
 		wg.Go(func() {
 			key := fmt.Sprint(n)
-			must(p.Start(t.Context(), key, order{N: n}))
+			Must(p.Start(t.Context(), key, order{N: n}))
 			<-packing[n]
 			switch err := p.TryCancel(t.Context(), key, ""); {
 			case err == nil:
@@ -198,28 +199,28 @@ func TestTryCancelRacesAGrandchildsPointOfNoReturn(t *testing.T) {
 func TestTryCancelAndATaskThatIsAPointOfNoReturn(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	p := define[order](r, steps.Confirm[order]("hand out").PointOfNoReturn(), untilClosed())
+	p := Define[order](r, steps.Confirm[order]("hand out").PointOfNoReturn(), untilClosed())
 	desk := tasks.For(r.Engine, tasks.Person{ID: "ann"})
 	open := func(key string) (instance, task string) {
-		must(p.Start(t.Context(), key, order{}))
-		instance = must(p.Drive(t.Context(), key)).ID
+		Must(p.Start(t.Context(), key, order{}))
+		instance = Must(p.Drive(t.Context(), key)).ID
 		return instance, tasks.ID(instance, 1)
 	}
 
 	_, task := open("cancelled first")
-	tx := r.begin()
-	check(t, p.WithTx(tx).TryCancel(t.Context(), "cancelled first", ""))
-	check(t, tx.Rollback())
-	reach(t, p, "cancelled first", orchestrator.StatusWaiting)
-	tx = r.begin()
-	check(t, p.WithTx(tx).TryCancel(t.Context(), "cancelled first", ""))
-	check(t, tx.Commit())
+	tx := r.Begin()
+	Check(t, p.WithTx(tx).TryCancel(t.Context(), "cancelled first", ""))
+	Check(t, tx.Rollback())
+	Reach(t, p, "cancelled first", orchestrator.StatusWaiting)
+	tx = r.Begin()
+	Check(t, p.WithTx(tx).TryCancel(t.Context(), "cancelled first", ""))
+	Check(t, tx.Commit())
 	if err := desk.Complete(t.Context(), task, struct{}{}); err == nil {
 		t.Error("the task was completed after the cancel")
 	}
 
 	id, task := open("completed first")
-	check(t, desk.Complete(t.Context(), task, struct{}{}))
+	Check(t, desk.Complete(t.Context(), task, struct{}{}))
 	tooLate := func(when string) {
 		t.Helper()
 		if err := p.TryCancel(t.Context(), "completed first", ""); !errors.Is(err, orchestrator.ErrTooLate) {
@@ -227,13 +228,13 @@ func TestTryCancelAndATaskThatIsAPointOfNoReturn(t *testing.T) {
 		}
 	}
 	tooLate("before the instance has heard")
-	must(p.Drive(t.Context(), "completed first"))
-	r.exec(`UPDATE {s}.process_instance SET state = (state::jsonb - 'noReturn')::json`)
+	Must(p.Drive(t.Context(), "completed first"))
+	r.Exec(`UPDATE {s}.process_instance SET state = (state::jsonb - 'noReturn')::json`)
 	tooLate("as the first release stored it")
-	r.wantPath(id, "TOO_LATE, TOO_LATE", "TOO_LATE", "CANCEL")
+	r.WantPath(id, "TOO_LATE, TOO_LATE", "TOO_LATE", "CANCEL")
 
 	id, _ = open("paused")
-	must(r.Repair(t.Context(), id, orchestrator.Repair{Action: orchestrator.ActionPause, Actor: "ann", Reason: "test", Revision: r.Stored(id).Revision}))
+	Must(r.Repair(t.Context(), id, orchestrator.Repair{Action: orchestrator.ActionPause, Actor: "ann", Reason: "test", Revision: r.Stored(id).Revision}))
 	if err := p.TryCancel(t.Context(), "paused", ""); !errors.Is(err, orchestrator.ErrRefused) {
 		t.Errorf("with a task that cannot be called back: %v", err)
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -19,31 +20,31 @@ import (
 func TestBadKeysAreRefusedByEveryCall(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	ctx, p := t.Context(), define(r, faultWait("wait"))
+	ctx, p := t.Context(), Define(r, waitForGo("wait"))
 	second := func(_ any, err error) error { return err }
 	for key, says := range map[string]string{"": "empty", " ": "empty", strings.Repeat("k", 256): "255", "a\x00b": "NUL", "a\xffb": "UTF-8"} {
 		for _, err := range []error{
 			second(p.Start(ctx, key, order{})),
 			second(p.StartMany(ctx, []orchestrator.Request[order]{{BusinessKey: "good"}, {BusinessKey: key}})),
 			second(p.StartAgain(ctx, key, 1, order{})),
-			second(p.SignalWithStart(ctx, key, order{}, faultGo.With("", 1))),
+			second(p.SignalWithStart(ctx, key, order{}, goSignal.With("", 1))),
 			second(p.Get(ctx, key)), second(p.Await(ctx, key)), second(r.Find(ctx, key)),
-			p.Signal(ctx, key, faultGo.With("", 1)), p.Cancel(ctx, key, ""), p.Retry(ctx, key),
+			p.Signal(ctx, key, goSignal.With("", 1)), p.Cancel(ctx, key, ""), p.Retry(ctx, key),
 		} {
-			faultIs(t, err, orchestrator.ErrInvalid, "business key", says)
+			ErrorIs(t, err, orchestrator.ErrInvalid, "business key", says)
 		}
 	}
-	faultEqual(t, "instances", r.faultCount("true"), 0)
-	must(p.Start(ctx, strings.Repeat("k", 255), order{}))
+	Equal(t, "instances", r.CountInstances("true"), 0)
+	Must(p.Start(ctx, strings.Repeat("k", 255), order{}))
 }
 
 func TestBadPayloadsAndSignalsAreRefusedWithoutSpoilingTheHostTransaction(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	define(r, faultWait("wait"))
-	tx := r.begin()
+	Define(r, waitForGo("wait"))
+	tx := r.Begin()
 	p, signal := orchestrator.Open[any](r.Engine, "p").WithTx(tx), steps.NewSignal[any]("go")
-	must(p.Start(t.Context(), "live", order{Note: strings.Repeat("x", 1<<20-len(`{"note":""}`))}))
+	Must(p.Start(t.Context(), "live", order{Note: strings.Repeat("x", 1<<20-len(`{"note":""}`))}))
 	for _, c := range []struct {
 		value any
 		want  error
@@ -56,25 +57,25 @@ func TestBadPayloadsAndSignalsAreRefusedWithoutSpoilingTheHostTransaction(t *tes
 		{json.RawMessage(`{`), orchestrator.ErrInvalid, "JSON"},
 	} {
 		_, err := p.Start(t.Context(), "k", c.value)
-		faultIs(t, err, c.want, "payload", c.says)
-		faultIs(t, p.Signal(t.Context(), "live", signal.With("", c.value)), c.want, "signal", c.says)
+		ErrorIs(t, err, c.want, "payload", c.says)
+		ErrorIs(t, p.Signal(t.Context(), "live", signal.With("", c.value)), c.want, "signal", c.says)
 	}
-	faultIs(t, p.Signal(t.Context(), "live", signal.With("a\x00", 1)), orchestrator.ErrInvalid, "message id")
-	faultIs(t, p.Signal(t.Context(), "live", steps.Message{}), orchestrator.ErrInvalid, "signal's name")
-	check(t, p.Cancel(t.Context(), "live", "a reason is cleaned \x00\xff"))
+	ErrorIs(t, p.Signal(t.Context(), "live", signal.With("a\x00", 1)), orchestrator.ErrInvalid, "message id")
+	ErrorIs(t, p.Signal(t.Context(), "live", steps.Message{}), orchestrator.ErrInvalid, "signal's name")
+	Check(t, p.Cancel(t.Context(), "live", "a reason is cleaned \x00\xff"))
 
-	check(t, tx.Commit())
-	faultEqual(t, "instances", r.faultCount("true"), 1)
+	Check(t, tx.Commit())
+	Equal(t, "instances", r.CountInstances("true"), 1)
 }
 
 func TestJSONThatOnlyPostgreSQLRefusesIsInvalidInput(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	define(r, faultWait("wait"))
+	Define(r, waitForGo("wait"))
 	p := orchestrator.Open[json.RawMessage](r.Engine, "p")
 	for _, data := range []string{`{"n":1e999999}`, `"\ud800"`} {
 		_, err := p.Start(t.Context(), "k", json.RawMessage(data))
-		faultIs(t, err, orchestrator.ErrInvalid)
+		ErrorIs(t, err, orchestrator.ErrInvalid)
 	}
 }
 
@@ -103,58 +104,58 @@ func TestMisbehavingHandlerParksOnlyItsOwnInstance(t *testing.T) {
 		"number past jsonb":     {func(d *document) error { d.Number = "1e999999"; return nil }, unstorable},
 	}
 	r := newRig(t, orchestrator.Config{MaxPayloadBytes: 64 << 10})
-	p := define(r, steps.Call("first", nothing[document]).Undo(nothing[document]), steps.Call("s", func(_ context.Context, d *document) error {
+	p := Define(r, steps.Call("first", Nothing[document]).Undo(Nothing[document]), steps.Call("s", func(_ context.Context, d *document) error {
 		if c, bad := cases[d.Case]; bad {
 			return c.do(d)
 		}
 		return nil
 	}).Retry(steps.Interval{Attempts: 2, Every: time.Millisecond}))
 	for name := range cases {
-		must(p.Start(t.Context(), name, document{Case: name}))
-		must(p.Start(t.Context(), "beside "+name, document{}))
+		Must(p.Start(t.Context(), name, document{Case: name}))
+		Must(p.Start(t.Context(), "beside "+name, document{}))
 	}
 
-	r.run()
+	r.StartWorker()
 
 	for name, c := range cases {
 		result, err := p.Await(t.Context(), name)
-		faultIs(t, err, orchestrator.ErrParked, c.says)
+		ErrorIs(t, err, orchestrator.ErrParked, c.says)
 		if len(result.LastError) > 4096 || !utf8.ValidString(result.LastError) || result.Payload != (document{Case: name}) {
 			t.Errorf("%s: %d bytes of error, and the payload %.100v", name, len(result.LastError), result.Payload)
 		}
-		r.wantPath(result.ID, "", orchestrator.OutcomeCompensated)
-		r.wantPath(must(p.Await(t.Context(), "beside "+name)).ID, "STARTED, first OK, s OK, FINISHED")
+		r.WantPath(result.ID, "", orchestrator.OutcomeCompensated)
+		r.WantPath(Must(p.Await(t.Context(), "beside "+name)).ID, "STARTED, first OK, s OK, FINISHED")
 	}
 }
 
 func TestStoredJSONThatNoLongerFitsParksUntilItIsMended(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	p := define(r, steps.Call("s", increment).UndoWhenExhausted(), faultWait("wait"))
-	must(orchestrator.Open[json.RawMessage](r.Engine, "p").Start(t.Context(), "k", json.RawMessage(`{"n":"seven"}`)))
-	r.run()
+	p := Define(r, steps.Call("s", increment).UndoWhenExhausted(), waitForGo("wait"))
+	Must(orchestrator.Open[json.RawMessage](r.Engine, "p").Start(t.Context(), "k", json.RawMessage(`{"n":"seven"}`)))
+	r.StartWorker()
 
 	_, err := p.Await(t.Context(), "k")
-	faultIs(t, err, orchestrator.ErrParked, "does not fit", "order", "retry")
+	ErrorIs(t, err, orchestrator.ErrParked, "does not fit", "order", "retry")
 	result, err := p.Get(t.Context(), "k")
-	faultIs(t, err, orchestrator.ErrInvalid, "does not fit")
-	faultEqual(t, "status", result.Status, orchestrator.StatusFailed)
-	r.exec(`UPDATE {s}.process_instance SET payload = '{"n":7}'`)
-	check(t, p.Retry(t.Context(), "k"))
-	faultEqual(t, "N", reach(t, p, "k", orchestrator.StatusWaiting).Payload.N, 8)
+	ErrorIs(t, err, orchestrator.ErrInvalid, "does not fit")
+	Equal(t, "status", result.Status, orchestrator.StatusFailed)
+	r.Exec(`UPDATE {s}.process_instance SET payload = '{"n":7}'`)
+	Check(t, p.Retry(t.Context(), "k"))
+	Equal(t, "N", Reach(t, p, "k", orchestrator.StatusWaiting).Payload.N, 8)
 
 }
 
 func TestBadSettingsAreAllNamed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	_, err := orchestrator.New(r.db, orchestrator.Config{Concurrency: -1, Lease: 30})
-	faultIs(t, err, orchestrator.ErrInvalid, "Config.Concurrency", "Config.Lease")
-	_, err = orchestrator.New(r.db, orchestrator.Config{Schema: "my-schema"})
-	faultIs(t, err, orchestrator.ErrInvalid, "schema name")
+	_, err := orchestrator.New(r.DB, orchestrator.Config{Concurrency: -1, Lease: 30})
+	ErrorIs(t, err, orchestrator.ErrInvalid, "Config.Concurrency", "Config.Lease")
+	_, err = orchestrator.New(r.DB, orchestrator.Config{Schema: "my-schema"})
+	ErrorIs(t, err, orchestrator.ErrInvalid, "schema name")
 	_, err = orchestrator.New(nil, orchestrator.Config{})
-	faultIs(t, err, orchestrator.ErrInvalid, "nil")
+	ErrorIs(t, err, orchestrator.ErrInvalid, "nil")
 	_, err = orchestrator.Register(t.Context(), r.Engine, steps.Define("p", steps.Call[order]("s", nil)))
-	faultIs(t, err, orchestrator.ErrInvalidDefinition, `"s"`)
-	faultEqual(t, "stored definitions", value[int](r, `SELECT count(*) FROM {s}.process_definition`), 0)
+	ErrorIs(t, err, orchestrator.ErrInvalidDefinition, `"s"`)
+	Equal(t, "stored definitions", Value[int](r, `SELECT count(*) FROM {s}.process_definition`), 0)
 }

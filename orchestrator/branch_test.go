@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/orchestrator/orchestratortest"
@@ -24,7 +25,7 @@ func branchKit(t testing.TB, all ...steps.Step[order]) (*orchestratortest.Kit, *
 
 // branchWork is a step that can be undone.
 func branchWork(name string) steps.Action[order] {
-	return steps.Call(name, nothing[order]).Undo(nothing[order])
+	return steps.Call(name, Nothing[order]).Undo(Nothing[order])
 }
 
 // branchAfter runs the steps after some hours, which puts branches in a known order.
@@ -76,10 +77,10 @@ func TestJoinFiresOnceWhenAllFinishTogether(t *testing.T) {
 				// Neither replica has room for all the children.
 				r := newRig(t, orchestrator.Config{Concurrency: n*repeats*2/3 + 1})
 				other := r.replica(orchestrator.Config{Concurrency: n*repeats*2/3 + 1})
-				define(other, all...)
-				limitStart(r, define(r, all...), "k", repeats, 0)
-				r.run()
-				other.run()
+				Define(other, all...)
+				limitStart(r, Define(r, all...), "k", repeats, 0)
+				r.StartWorker()
+				other.StartWorker()
 				limitAwait(r, repeats, limitDone+` AND parent_id IS NULL`)
 				if bodies.Load() != int64(n*repeats) || continuations.Load() != int64(repeats) {
 					t.Errorf("%d bodies and %d continuations", bodies.Load(), continuations.Load())
@@ -101,17 +102,17 @@ func TestBranchesKeepEachOthersWrites(t *testing.T) {
 				return nil
 			})
 		}
-		p := define(r, steps.Parallel("both", write("x"), write("y")))
-		id := must(p.Start(t.Context(), "k", order{})).ID
-		r.run()
+		p := Define(r, steps.Parallel("both", write("x"), write("y")))
+		id := Must(p.Start(t.Context(), "k", order{})).ID
+		r.StartWorker()
 		for i, name := range finish {
 			close(turn[name])
-			pgtest.Eventually(t, name+" is stored", func() bool { return len(r.history(id, orchestrator.OutcomeOK)) > i })
+			pgtest.Eventually(t, name+" is stored", func() bool { return len(r.Entries(id, orchestrator.OutcomeOK)) > i })
 		}
-		if got := reach(t, p, "k", orchestrator.StatusDone).Payload; len(got.Marks) != 2 || got.Note != finish[1] {
+		if got := Reach(t, p, "k", orchestrator.StatusDone).Payload; len(got.Marks) != 2 || got.Note != finish[1] {
 			t.Errorf("finishing %v gave %+v", finish, got)
 		}
-		for _, entry := range r.history(id, orchestrator.OutcomeOK) {
+		for _, entry := range r.Entries(id, orchestrator.OutcomeOK) {
 			if !slices.ContainsFunc(entry.Changes, func(c orchestrator.Change) bool { return c.Path == "/note" }) {
 				t.Errorf("the log lacks the write of %s: %+v", entry.Step, entry.Changes)
 			}
@@ -123,36 +124,36 @@ func TestLastStepDoesNotEraseACancelOrPause(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
 	began, proceed := make(chan struct{}), make(chan struct{})
-	p := define(r, steps.Call("last", func(context.Context, *order) error {
+	p := Define(r, steps.Call("last", func(context.Context, *order) error {
 		began <- struct{}{}
 		<-proceed
 		return nil
-	}).Undo(nothing[order]))
-	r.run()
+	}).Undo(Nothing[order]))
+	r.StartWorker()
 
-	id := must(p.Start(t.Context(), "cancelled", order{})).ID
+	id := Must(p.Start(t.Context(), "cancelled", order{})).ID
 	<-began
-	check(t, orchestrator.Open[order](r.replica(orchestrator.Config{}).Engine, "p").Cancel(t.Context(), "cancelled", "no"))
+	Check(t, orchestrator.Open[order](r.replica(orchestrator.Config{}).Engine, "p").Cancel(t.Context(), "cancelled", "no"))
 	proceed <- struct{}{}
-	reach(t, p, "cancelled", orchestrator.StatusCancelled)
-	r.wantPath(id, "last OK, last COMPENSATED", orchestrator.OutcomeOK, orchestrator.OutcomeCompensated)
+	Reach(t, p, "cancelled", orchestrator.StatusCancelled)
+	r.WantPath(id, "last OK, last COMPENSATED", orchestrator.OutcomeOK, orchestrator.OutcomeCompensated)
 
-	id = must(p.Start(t.Context(), "paused", order{})).ID
+	id = Must(p.Start(t.Context(), "paused", order{})).ID
 	<-began
 	limitCommand(r.replica(orchestrator.Config{}), p, "paused", orchestrator.ActionPause)
 	proceed <- struct{}{}
-	pgtest.Eventually(t, "the result is stored", func() bool { return len(r.history(id, orchestrator.OutcomeOK)) == 1 })
-	reach(t, p, "paused", orchestrator.StatusPaused)
+	pgtest.Eventually(t, "the result is stored", func() bool { return len(r.Entries(id, orchestrator.OutcomeOK)) == 1 })
+	Reach(t, p, "paused", orchestrator.StatusPaused)
 	limitCommand(r, p, "paused", orchestrator.ActionResume)
-	reach(t, p, "paused", orchestrator.StatusDone)
-	r.wantPath(id, "PAUSED, last OK, RESUMED", "PAUSED", "RESUMED", orchestrator.OutcomeOK)
+	Reach(t, p, "paused", orchestrator.StatusDone)
+	r.WantPath(id, "PAUSED, last OK, RESUMED", "PAUSED", "RESUMED", orchestrator.OutcomeOK)
 }
 
 func TestRejectionWaitsForARunningSiblingAndUndoesIt(t *testing.T) {
 	t.Parallel()
 	began := make(chan struct{})
 	_, p := branchKit(t, branchWork("before"), steps.Parallel("both",
-		steps.Seq(steps.Call("slow", func(ctx context.Context, _ *order) error { close(began); <-ctx.Done(); return nil }).Undo(nothing[order]), branchWork("never")),
+		steps.Seq(steps.Call("slow", func(ctx context.Context, _ *order) error { close(began); <-ctx.Done(); return nil }).Undo(Nothing[order]), branchWork("never")),
 		steps.Call("bad", func(context.Context, *order) error { <-began; return steps.Reject("no") })))
 	p.Start("k", order{})
 	p.WantStatus("k", orchestrator.StatusCompensated)
@@ -163,7 +164,7 @@ func TestPathsThroughBranchesAndScopes(t *testing.T) {
 	t.Parallel()
 	type flow = []steps.Step[order]
 	w, after, fail := branchWork, branchAfter, steps.Fail[order]
-	count := steps.Call("count", func(_ context.Context, o *order) error { o.N++; return nil }).Undo(nothing[order])
+	count := steps.Call("count", func(_ context.Context, o *order) error { o.N++; return nil }).Undo(Nothing[order])
 	wait := steps.Wait("race", steps.On(branchGo, nil, w("went")), steps.On(branchStop, nil, w("stopped")),
 		steps.Until(func(o *order) time.Time { return o.At }, w("dated"))).Timeout(5*time.Hour, w("late"))
 	for name, c := range map[string]struct {
@@ -210,7 +211,7 @@ func TestPathsThroughBranchesAndScopes(t *testing.T) {
 			path: []string{"a", "b", "x (fail): REJECTED", "b: COMPENSATED", "a: COMPENSATED", "caught", "after"},
 		},
 		"OnReject leaves earlier steps standing": {
-			flow: flow{w("a"), steps.Call("b", func(context.Context, *order) error { return steps.Reject("no") }).Undo(nothing[order]).OnReject(w("plan b")), w("after")},
+			flow: flow{w("a"), steps.Call("b", func(context.Context, *order) error { return steps.Reject("no") }).Undo(Nothing[order]).OnReject(w("plan b")), w("after")},
 			path: []string{"a", "b: REJECTED", "plan b", "after"},
 		},
 	} {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/orchestrator"
@@ -48,7 +49,7 @@ func childSame(o *order) order { return *o }
 
 func childKeys(kit *orchestratortest.Kit, t *testing.T, status orchestrator.Status) []string {
 	r := onSchema(t, pgtest.Open(t), kit.Schema())
-	return strings.Fields(value[string](r, `SELECT coalesce(string_agg(business_key, ' ' ORDER BY id), '') FROM {s}.process_instance WHERE parent_id IS NOT NULL AND status = $1`, string(status)))
+	return strings.Fields(Value[string](r, `SELECT coalesce(string_agg(business_key, ' ' ORDER BY id), '') FROM {s}.process_instance WHERE parent_id IS NOT NULL AND status = $1`, string(status)))
 }
 
 func childIs(n int) func(*order) bool { return func(o *order) bool { return o.N == n } }
@@ -197,15 +198,15 @@ func TestRecursionParksAtItsLimit(t *testing.T) {
 
 func TestRunawayParksAtItsLimit(t *testing.T) {
 	t.Parallel()
-	pass := steps.Call("pass", nothing[order])
+	pass := steps.Call("pass", Nothing[order])
 	for name, runaway := range map[string]steps.Step[order]{
 		"loop":      steps.Loop("for ever", pass),
 		"hand-over": steps.Seq(pass, steps.HandOver("again", steps.Named[order]("p"), childSame)),
 	} {
 		kit, p := branchKit(t, runaway)
-		must(p.Handle().Start(t.Context(), "k", order{}))
+		Must(p.Handle().Start(t.Context(), "k", order{}))
 		r := onSchema(t, pgtest.Open(t), kit.Schema())
-		r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state::jsonb, '{runs}', to_jsonb($1::int))`, machine.MaxRunsWithoutRest-20)
+		r.Exec(`UPDATE {s}.process_instance SET state = jsonb_set(state::jsonb, '{runs}', to_jsonb($1::int))`, machine.MaxRunsWithoutRest-20)
 		kit.Settle()
 		if parked := p.WantStatus("k", orchestrator.StatusFailed); !strings.Contains(parked.LastError, "runaway loop") {
 			t.Errorf("%s: %s", name, parked.LastError)
@@ -218,12 +219,12 @@ func BenchmarkLoopPass(b *testing.B) {
 	for b.Loop() {
 		r := newRig(b, orchestrator.Config{})
 		var passes []time.Time
-		p := define(r, steps.Loop("again", steps.Call("pass", func(_ context.Context, o *order) error {
+		p := Define(r, steps.Loop("again", steps.Call("pass", func(_ context.Context, o *order) error {
 			passes, o.N = append(passes, time.Now()), o.N+1
 			return nil
 		})).While(func(o *order) bool { return o.N < 10_000 }))
-		must(p.Start(b.Context(), "k", order{}))
-		must(p.Drive(b.Context(), "k"))
+		Must(p.Start(b.Context(), "k", order{}))
+		Must(p.Drive(b.Context(), "k"))
 		for name, from := range map[string]int{"µs/pass-10": 9, "µs/pass-10000": 9899} {
 			took := make([]time.Duration, 100)
 			for i := range took {
@@ -239,12 +240,12 @@ func BenchmarkEach(b *testing.B) {
 	for _, n := range []int{5000, 50_000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			r := newRig(b, orchestrator.Config{})
-			p := define(r, steps.Each("all", steps.Define("child", steps.Call("work", nothing[order])), 500, childItems,
+			p := Define(r, steps.Each("all", steps.Define("child", steps.Call("work", Nothing[order])), 500, childItems,
 				func(o *order, child steps.Ended[order]) { o.N += child.Payload.N }))
-			r.run()
+			r.StartWorker()
 			for i := 0; b.Loop(); i++ {
-				must(p.Start(b.Context(), fmt.Sprint(i), order{Items: slices.Repeat([]int{1}, n)}))
-				if sum := must(p.Await(b.Context(), fmt.Sprint(i))).Payload.N; sum != n {
+				Must(p.Start(b.Context(), fmt.Sprint(i), order{Items: slices.Repeat([]int{1}, n)}))
+				if sum := Must(p.Await(b.Context(), fmt.Sprint(i))).Payload.N; sum != n {
 					b.Fatalf("collected %d", sum)
 				}
 			}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -22,7 +23,7 @@ func TestManyBranchesThatAddAllCountAndRunAFewTimesEach(t *testing.T) {
 	}
 	_, p := branchKit(t, steps.Parallel("all", branches...))
 	p.Start("k", order{})
-	faultEqual(t, "N", p.WantStatus("k", orchestrator.StatusDone).Payload.N, n)
+	Equal(t, "N", p.WantStatus("k", orchestrator.StatusDone).Payload.N, n)
 	if calls.Load() > 3*n {
 		t.Errorf("%d branches made %d calls", n, calls.Load())
 	}
@@ -43,7 +44,7 @@ func TestAStepThatSucceedsDuringAStopStillStoresItsAddition(t *testing.T) {
 		}),
 		steps.Seq(steps.Call("quick", func(_ context.Context, o *order) error { <-began; o.N++; return nil }), steps.End[order]("enough"))))
 	p.Start("k", order{})
-	faultEqual(t, "N", p.WantStatus("k", orchestrator.StatusDone).Payload.N, 11)
+	Equal(t, "N", p.WantStatus("k", orchestrator.StatusDone).Payload.N, 11)
 }
 
 func TestAnUndoParksOverANumberThatLaterWorkChanged(t *testing.T) {
@@ -55,9 +56,9 @@ func TestAnUndoParksOverANumberThatLaterWorkChanged(t *testing.T) {
 		}
 	}
 	_, p := branchKit(t, steps.Call("charge", add(100)).Undo(add(-100)), steps.Call("fee", add(5)), steps.Fail[order]("no"))
-	faultMentions(t, p.Start("k", order{}).LastError, `"n" from 100 to 0`, "105", "gives 5")
+	Mentions(t, p.Start("k", order{}).LastError, `"n" from 100 to 0`, "105", "gives 5")
 	got := p.Retry("k")
-	faultEqual(t, "ending", fmt.Sprint(got.Status, got.Payload.N, got.Payload.Items, got.Payload.Note), fmt.Sprint(orchestrator.StatusCompensated, 5, []int{100, 5, -100}, "after 5"))
+	Equal(t, "ending", fmt.Sprint(got.Status, got.Payload.N, got.Payload.Items, got.Payload.Note), fmt.Sprint(orchestrator.StatusCompensated, 5, []int{100, 5, -100}, "after 5"))
 }
 
 func TestAnEditOfOnePassesValueLeavesTheOthersAlone(t *testing.T) {
@@ -75,20 +76,20 @@ func TestAnEditOfOnePassesValueLeavesTheOthersAlone(t *testing.T) {
 		return nil
 	})
 	k, p := branchKit(t, steps.Loop("each", pay).While(func(o *order) bool { return o.N < 3 }), steps.Fail[order]("no"))
-	must(k.Engine().Repair(t.Context(), p.Start("k", order{Marks: map[string]int{"account": 1}}).ID, repair{
+	Must(k.Engine().Repair(t.Context(), p.Start("k", order{Marks: map[string]int{"account": 1}}).ID, repair{
 		Action: "edit", Patch: json.RawMessage(`{"note": "charge 2b", "marks": {"account": 2}}`), Actor: "ana", Reason: "test", Revision: orchestrator.AnyRevision,
 	}))
 	p.Retry("k")
-	faultEqual(t, "refunds", refunded, []string{"charge 3 to 1", "charge 2b to 2", "charge 1 to 2"})
+	Equal(t, "refunds", refunded, []string{"charge 3 to 1", "charge 2b to 2", "charge 1 to 2"})
 }
 
 func TestAPatchInAnotherLetterCaseIsRefusedWithTheStoredSpelling(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	id := repairStart(t, define(r, faultWait("wait")), "k", order{Note: "old", Marks: map[string]int{"a": 1}}).ID
-	r.repairFails(id, repair{Action: "edit", Patch: json.RawMessage(`{"Note": "new"}`)}, orchestrator.ErrInvalid, `the payload has "note"`)
+	id := startAndDrive(t, Define(r, waitForGo("wait")), "k", order{Note: "old", Marks: map[string]int{"a": 1}}).ID
+	r.wantRefusal(id, repair{Action: "edit", Patch: json.RawMessage(`{"Note": "new"}`)}, orchestrator.ErrInvalid, `the payload has "note"`)
 	edited := r.repair(id, repair{Action: "edit", Patch: json.RawMessage(`{"marks": {"a": 1, "A": 2}}`)})
-	faultMentions(t, string(edited.Payload), `"A": 2`, `"a": 1`)
+	Mentions(t, string(edited.Payload), `"A": 2`, `"a": 1`)
 }
 
 func TestNumbersCountAsPostgreSQLWritesThemOut(t *testing.T) {
@@ -96,10 +97,10 @@ func TestNumbersCountAsPostgreSQLWritesThemOut(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
 	huge := json.RawMessage(`[` + strings.Repeat("1e131071,", 9) + `1]`)
 	grow := steps.Call("grow", func(_ context.Context, p *json.RawMessage) error { *p = huge; return nil })
-	p := define(r, grow)
+	p := Define(r, grow)
 	_, err := p.Start(t.Context(), "start", huge)
-	faultIs(t, err, orchestrator.ErrTooLarge, "as stored")
-	must(p.Start(t.Context(), "k", json.RawMessage(`[1e300]`)))
-	faultIs(t, p.Signal(t.Context(), "k", steps.NewSignal[json.RawMessage]("s").With("", huge)), orchestrator.ErrTooLarge)
-	faultMentions(t, must(p.Drive(t.Context(), "k")).LastError, "too large")
+	ErrorIs(t, err, orchestrator.ErrTooLarge, "as stored")
+	Must(p.Start(t.Context(), "k", json.RawMessage(`[1e300]`)))
+	ErrorIs(t, p.Signal(t.Context(), "k", steps.NewSignal[json.RawMessage]("s").With("", huge)), orchestrator.ErrTooLarge)
+	Mentions(t, Must(p.Drive(t.Context(), "k")).LastError, "too large")
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -23,7 +24,7 @@ func crashWorkerMain(setting string) {
 	schema, role, _ := strings.Cut(setting, " ")
 	config := orchestrator.Config{Schema: schema, Lease: 3 * time.Second, PollInterval: 20 * time.Millisecond, Concurrency: 50}
 	config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	midway := nothing[order]
+	midway := Nothing[order]
 	switch role {
 	case "stall":
 		config.Concurrency = 200
@@ -35,11 +36,11 @@ func crashWorkerMain(setting string) {
 		config.Lease = time.Minute
 		midway = crashOnPoison
 	}
-	db := must(pgtest.Dial(os.Getenv("DATABASE_URL")))
+	db := Must(pgtest.Dial(os.Getenv("DATABASE_URL")))
 	db.SetMaxOpenConns(10)
 	db.SetMaxIdleConns(10)
-	engine := must(orchestrator.New(db, config))
-	must(orchestrator.Register(context.Background(), engine, steps.Define("p", faultSaga(schema, midway)...)))
+	engine := Must(orchestrator.New(db, config))
+	Must(orchestrator.Register(context.Background(), engine, steps.Define("p", effectSaga(schema, midway)...)))
 	go func() { panic(engine.Run(context.Background())) }()
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
@@ -48,7 +49,7 @@ func crashWorkerMain(setting string) {
 func crashOnPoison(ctx context.Context, _ *order) error {
 	if steps.From(ctx).BusinessKey == "poison" {
 		time.Sleep(40 * time.Millisecond)
-		return must(os.FindProcess(os.Getpid())).Kill()
+		return Must(os.FindProcess(os.Getpid())).Kill()
 	}
 	time.Sleep(80 * time.Millisecond)
 	return nil
@@ -61,12 +62,12 @@ type crashWorker struct {
 
 func crashStartWorker(t testing.TB, url, schema, role string) *crashWorker {
 	t.Helper()
-	output := new(logBuffer)
-	cmd := exec.Command(must(os.Executable()))
+	output := new(Log)
+	cmd := exec.Command(Must(os.Executable()))
 	cmd.Env = append(os.Environ(), "DATABASE_URL="+url, crashWorkerEnv+"="+schema+" "+role)
 	cmd.Stdout, cmd.Stderr = output, output
-	must(cmd.StdinPipe())
-	check(t, cmd.Start())
+	Must(cmd.StdinPipe())
+	Check(t, cmd.Start())
 	w := &crashWorker{process: cmd.Process, exited: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait()
@@ -100,18 +101,18 @@ func TestKillingOneOfTwoWorkersAmidAThousandSagasLosesAndRepeatsNothing(t *testi
 	t.Parallel()
 	const n = 1000
 	r := newRig(t, orchestrator.Config{})
-	r.exec(faultEffectsTable)
-	p := define(r, faultSaga(r.schema, nothing[order])...)
-	victim := crashStartWorker(t, pgtest.URL(t), r.schema, "plain")
-	crashStartWorker(t, pgtest.URL(t), r.schema, "plain")
-	pgtest.Eventually(t, "both workers are up", func() bool { return value[int](r, `SELECT count(*) FROM {s}.process_worker`) == 2 })
-	faultStart(t, p, "k", n)
-	pgtest.Eventually(t, "a third have finished", func() bool { return r.faultCount(`finished_at IS NOT NULL`) >= n/3 })
+	r.Exec(effectsTable)
+	p := Define(r, effectSaga(r.Schema, Nothing[order])...)
+	victim := crashStartWorker(t, pgtest.URL(t), r.Schema, "plain")
+	crashStartWorker(t, pgtest.URL(t), r.Schema, "plain")
+	pgtest.Eventually(t, "both workers are up", func() bool { return Value[int](r, `SELECT count(*) FROM {s}.process_worker`) == 2 })
+	startNumbered(t, p, "k", n)
+	pgtest.Eventually(t, "a third have finished", func() bool { return r.CountInstances(`finished_at IS NOT NULL`) >= n/3 })
 
 	victim.kill()
 
-	r.faultCheckSagas(n)
-	if value[int](r, `SELECT count(*) FROM {s}.process_step_log WHERE outcome = 'LOST'`) == 0 {
+	r.wantSagas(n)
+	if Value[int](r, `SELECT count(*) FROM {s}.process_step_log WHERE outcome = 'LOST'`) == 0 {
 		t.Error("the kill interrupted no step")
 	}
 }
@@ -119,24 +120,24 @@ func TestKillingOneOfTwoWorkersAmidAThousandSagasLosesAndRepeatsNothing(t *testi
 func TestStepThatKillsItsProcessIsParkedAndItsNeighboursAreNot(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	r.exec(faultEffectsTable)
-	p := define(r, faultSaga(r.schema, nothing[order])...)
-	poison := must(p.Start(t.Context(), "poison", order{}))
-	faultStart(t, p, "k", 4)
+	r.Exec(effectsTable)
+	p := Define(r, effectSaga(r.Schema, Nothing[order])...)
+	poison := Must(p.Start(t.Context(), "poison", order{}))
+	startNumbered(t, p, "k", 4)
 
-	worker := crashStartWorker(t, pgtest.URL(t), r.schema, "poison")
+	worker := crashStartWorker(t, pgtest.URL(t), r.Schema, "poison")
 	pgtest.Eventually(t, "every instance has ended or parked", func() bool {
 		if worker.dead() {
-			r.faultExpireLeases()
-			worker = crashStartWorker(t, pgtest.URL(t), r.schema, "poison")
+			r.ExpireLeases()
+			worker = crashStartWorker(t, pgtest.URL(t), r.Schema, "poison")
 		}
-		return r.faultCount(`finished_at IS NOT NULL OR status = 'FAILED'`) == 5
+		return r.CountInstances(`finished_at IS NOT NULL OR status = 'FAILED'`) == 5
 	})
 
 	result, err := p.Await(t.Context(), "poison")
-	faultIs(t, err, orchestrator.ErrParked, "midway", "5 workers in a row")
-	faultEqual(t, "attempts", result.Attempts, 0)
-	r.wantPath(poison.ID, "", orchestrator.OutcomeCompensated, orchestrator.OutcomeRetry)
-	r.exec(`DELETE FROM {s}.process_instance WHERE business_key = 'poison'`)
-	r.faultCheckSagas(4)
+	ErrorIs(t, err, orchestrator.ErrParked, "midway", "5 workers in a row")
+	Equal(t, "attempts", result.Attempts, 0)
+	r.WantPath(poison.ID, "", orchestrator.OutcomeCompensated, orchestrator.OutcomeRetry)
+	r.Exec(`DELETE FROM {s}.process_instance WHERE business_key = 'poison'`)
+	r.wantSagas(4)
 }

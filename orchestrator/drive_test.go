@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -14,20 +15,20 @@ func TestDriveReturnsAtAWaitAndAtTheEnd(t *testing.T) {
 	t.Parallel()
 	type requestID struct{}
 	r := newRig(t, orchestrator.Config{})
-	p := define(r, branchWork("first"),
+	p := Define(r, branchWork("first"),
 		steps.Call("second", func(ctx context.Context, o *order) error {
 			o.Note, _ = ctx.Value(requestID{}).(string)
-			o.Items = []int{len(r.history(steps.From(ctx).InstanceID, orchestrator.OutcomeOK))}
+			o.Items = []int{len(r.Entries(steps.From(ctx).InstanceID, orchestrator.OutcomeOK))}
 			return nil
 		}),
 		steps.Wait("answer", steps.On(branchGo, func(o *order, n int) { o.N = n })), branchWork("last"))
-	must(p.Start(t.Context(), "k", order{}))
-	got := must(p.Drive(context.WithValue(t.Context(), requestID{}, "r1"), "k"))
+	Must(p.Start(t.Context(), "k", order{}))
+	got := Must(p.Drive(context.WithValue(t.Context(), requestID{}, "r1"), "k"))
 	if got.Status != orchestrator.StatusWaiting || got.Payload.Note != "r1" || got.Payload.Items[0] != 1 {
 		t.Fatalf("%+v", got)
 	}
-	check(t, p.Signal(t.Context(), "k", branchGo.With("", 7)))
-	if got := must(p.Drive(t.Context(), "k")); got.Status != orchestrator.StatusDone || got.Payload.N != 7 {
+	Check(t, p.Signal(t.Context(), "k", branchGo.With("", 7)))
+	if got := Must(p.Drive(t.Context(), "k")); got.Status != orchestrator.StatusDone || got.Payload.N != 7 {
 		t.Errorf("%+v", got)
 	}
 }
@@ -40,17 +41,17 @@ func TestDriveWhoseCallerLeavesCancelsNothing(t *testing.T) {
 	all := []steps.Step[order]{
 		steps.Call("slow", func(ctx context.Context, _ *order) error { leave(); <-returned; return ctx.Err() }), branchWork("next"),
 	}
-	p := define(r, all...)
-	id := must(p.Start(t.Context(), "k", order{})).ID
+	p := Define(r, all...)
+	id := Must(p.Start(t.Context(), "k", order{})).ID
 	if _, err := p.Drive(request, "k"); !errors.Is(err, context.Canceled) {
 		t.Errorf("Drive: %v", err)
 	}
 	close(returned)
 	poller := r.replica(orchestrator.Config{})
-	define(poller, all...)
-	poller.run()
-	reach(t, p, "k", orchestrator.StatusDone)
-	r.wantPath(id, "STARTED, slow OK, next OK, FINISHED")
+	Define(poller, all...)
+	poller.StartWorker()
+	Reach(t, p, "k", orchestrator.StatusDone)
+	r.WantPath(id, "STARTED, slow OK, next OK, FINISHED")
 }
 
 func TestDriveWaitsForTheReplicaThatHasTheInstance(t *testing.T) {
@@ -60,16 +61,16 @@ func TestDriveWaitsForTheReplicaThatHasTheInstance(t *testing.T) {
 	began, proceed := make(chan struct{}, 10), make(chan struct{})
 	step := steps.Call("slow", func(context.Context, *order) error { calls.Add(1); began <- struct{}{}; <-proceed; return nil })
 	other := r.replica(orchestrator.Config{})
-	define(other, step)
-	other.run()
-	p := define(r, step)
-	must(p.Start(t.Context(), "k", order{}))
+	Define(other, step)
+	other.StartWorker()
+	p := Define(r, step)
+	Must(p.Start(t.Context(), "k", order{}))
 	<-began
 	ended := make(chan orchestrator.Status)
 	for _, caller := range []*orchestrator.Process[order]{p, p, orchestrator.Open[order](r.replica(orchestrator.Config{}).Engine, "p")} {
-		go func() { ended <- must(caller.Drive(t.Context(), "k")).Status }()
+		go func() { ended <- Must(caller.Drive(t.Context(), "k")).Status }()
 	}
-	reach(t, p, "k", orchestrator.StatusRunning)
+	Reach(t, p, "k", orchestrator.StatusRunning)
 	close(proceed)
 	for range 3 {
 		if status := <-ended; status != orchestrator.StatusDone || calls.Load() != 1 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -14,26 +15,26 @@ func TestTerminateStopsTheUndoOfAFinishedChild(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, orchestrator.Config{})
-			var undos faultNotes[string]
-			item := steps.Define("item", steps.Call("charge", nothing[order]).Undo(func(ctx context.Context, o *order) error {
-				undos.add("refund")
-				return repairParks(ctx, o)
+			var undos Notes[string]
+			item := steps.Define("item", steps.Call("charge", Nothing[order]).Undo(func(ctx context.Context, o *order) error {
+				undos.Add("refund")
+				return parkOrder(ctx, o)
 			}))
-			p := define(r, steps.Child("item", item, func(o *order) order { return *o }, func(*order, order) {}), steps.Call("last", faultReject))
+			p := Define(r, steps.Child("item", item, func(o *order) order { return *o }, func(*order, order) {}), steps.Call("last", rejectOrder))
 			child := orchestrator.Open[order](r.Engine, "item")
-			id := repairStart(t, p, "k", order{}).ID
-			key := value[string](r, `SELECT business_key FROM {s}.process_instance WHERE parent_id = $1`, id)
-			repairDrive(t, child, key, "DONE")
-			repairDrive(t, p, "k", "COMPENSATING")
+			id := startAndDrive(t, p, "k", order{}).ID
+			key := Value[string](r, `SELECT business_key FROM {s}.process_instance WHERE parent_id = $1`, id)
+			driveTo(t, child, key, "DONE")
+			driveTo(t, p, "k", "COMPENSATING")
 			if reopened {
-				repairDrive(t, child, key, "FAILED")
+				driveTo(t, child, key, "FAILED")
 			}
-			before := undos.all()
+			before := undos.All()
 
 			r.repair(id, repair{Action: "terminate"})
 
-			repairDrive(t, child, key, "CANCELLED")
-			faultEqual(t, "undos", len(undos.all()), len(before))
+			driveTo(t, child, key, "CANCELLED")
+			Equal(t, "undos", len(undos.All()), len(before))
 		})
 	}
 }
@@ -41,14 +42,14 @@ func TestTerminateStopsTheUndoOfAFinishedChild(t *testing.T) {
 func TestSuccessorsWaitForANewSignalIgnoresThoseHandedOver(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	next := register(r, steps.Define("next", steps.Wait("confirmed", steps.OnNew(repairGo, func(o *order, note string) { o.Note = note }))))
-	p := define(r, steps.Call("ask", nothing[order]), steps.HandOver("go on", steps.Named[order]("next"), func(o *order) order { return *o }))
-	must(p.Start(t.Context(), "k", order{}))
-	check(t, p.Signal(t.Context(), "k", repairGo.With("1", "old")))
-	must(p.Drive(t.Context(), "k"))
+	next := Register(r, steps.Define("next", steps.Wait("confirmed", steps.OnNew(textSignal, func(o *order, note string) { o.Note = note }))))
+	p := Define(r, steps.Call("ask", Nothing[order]), steps.HandOver("go on", steps.Named[order]("next"), func(o *order) order { return *o }))
+	Must(p.Start(t.Context(), "k", order{}))
+	Check(t, p.Signal(t.Context(), "k", textSignal.With("1", "old")))
+	Must(p.Drive(t.Context(), "k"))
 
-	repairDrive(t, next, "k", "WAITING")
-	check(t, next.Signal(t.Context(), "k", repairGo.With("2", "new")))
+	driveTo(t, next, "k", "WAITING")
+	Check(t, next.Signal(t.Context(), "k", textSignal.With("2", "new")))
 
-	faultEqual(t, "the signal used", repairDrive(t, next, "k", "DONE").Payload.Note, "new")
+	Equal(t, "the signal used", driveTo(t, next, "k", "DONE").Payload.Note, "new")
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -18,8 +19,8 @@ var hostLevels = []sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelRepeatabl
 
 // hostBegin opens a transaction that has taken its snapshot.
 func hostBegin(r *rig, level sql.IsolationLevel) *sql.Tx {
-	tx := must(r.db.BeginTx(r.t.Context(), &sql.TxOptions{Isolation: level}))
-	must(tx.Exec(`SELECT 1`))
+	tx := Must(r.DB.BeginTx(r.T.Context(), &sql.TxOptions{Isolation: level}))
+	Must(tx.Exec(`SELECT 1`))
 	return tx
 }
 
@@ -35,60 +36,60 @@ func hostAtEachLevel(t *testing.T, test func(t *testing.T, r *rig, level sql.Iso
 func TestCallsInAHostTransactionHappenOnlyIfItCommits(t *testing.T) {
 	t.Parallel()
 	hostAtEachLevel(t, func(t *testing.T, r *rig, level sql.IsolationLevel) {
-		ctx, p := t.Context(), define(r, faultWait("wait"))
-		r.run()
+		ctx, p := t.Context(), Define(r, waitForGo("wait"))
+		r.StartWorker()
 		for _, kind := range []string{"sql", "sqlx"} {
-			must(p.SignalWithStart(ctx, kind+" again", order{}, faultGo.With("", 1)))
-			must(p.Await(ctx, kind+" again"))
-			faultStart(t, p, kind+" waiting", 2)
-			r.faultAwaitCount(0, `status = 'RUNNING'`)
+			Must(p.SignalWithStart(ctx, kind+" again", order{}, goSignal.With("", 1)))
+			Must(p.Await(ctx, kind+" again"))
+			startNumbered(t, p, kind+" waiting", 2)
+			r.AwaitInstances(0, `status = 'RUNNING'`)
 			stored := func() int {
-				return value[int](r, `SELECT (SELECT count(*) FROM {s}.process_instance) + (SELECT count(*) FROM {s}.process_inbox)`)
+				return Value[int](r, `SELECT (SELECT count(*) FROM {s}.process_instance) + (SELECT count(*) FROM {s}.process_inbox)`)
 			}
 			before := stored()
 
 			for _, commit := range []bool{false, true} {
-				raw := must(sqlx.NewDb(r.db, "postgres").BeginTxx(ctx, &sql.TxOptions{Isolation: level}))
+				raw := Must(sqlx.NewDb(r.DB, "postgres").BeginTxx(ctx, &sql.TxOptions{Isolation: level}))
 				in := map[string]*orchestrator.Process[order]{"sql": p.WithTx(raw.Tx), "sqlx": p.WithTx(raw)}[kind]
-				must(in.Start(ctx, kind+" start", order{N: 7}))
-				must(in.StartMany(ctx, []orchestrator.Request[order]{{BusinessKey: kind + " many"}, {BusinessKey: kind + " start"}}))
-				must(in.StartAgain(ctx, kind+" again", 1, order{}))
-				must(in.SignalWithStart(ctx, kind+" both", order{}, faultGo.With("", 1)))
-				check(t, in.Signal(ctx, kind+" waiting0", faultGo.With("", 1)))
-				check(t, in.Cancel(ctx, kind+" waiting1", ""))
-				faultEqual(t, "N, read in the transaction", must(in.Get(ctx, kind+" start")).Payload.N, 7)
+				Must(in.Start(ctx, kind+" start", order{N: 7}))
+				Must(in.StartMany(ctx, []orchestrator.Request[order]{{BusinessKey: kind + " many"}, {BusinessKey: kind + " start"}}))
+				Must(in.StartAgain(ctx, kind+" again", 1, order{}))
+				Must(in.SignalWithStart(ctx, kind+" both", order{}, goSignal.With("", 1)))
+				Check(t, in.Signal(ctx, kind+" waiting0", goSignal.With("", 1)))
+				Check(t, in.Cancel(ctx, kind+" waiting1", ""))
+				Equal(t, "N, read in the transaction", Must(in.Get(ctx, kind+" start")).Payload.N, 7)
 				// A refusal leaves the transaction usable.
-				faultIs(t, in.Signal(ctx, "nobody", faultGo.With("", 1)), orchestrator.ErrNotFound)
+				ErrorIs(t, in.Signal(ctx, "nobody", goSignal.With("", 1)), orchestrator.ErrNotFound)
 				_, err := in.Await(ctx, kind+" start")
-				faultIs(t, err, orchestrator.ErrInvalid, "commit it")
-				faultEqual(t, "rows before the commit", stored(), before)
+				ErrorIs(t, err, orchestrator.ErrInvalid, "commit it")
+				Equal(t, "rows before the commit", stored(), before)
 				if commit {
-					check(t, raw.Commit())
+					Check(t, raw.Commit())
 				} else {
-					check(t, raw.Rollback())
+					Check(t, raw.Rollback())
 				}
 			}
 
 			for key, status := range map[string]orchestrator.Status{
 				"start": "WAITING", "many": "WAITING", "again": "WAITING", "both": "DONE", "waiting0": "DONE", "waiting1": "CANCELLED",
 			} {
-				reach(t, p, kind+" "+key, status)
+				Reach(t, p, kind+" "+key, status)
 			}
 		}
 		_, err := p.WithTx(nil).Start(ctx, "k", order{})
-		faultIs(t, err, orchestrator.ErrInvalid, "nil")
+		ErrorIs(t, err, orchestrator.ErrInvalid, "nil")
 	})
 }
 
 func TestStartBehindAnOpenStartOfTheSameKey(t *testing.T) {
 	t.Parallel()
 	hostAtEachLevel(t, func(t *testing.T, r *rig, level sql.IsolationLevel) {
-		p := define(r, faultWait("wait"))
+		p := Define(r, waitForGo("wait"))
 		for key, commit := range map[string]bool{"commits": true, "rolls back": false} {
 			first, second := hostBegin(r, level), hostBegin(r, level)
 			var pid int
-			check(t, second.QueryRow(`SELECT pg_backend_pid()`).Scan(&pid))
-			must(p.WithTx(first).Start(t.Context(), key, order{N: 1}))
+			Check(t, second.QueryRow(`SELECT pg_backend_pid()`).Scan(&pid))
+			Must(p.WithTx(first).Start(t.Context(), key, order{N: 1}))
 			var started orchestrator.Started
 			answered := make(chan error, 1)
 			go func() {
@@ -96,64 +97,64 @@ func TestStartBehindAnOpenStartOfTheSameKey(t *testing.T) {
 				started, err = p.WithTx(second).Start(t.Context(), key, order{N: 2})
 				answered <- err
 			}()
-			pgtest.Eventually(t, "the second start waits", func() bool { return value[bool](r, `SELECT pg_blocking_pids($1) <> '{}'`, pid) })
+			pgtest.Eventually(t, "the second start waits", func() bool { return Value[bool](r, `SELECT pg_blocking_pids($1) <> '{}'`, pid) })
 
 			want := 2
 			if commit {
 				want = 1
-				check(t, first.Commit())
+				Check(t, first.Commit())
 			} else {
-				check(t, first.Rollback())
+				Check(t, first.Rollback())
 			}
 
-			if err := faultReceive(t, answered); commit && level != sql.LevelReadCommitted {
-				faultIs(t, err, orchestrator.ErrBusy)
-				check(t, second.Rollback())
+			if err := Receive(t, answered); commit && level != sql.LevelReadCommitted {
+				ErrorIs(t, err, orchestrator.ErrBusy)
+				Check(t, second.Rollback())
 			} else {
-				check(t, errors.Join(err, second.Commit()))
-				faultEqual(t, "created", started.Created, !commit)
+				Check(t, errors.Join(err, second.Commit()))
+				Equal(t, "created", started.Created, !commit)
 			}
-			faultEqual(t, "N", must(p.Get(t.Context(), key)).Payload.N, want)
+			Equal(t, "N", Must(p.Get(t.Context(), key)).Payload.N, want)
 		}
-		faultEqual(t, "instances", r.faultCount("true"), 2)
+		Equal(t, "instances", r.CountInstances("true"), 2)
 	})
 }
 
 func TestCancelInAnOpenTransactionHoldsBackTheLastStep(t *testing.T) {
 	t.Parallel()
 	hostAtEachLevel(t, func(t *testing.T, r *rig, level sql.IsolationLevel) {
-		r.exec(faultEffectsTable)
-		r.run()
+		r.Exec(effectsTable)
+		r.StartWorker()
 		for i, commit := range []bool{true, false, true, false} {
-			gate, name, inTx := newFaultGate(t), fmt.Sprint("p", i), i >= 2
-			last := steps.Call("last", gate.block)
+			gate, name, inTx := NewGate[order](t), fmt.Sprint("p", i), i >= 2
+			last := steps.Call("last", gate.Block)
 			if inTx {
 				last = steps.Tx("last", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
-					return errors.Join(faultEffect(r.schema)(ctx, tx, o), gate.block(ctx, o))
+					return errors.Join(addEffect(r.Schema)(ctx, tx, o), gate.Block(ctx, o))
 				})
 			}
-			p := register(r, steps.Define(name, faultUndoable("first"), last.UndoTx(faultEffect(r.schema))))
-			must(p.Start(t.Context(), name, order{}))
-			gate.awaitEntries(t, 1)
+			p := Register(r, steps.Define(name, undoableStep("first"), last.UndoTx(addEffect(r.Schema))))
+			Must(p.Start(t.Context(), name, order{}))
+			gate.AwaitEntries(t, 1)
 			tx := hostBegin(r, level)
-			check(t, p.WithTx(tx).Cancel(t.Context(), name, ""))
-			gate.open()
+			Check(t, p.WithTx(tx).Cancel(t.Context(), name, ""))
+			gate.Open()
 			// Others finish meanwhile, and this one has had time to.
-			other := register(r, steps.Define(name+" other", steps.Call("s", increment)))
-			must(other.Start(t.Context(), "k", order{}))
-			must(other.Await(t.Context(), "k"))
-			faultEqual(t, "status", must(p.Get(t.Context(), name)).Status, orchestrator.StatusRunning)
+			other := Register(r, steps.Define(name+" other", steps.Call("s", increment)))
+			Must(other.Start(t.Context(), "k", order{}))
+			Must(other.Await(t.Context(), "k"))
+			Equal(t, "status", Must(p.Get(t.Context(), name)).Status, orchestrator.StatusRunning)
 
 			want, effects := orchestrator.StatusDone, map[bool][]string{true: {"last"}, false: {""}}[inTx]
 			if commit {
 				want, effects = orchestrator.StatusCancelled, map[bool][]string{true: {"", "last,last (undo)"}, false: {"last (undo)"}}[inTx]
-				check(t, tx.Commit())
+				Check(t, tx.Commit())
 			} else {
-				check(t, tx.Rollback())
+				Check(t, tx.Rollback())
 			}
 
-			reach(t, p, name, want)
-			got := value[string](r, `SELECT coalesce(string_agg(step, ',' ORDER BY id), '') FROM {s}.effect WHERE key = $1`, name)
+			Reach(t, p, name, want)
+			got := Value[string](r, `SELECT coalesce(string_agg(step, ',' ORDER BY id), '') FROM {s}.effect WHERE key = $1`, name)
 			if got != effects[0] && got != effects[len(effects)-1] {
 				t.Errorf("%s ended as %s with the effects %q", name, want, got)
 			}
@@ -164,37 +165,37 @@ func TestCancelInAnOpenTransactionHoldsBackTheLastStep(t *testing.T) {
 func TestCancelFromASnapshotOlderThanTheEndIsRefused(t *testing.T) {
 	t.Parallel()
 	hostAtEachLevel(t, func(t *testing.T, r *rig, level sql.IsolationLevel) {
-		gate := newFaultGate(t)
-		p := define(r, steps.Call("a", gate.pass), steps.Call("b", increment))
-		r.run()
-		must(p.Start(t.Context(), "k", order{}))
-		gate.awaitEntries(t, 1)
+		gate := NewGate[order](t)
+		p := Define(r, steps.Call("a", gate.Pass), steps.Call("b", increment))
+		r.StartWorker()
+		Must(p.Start(t.Context(), "k", order{}))
+		gate.AwaitEntries(t, 1)
 		tx := hostBegin(r, level)
 		defer tx.Rollback()
-		gate.open()
-		must(p.Await(t.Context(), "k"))
+		gate.Open()
+		Must(p.Await(t.Context(), "k"))
 
 		err := p.WithTx(tx).Cancel(t.Context(), "k", "")
 
-		faultIs(t, err, map[bool]error{true: orchestrator.ErrFinished, false: orchestrator.ErrBusy}[level == sql.LevelReadCommitted])
+		ErrorIs(t, err, map[bool]error{true: orchestrator.ErrFinished, false: orchestrator.ErrBusy}[level == sql.LevelReadCommitted])
 	})
 }
 
 func TestTxStepCanStartAndSignalInItsOwnTransaction(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	self, other := orchestrator.Open[order](r.Engine, "p"), register(r, steps.Define("other", steps.Call("s", increment)))
-	p := define(r, steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, _ *order) error {
+	self, other := orchestrator.Open[order](r.Engine, "p"), Register(r, steps.Define("other", steps.Call("s", increment)))
+	p := Define(r, steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, _ *order) error {
 		attempt := steps.From(ctx).Attempt
 		_, err := other.WithTx(tx).Start(ctx, "k", order{N: 10 * attempt})
-		if err = errors.Join(err, self.WithTx(tx).Signal(ctx, "k", faultGo.With("", attempt))); attempt == 1 {
+		if err = errors.Join(err, self.WithTx(tx).Signal(ctx, "k", goSignal.With("", attempt))); attempt == 1 {
 			return errors.New("once")
 		}
 		return err
-	}).Retry(faultAtOnce), faultWait("wait"))
-	r.run()
-	must(p.Start(t.Context(), "k", order{}))
+	}).Retry(retryAtOnce), waitForGo("wait"))
+	r.StartWorker()
+	Must(p.Start(t.Context(), "k", order{}))
 
-	faultEqual(t, "items", must(p.Await(t.Context(), "k")).Payload.Items, []int{2})
-	faultEqual(t, "N", must(other.Await(t.Context(), "k")).Payload.N, 21)
+	Equal(t, "items", Must(p.Await(t.Context(), "k")).Payload.Items, []int{2})
+	Equal(t, "N", Must(other.Await(t.Context(), "k")).Payload.N, 21)
 }

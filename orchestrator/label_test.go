@@ -11,7 +11,7 @@ import (
 
 	"github.com/steptable/steptable/encryption"
 	"github.com/steptable/steptable/inspect"
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/sweeper"
@@ -27,111 +27,111 @@ func byNote(value string) orchestrator.Label { return orchestrator.Label{Name: "
 
 func TestASignalAndItsLabelMeetWhateverTheOrderOfTheirCommits(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
-	p := enginetest.Register(r, noting("p").Label("note", "note"))
+	p := Register(r, noting("p").Label("note", "note"))
 	r.StartWorker()
 	for _, signalFirst := range []bool{true, false} {
 		key, starting, sending := fmt.Sprint(signalFirst), r.Begin(), r.Begin()
-		enginetest.Must(p.WithTx(starting).Start(t.Context(), key, order{Note: key}))
-		enginetest.Equal(t, "delivered", enginetest.Must(p.WithTx(sending).SignalLabelled(t.Context(), byNote(key), noted.With("1", 1))), false)
+		Must(p.WithTx(starting).Start(t.Context(), key, order{Note: key}))
+		Equal(t, "delivered", Must(p.WithTx(sending).SignalLabelled(t.Context(), byNote(key), noted.With("1", 1))), false)
 		if signalFirst {
-			enginetest.Check(t, sending.Commit())
+			Check(t, sending.Commit())
 			r.AwaitSQL(`EXISTS (SELECT FROM {s}.process_label_signal WHERE check_at > created_at)`)
 		}
-		enginetest.Check(t, starting.Commit())
+		Check(t, starting.Commit())
 		if !signalFirst {
-			enginetest.Check(t, sending.Commit())
+			Check(t, sending.Commit())
 		}
-		enginetest.Equal(t, "the sum", enginetest.Reach(t, p, key, orchestrator.StatusDone).Payload.N, 1)
+		Equal(t, "the sum", Reach(t, p, key, orchestrator.StatusDone).Payload.N, 1)
 	}
 
 	const n = 40
 	var all sync.WaitGroup
 	for i := range n {
 		key := fmt.Sprint(i)
-		all.Go(func() { enginetest.Must(p.Start(t.Context(), key, order{Note: key})) })
+		all.Go(func() { Must(p.Start(t.Context(), key, order{Note: key})) })
 		for range 2 {
-			all.Go(func() { enginetest.Must(p.SignalLabelled(t.Context(), byNote(key), noted.With("1", 1))) })
+			all.Go(func() { Must(p.SignalLabelled(t.Context(), byNote(key), noted.With("1", 1))) })
 		}
 	}
 	all.Wait()
 	r.AwaitInstances(n+2, `status = 'DONE'`)
-	enginetest.Equal(t, "signals", enginetest.Value[int](r, `SELECT count(*) FROM {s}.process_inbox WHERE kind = 'signal'`), n+2)
+	Equal(t, "signals", Value[int](r, `SELECT count(*) FROM {s}.process_inbox WHERE kind = 'signal'`), n+2)
 }
 
 func TestExistingInstancesAreRelabelledAndStayCurrentWithoutHandlers(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
-	old := enginetest.Register(r, noting("p"))
+	old := Register(r, noting("p"))
 	requests := make([]orchestrator.Request[order], 205)
 	for i := range requests {
 		requests[i] = orchestrator.Request[order]{BusinessKey: fmt.Sprint(i), Payload: order{Note: fmt.Sprint("note ", i)}}
 	}
-	started := enginetest.Must(old.StartMany(t.Context(), requests))
-	enginetest.Check(t, old.Signal(t.Context(), "0", noted.With("", 1)))
-	enginetest.Must(old.Drive(t.Context(), "0"))
-	enginetest.Register(r.replica(orchestrator.Config{}), noting("p").Label("note", "note"))
+	started := Must(old.StartMany(t.Context(), requests))
+	Check(t, old.Signal(t.Context(), "0", noted.With("", 1)))
+	Must(old.Drive(t.Context(), "0"))
+	Register(r.replica(orchestrator.Config{}), noting("p").Label("note", "note"))
 	bare := r.replica(orchestrator.Config{})
 	found := func(value string) int {
-		return enginetest.Must(bare.Count(t.Context(), orchestrator.Filter{LabelValue: value})).N
+		return Must(bare.Count(t.Context(), orchestrator.Filter{LabelValue: value})).N
 	}
 	repair := orchestrator.Repair{Action: orchestrator.ActionEdit, Actor: "op", Reason: "test", Revision: orchestrator.AnyRevision, Patch: json.RawMessage(`{"note":"edited"}`)}
 
-	enginetest.Must(bare.Migrate(t.Context(), orchestrator.Migration{Actor: "op", Reason: "test", Filter: orchestrator.Filter{Process: "p", Key: "2"}}, nil))
-	enginetest.Equal(t, "found after a migration", [2]int{found("note 1"), found("note 2")}, [2]int{0, 1})
+	Must(bare.Migrate(t.Context(), orchestrator.Migration{Actor: "op", Reason: "test", Filter: orchestrator.Filter{Process: "p", Key: "2"}}, nil))
+	Equal(t, "found after a migration", [2]int{found("note 1"), found("note 2")}, [2]int{0, 1})
 
-	enginetest.Must(orchestrator.Open[order](bare.Engine, "p").SignalLabelled(t.Context(), byNote("note 3"), noted.With("", 3)))
+	Must(orchestrator.Open[order](bare.Engine, "p").SignalLabelled(t.Context(), byNote("note 3"), noted.With("", 3)))
 	total := 0
 	for done, first := (orchestrator.Relabelled{}), true; first || done.Next != ""; first = false {
-		done = enginetest.Must(bare.Relabel(t.Context(), "p", done.Next))
+		done = Must(bare.Relabel(t.Context(), "p", done.Next))
 		total += done.Instances
 	}
-	enginetest.Equal(t, "relabelled, and found", [3]int{total, found("note 0"), found("note 204")}, [3]int{205, 1, 1})
-	enginetest.Equal(t, "the kept signal", enginetest.Must(old.Drive(t.Context(), "3")).Payload.N, 3)
-	enginetest.Must(bare.Repair(t.Context(), started[1].ID, repair))
-	enginetest.Equal(t, "found after an edit", [2]int{found("note 1"), found("edited")}, [2]int{0, 1})
-	enginetest.Equal(t, "left to the first release", r.CountInstances(`state_format = 1 AND finished_at IS NULL`), 0)
+	Equal(t, "relabelled, and found", [3]int{total, found("note 0"), found("note 204")}, [3]int{205, 1, 1})
+	Equal(t, "the kept signal", Must(old.Drive(t.Context(), "3")).Payload.N, 3)
+	Must(bare.Repair(t.Context(), started[1].ID, repair))
+	Equal(t, "found after an edit", [2]int{found("note 1"), found("edited")}, [2]int{0, 1})
+	Equal(t, "left to the first release", r.CountInstances(`state_format = 1 AND finished_at IS NULL`), 0)
 }
 
 func TestLabelsAndTheirSignalsLeaveNoTraceUnderEncryption(t *testing.T) {
 	r := newRig(t, orchestrator.Config{Keys: encryption.Local{encryption.NewKey("k1")}})
-	p := enginetest.Register(r, noting("p").Label("note", "note"))
+	p := Register(r, noting("p").Label("note", "note"))
 	for _, value := range []string{"Early@secret", "lost@secret"} {
-		enginetest.Must(p.SignalLabelled(t.Context(), byNote(value), noted.With("1", 7)))
+		Must(p.SignalLabelled(t.Context(), byNote(value), noted.With("1", 7)))
 	}
-	enginetest.Must(p.ForTenant("acme").Start(t.Context(), "k", order{Note: "Early@secret"}))
-	enginetest.Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: "k", Queue: "q", Payload: order{Note: "Early@secret"}}))
-	enginetest.Equal(t, "the kept signal", enginetest.Must(p.Drive(t.Context(), "k")).Payload.N, 7)
-	enginetest.Equal(t, "found", enginetest.Must(r.Count(t.Context(), orchestrator.Filter{LabelValue: "early@SECRET"})).N, 2)
+	Must(p.ForTenant("acme").Start(t.Context(), "k", order{Note: "Early@secret"}))
+	Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: "k", Queue: "q", Payload: order{Note: "Early@secret"}}))
+	Equal(t, "the kept signal", Must(p.Drive(t.Context(), "k")).Payload.N, 7)
+	Equal(t, "found", Must(r.Count(t.Context(), orchestrator.Filter{LabelValue: "early@SECRET"})).N, 2)
 	confined := orchestrator.Confine(t.Context(), orchestrator.Scope{Tenants: []string{"acme"}})
-	enginetest.Equal(t, "found in a tenant", enginetest.Must(r.Count(confined, orchestrator.Filter{LabelValue: "early@SECRET"})).N, 1)
-	enginetest.Equal(t, "unmatched in a tenant", len(enginetest.Must(inspect.New(r.Engine).UnmatchedSignals(confined, 0)).Signals), 0)
-	enginetest.Equal(t, "unmatched", enginetest.Must(inspect.New(r.Engine).UnmatchedSignals(t.Context(), 0)).Signals[0].Value, "lost@secret")
-	enginetest.Equal(t, "delivered in a tenant", enginetest.Must(p.SignalLabelled(confined, byNote("Early@secret"), noted.With("1", 8))), true)
-	enginetest.Equal(t, "reached in a tenant", enginetest.Must(p.Broadcast(confined, noted.With("2", 8))), 1)
+	Equal(t, "found in a tenant", Must(r.Count(confined, orchestrator.Filter{LabelValue: "early@SECRET"})).N, 1)
+	Equal(t, "unmatched in a tenant", len(Must(inspect.New(r.Engine).UnmatchedSignals(confined, 0)).Signals), 0)
+	Equal(t, "unmatched", Must(inspect.New(r.Engine).UnmatchedSignals(t.Context(), 0)).Signals[0].Value, "lost@secret")
+	Equal(t, "delivered in a tenant", Must(p.SignalLabelled(confined, byNote("Early@secret"), noted.With("1", 8))), true)
+	Equal(t, "reached in a tenant", Must(p.Broadcast(confined, noted.With("2", 8))), 1)
 	r.WantNoTrace("@secret")
 }
 
 func TestRetentionTakesLabelsAndArchivesExpiredSignals(t *testing.T) {
-	var archived enginetest.Notes[sweeper.ExpiredSignal]
+	var archived Notes[sweeper.ExpiredSignal]
 	config := sweeper.Config{Retention: time.Hour, Archive: func(context.Context, []sweeper.Archived) error { return nil }}
 	r := newRig(t, orchestrator.Config{Sweeper: config})
 	r.Freeze(time.Now())
-	p := enginetest.Register(r, noting("p").Label("note", "note"))
-	enginetest.Must(p.Start(t.Context(), "k", order{Note: "here"}))
+	p := Register(r, noting("p").Label("note", "note"))
+	Must(p.Start(t.Context(), "k", order{Note: "here"}))
 	for _, value := range []string{"here", "nowhere"} {
-		enginetest.Must(p.SignalLabelled(t.Context(), byNote(value), noted.With("1", 7)))
+		Must(p.SignalLabelled(t.Context(), byNote(value), noted.With("1", 7)))
 	}
-	enginetest.Must(p.Drive(t.Context(), "k"))
-	enginetest.Must(p.Broadcast(t.Context(), noted.With("1", 1)))
+	Must(p.Drive(t.Context(), "k"))
+	Must(p.Broadcast(t.Context(), noted.With("1", 1)))
 	r.Advance(26 * time.Hour)
 	const rows = `SELECT (SELECT count(*) FROM {s}.process_label) + (SELECT count(*) FROM {s}.process_label_signal)`
-	enginetest.Equal(t, "reported", enginetest.Must(r.Sweeper().Sweep(t.Context())).Counts[sweeper.UnmatchedSignal], 1)
-	enginetest.Equal(t, "rows kept for want of a hook", enginetest.Value[int](r, rows), 1)
+	Equal(t, "reported", Must(r.Sweeper().Sweep(t.Context())).Counts[sweeper.UnmatchedSignal], 1)
+	Equal(t, "rows kept for want of a hook", Value[int](r, rows), 1)
 
 	config.ArchiveSignals = func(_ context.Context, all []sweeper.ExpiredSignal) error { archived.Add(all[0]); return nil }
 	archiving := r.replica(orchestrator.Config{Sweeper: config})
 	archiving.Freeze(r.Now())
-	enginetest.Must(archiving.Sweeper().Sweep(t.Context()))
-	if all := archived.All(); len(all) != 1 || all[0].Value != "nowhere" || string(all[0].Body) != "7" || enginetest.Value[int](r, rows) != 0 {
+	Must(archiving.Sweeper().Sweep(t.Context()))
+	if all := archived.All(); len(all) != 1 || all[0].Value != "nowhere" || string(all[0].Body) != "7" || Value[int](r, rows) != 0 {
 		t.Errorf("archived %+v", all)
 	}
 }
@@ -140,13 +140,13 @@ func TestRetentionTakesLabelsAndArchivesExpiredSignals(t *testing.T) {
 func BenchmarkFindByLabel(b *testing.B) {
 	const total = 1_000_000
 	r := newRig(b, orchestrator.Config{})
-	p := enginetest.Register(r, noting("p").Label("note", "note").Label("n", "n"))
+	p := Register(r, noting("p").Label("note", "note").Label("n", "n"))
 	requests := make([]orchestrator.Request[order], 50_000)
 	for done := 0; done < total; done += len(requests) {
 		for i := range requests {
 			requests[i] = orchestrator.Request[order]{BusinessKey: fmt.Sprint(done + i), Payload: order{Note: fmt.Sprintf("%d@example.com", done+i), N: 1 + i%2}}
 		}
-		enginetest.Must(p.StartMany(b.Context(), requests))
+		Must(p.StartMany(b.Context(), requests))
 	}
 	r.Exec(`ANALYZE {s}.process_label, {s}.process_instance`)
 	for name, value := range map[string]func() string{
@@ -154,7 +154,7 @@ func BenchmarkFindByLabel(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				if page := enginetest.Must(r.List(b.Context(), orchestrator.Filter{LabelValue: value()}, "", 50)); len(page.Instances) == 0 {
+				if page := Must(r.List(b.Context(), orchestrator.Filter{LabelValue: value()}, "", 50)); len(page.Instances) == 0 {
 					b.Fatal("nothing was found")
 				}
 			}

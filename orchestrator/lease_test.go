@@ -9,6 +9,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -20,99 +21,99 @@ func TestStaleWorkerCannotOverwriteALaterPassOfTheSameStep(t *testing.T) {
 	looping := func(do func(context.Context, *order) error) steps.Step[order] {
 		return steps.Loop("again", steps.Call("s", do)).While(func(o *order) bool { return o.N < 2 })
 	}
-	stale, proxy := r.faultProxied(orchestrator.Config{Concurrency: 1, ShutdownTimeout: time.Minute})
-	frozen, secondPass := newFaultGate(t), newFaultGate(t)
-	define(stale, looping(func(ctx context.Context, o *order) error {
+	stale, proxy := r.proxied(orchestrator.Config{Concurrency: 1, ShutdownTimeout: time.Minute})
+	frozen, secondPass := NewGate[order](t), NewGate[order](t)
+	Define(stale, looping(func(ctx context.Context, o *order) error {
 		o.N, o.Note = 99, "stale"
-		return frozen.block(ctx, o)
+		return frozen.Block(ctx, o)
 	}))
-	p := define(r, looping(func(ctx context.Context, o *order) error {
+	p := Define(r, looping(func(ctx context.Context, o *order) error {
 		if o.N++; o.N == 2 {
-			return secondPass.pass(ctx, o)
+			return secondPass.Pass(ctx, o)
 		}
 		return nil
 	}))
-	started := must(p.Start(t.Context(), "k", order{}))
-	stopStale := stale.run()
-	frozen.awaitEntries(t, 1)
+	started := Must(p.Start(t.Context(), "k", order{}))
+	stopStale := stale.StartWorker()
+	frozen.AwaitEntries(t, 1)
 	proxy.Silence()
-	r.faultExpireLeases()
-	r.run()
-	secondPass.awaitEntries(t, 1)
+	r.ExpireLeases()
+	r.StartWorker()
+	secondPass.AwaitEntries(t, 1)
 
-	frozen.open()
+	frozen.Open()
 	proxy.Resume()
 	stopStale()
-	secondPass.open()
+	secondPass.Open()
 
-	faultEqual(t, "payload", must(p.Await(t.Context(), "k")).Payload, order{N: 2})
-	r.wantPath(started.ID, "s LOST, s OK, s OK", "LOST", orchestrator.OutcomeOK)
+	Equal(t, "payload", Must(p.Await(t.Context(), "k")).Payload, order{N: 2})
+	r.WantPath(started.ID, "s LOST, s OK, s OK", "LOST", orchestrator.OutcomeOK)
 }
 
 func TestTxStepThatLostItsLeaseIsRolledBack(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{Concurrency: 1, ShutdownTimeout: time.Minute})
-	r.exec(faultEffectsTable)
-	gate := newFaultGate(t)
-	p := define(r, steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
-		return errors.Join(faultEffect(r.schema)(ctx, tx, o), gate.block(ctx, o))
+	r.Exec(effectsTable)
+	gate := NewGate[order](t)
+	p := Define(r, steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
+		return errors.Join(addEffect(r.Schema)(ctx, tx, o), gate.Block(ctx, o))
 	}))
 	peer := r.replica(orchestrator.Config{})
-	define(peer, steps.Tx("s", faultEffect(r.schema)))
-	must(p.Start(t.Context(), "k", order{}))
-	stop := r.run()
-	gate.awaitEntries(t, 1)
-	r.faultExpireLeases()
-	peer.run()
-	must(p.Await(t.Context(), "k"))
+	Define(peer, steps.Tx("s", addEffect(r.Schema)))
+	Must(p.Start(t.Context(), "k", order{}))
+	stop := r.StartWorker()
+	gate.AwaitEntries(t, 1)
+	r.ExpireLeases()
+	peer.StartWorker()
+	Must(p.Await(t.Context(), "k"))
 
-	gate.open()
+	gate.Open()
 	stop()
 
-	r.exec(`LOCK TABLE {s}.effect`) // waits for the stale transaction to end
-	faultEqual(t, "effects", value[int](r, `SELECT count(*) FROM {s}.effect`), 1)
+	r.Exec(`LOCK TABLE {s}.effect`) // waits for the stale transaction to end
+	Equal(t, "effects", Value[int](r, `SELECT count(*) FROM {s}.effect`), 1)
 }
 
 func TestWorkerCutOffFromTheDatabaseCancelsItsStep(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	cutOff, proxy := r.faultProxied(orchestrator.Config{Lease: time.Second})
-	never, cause := newFaultGate(t), make(chan error, 1)
-	define(cutOff, steps.Call("s", func(ctx context.Context, o *order) error {
-		_ = never.pass(ctx, o)
+	cutOff, proxy := r.proxied(orchestrator.Config{Lease: time.Second})
+	never, cause := NewGate[order](t), make(chan error, 1)
+	Define(cutOff, steps.Call("s", func(ctx context.Context, o *order) error {
+		_ = never.Pass(ctx, o)
 		cause <- context.Cause(ctx)
 		o.Note = "late"
 		return nil
 	}))
-	p := define(r, steps.Call("s", increment))
-	must(p.Start(t.Context(), "k", order{}))
-	stop := cutOff.run()
-	never.awaitEntries(t, 1)
+	p := Define(r, steps.Call("s", increment))
+	Must(p.Start(t.Context(), "k", order{}))
+	stop := cutOff.StartWorker()
+	never.AwaitEntries(t, 1)
 
 	proxy.Silence()
-	faultMentions(t, faultReceive(t, cause).Error(), "lost its lease")
+	Mentions(t, Receive(t, cause).Error(), "lost its lease")
 	stop() // returns although the network is still silent
 	proxy.Resume()
-	r.run()
+	r.StartWorker()
 
-	faultEqual(t, "payload", must(p.Await(t.Context(), "k")).Payload, order{N: 1})
+	Equal(t, "payload", Must(p.Await(t.Context(), "k")).Payload, order{N: 1})
 }
 
 func TestHungHandlersAreAbandonedAndFreeTheirSlots(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{Concurrency: 2})
-	hang := newFaultGate(t)
-	hung := register(r, steps.Define("hung", steps.Call("s", hang.block).Timeout(20*time.Millisecond).Retry(steps.Interval{Attempts: 1})))
-	healthy := define(r, steps.Call("s", increment))
-	faultStart(t, hung, "hung", 2)
-	r.run()
-	hang.awaitEntries(t, 2)
+	hang := NewGate[order](t)
+	hung := Register(r, steps.Define("hung", steps.Call("s", hang.Block).Timeout(20*time.Millisecond).Retry(steps.Interval{Attempts: 1})))
+	healthy := Define(r, steps.Call("s", increment))
+	startNumbered(t, hung, "hung", 2)
+	r.StartWorker()
+	hang.AwaitEntries(t, 2)
 
-	faultStart(t, healthy, "k", 10)
+	startNumbered(t, healthy, "k", 10)
 
-	r.faultAwaitCount(10, `status = 'DONE'`)
-	r.faultAwaitCount(2, `status = 'FAILED' AND lease_token IS NULL AND last_error LIKE '%ignored its context%'`)
-	r.faultAwaitLog("handler abandoned")
+	r.AwaitInstances(10, `status = 'DONE'`)
+	r.AwaitInstances(2, `status = 'FAILED' AND lease_token IS NULL AND last_error LIKE '%ignored its context%'`)
+	r.AwaitLog("handler abandoned")
 }
 
 func TestHandlersThatUseUpThePoolCannotStarveLeases(t *testing.T) {
@@ -122,59 +123,59 @@ func TestHandlersThatUseUpThePoolCannotStarveLeases(t *testing.T) {
 	pool := pgtest.Open(t)
 	pool.SetMaxOpenConns(4)
 	small := r.replicaOn(pool, orchestrator.Config{Lease: lease})
-	gate := newFaultGate(t)
+	gate := NewGate[order](t)
 	var runs atomic.Int32
-	p := define(small, steps.Call("s", func(ctx context.Context, o *order) error {
+	p := Define(small, steps.Call("s", func(ctx context.Context, o *order) error {
 		runs.Add(1)
 		conn, err := pool.Conn(ctx)
 		if err != nil {
 			return err
 		}
 		defer conn.Close()
-		return gate.pass(ctx, o)
+		return gate.Pass(ctx, o)
 	}))
-	faultStart(t, p, "k", 8)
-	small.run()
-	gate.awaitEntries(t, 2)
+	startNumbered(t, p, "k", 8)
+	small.StartWorker()
+	gate.AwaitEntries(t, 2)
 
-	r.faultAwaitCount(8, `statement_timestamp() > claimed_at + interval '1.6 s' AND next_attempt_at > statement_timestamp()`)
-	gate.open()
+	r.AwaitInstances(8, `statement_timestamp() > claimed_at + interval '1.6 s' AND next_attempt_at > statement_timestamp()`)
+	gate.Open()
 
-	r.faultAwaitCount(8, `status = 'DONE'`)
-	faultEqual(t, "runs", runs.Load(), 8)
+	r.AwaitInstances(8, `status = 'DONE'`)
+	Equal(t, "runs", runs.Load(), 8)
 }
 
 func TestPoolOfThreeIsEnoughAndTwoIsRefused(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	r.exec(faultEffectsTable)
+	r.Exec(effectsTable)
 	pool := pgtest.Open(t)
 	small := r.replicaOn(pool, orchestrator.Config{})
 	pool.SetMaxOpenConns(2)
-	faultIs(t, small.Run(t.Context()), orchestrator.ErrInvalid, "SetMaxOpenConns")
+	ErrorIs(t, small.Run(t.Context()), orchestrator.ErrInvalid, "SetMaxOpenConns")
 
 	pool.SetMaxOpenConns(3)
-	small.run()
-	p := define(small, faultSaga(r.schema, nothing[order])...)
-	faultStart(t, p, "k", 20)
+	small.StartWorker()
+	p := Define(small, effectSaga(r.Schema, Nothing[order])...)
+	startNumbered(t, p, "k", 20)
 
-	must(p.Await(t.Context(), "k0"))
-	r.faultCheckSagas(20)
+	Must(p.Await(t.Context(), "k0"))
+	r.wantSagas(20)
 }
 
 func TestClaimTakesNoMoreThanTheFreeSlotsWhateverTheStatistics(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{Concurrency: 1})
-	gate := newFaultGate(t)
-	p := define(r, steps.Call("s", gate.pass))
-	faultStart(t, p, "first", 1)
-	r.exec(`ANALYZE {s}.process_instance`)
-	faultStart(t, p, "k", 1000)
+	gate := NewGate[order](t)
+	p := Define(r, steps.Call("s", gate.Pass))
+	startNumbered(t, p, "first", 1)
+	r.Exec(`ANALYZE {s}.process_instance`)
+	startNumbered(t, p, "k", 1000)
 
-	r.run()
-	gate.awaitEntries(t, 1)
+	r.StartWorker()
+	gate.AwaitEntries(t, 1)
 
-	faultEqual(t, "leased rows", r.faultCount(`lease_token IS NOT NULL`), 1)
+	Equal(t, "leased rows", r.CountInstances(`lease_token IS NOT NULL`), 1)
 }
 
 func TestIneligibleRowsDoNotHideAnEligibleOne(t *testing.T) {
@@ -188,20 +189,20 @@ func TestIneligibleRowsDoNotHideAnEligibleOne(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, orchestrator.Config{Concurrency: 10})
-			p := define(r, steps.Call("s", increment))
-			faultStart(t, p, "old", 10)
-			tx := r.begin()
+			p := Define(r, steps.Call("s", increment))
+			startNumbered(t, p, "old", 10)
+			tx := r.Begin()
 			defer tx.Rollback()
-			must(tx.Exec(r.sql(spoil)))
+			Must(tx.Exec(r.SQL(spoil)))
 			if name != "locked" {
-				check(t, tx.Commit())
+				Check(t, tx.Commit())
 			}
-			must(p.Start(t.Context(), "eleventh", order{}))
+			Must(p.Start(t.Context(), "eleventh", order{}))
 
-			r.run()
+			r.StartWorker()
 
-			reach(t, p, "eleventh", orchestrator.StatusDone)
-			faultEqual(t, "finished", r.faultCount(`finished_at IS NOT NULL`), 1)
+			Reach(t, p, "eleventh", orchestrator.StatusDone)
+			Equal(t, "finished", r.CountInstances(`finished_at IS NOT NULL`), 1)
 		})
 	}
 }

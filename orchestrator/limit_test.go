@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/limit"
 	"github.com/steptable/steptable/internal/pg"
@@ -59,19 +60,19 @@ func limitStart(r *rig, p *orchestrator.Process[order], prefix string, n, priori
 	for i := range requests {
 		requests[i] = orchestrator.Request[order]{BusinessKey: fmt.Sprint(prefix, i), Payload: order{N: i, Note: prefix}, Priority: priority}
 	}
-	must(p.StartMany(r.t.Context(), requests))
+	Must(p.StartMany(r.T.Context(), requests))
 }
 
 func limitAwait(r *rig, want int, rows string) {
-	r.t.Helper()
-	pgtest.Eventually(r.t, fmt.Sprint(want, " rows in ", rows), func() bool { return value[int](r, `SELECT count(*) FROM {s}.`+rows) == want })
+	r.T.Helper()
+	pgtest.Eventually(r.T, fmt.Sprint(want, " rows in ", rows), func() bool { return Value[int](r, `SELECT count(*) FROM {s}.`+rows) == want })
 }
 
 func limitCommand(r *rig, p *orchestrator.Process[order], key string, action orchestrator.Action) {
-	r.t.Helper()
-	seen := must(p.Get(r.t.Context(), key))
-	_, err := r.Repair(r.t.Context(), seen.ID, orchestrator.Repair{Action: action, Revision: seen.Revision, Actor: "ops", Reason: "to look"})
-	check(r.t, err)
+	r.T.Helper()
+	seen := Must(p.Get(r.T.Context(), key))
+	_, err := r.Repair(r.T.Context(), seen.ID, orchestrator.Repair{Action: action, Revision: seen.Revision, Actor: "ops", Reason: "to look"})
+	Check(r.T, err)
 }
 
 const (
@@ -86,8 +87,8 @@ func TestLimitHoldsAcrossReplicasAndProcesses(t *testing.T) {
 	proceed := make(chan struct{})
 	step := steps.Call("call", gauge.hold(proceed)).Limit(steps.Limit{Name: "bank", AtOnce: 3})
 	for i, replica := range []*rig{r, r.replica(orchestrator.Config{Concurrency: 10})} {
-		limitStart(r, register(replica, steps.Define(fmt.Sprint("p", i), step)), "k", 30, 0)
-		replica.run()
+		limitStart(r, Register(replica, steps.Define(fmt.Sprint("p", i), step)), "k", 30, 0)
+		replica.StartWorker()
 	}
 	limitAwait(r, 57, limitAsleep) // so they hold no slot, and do not poll
 	for left := 60; left > 0; left-- {
@@ -107,10 +108,10 @@ func TestLimitByKeyLetsOtherKeysPass(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
 	var gauge limitGauge
 	proceed := make(chan struct{})
-	p := define(r, steps.Call("call", gauge.hold(proceed)).
+	p := Define(r, steps.Call("call", gauge.hold(proceed)).
 		Limit(steps.Limit{Name: "all", AtOnce: 3}).
 		LimitBy(steps.Limit{Name: "customer", AtOnce: 1}, func(o *order) string { return strings.Repeat("\x00'{s}", 1000) + o.Note }))
-	r.run()
+	r.StartWorker()
 	limitStart(r, p, "a", 10, 0)
 	limitAwait(r, 9, limitAsleep)
 	for _, customer := range []string{"b", "c", "d"} {
@@ -131,15 +132,15 @@ func TestLimitQueueGoesByPriorityThenArrivalAndSkipsTheStopped(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
 	var gauge limitGauge
 	proceed := make(chan struct{})
-	p := define(r, steps.Call("call", gauge.hold(proceed)).Limit(steps.Limit{Name: "bank", AtOnce: 1}))
-	r.run()
+	p := Define(r, steps.Call("call", gauge.hold(proceed)).Limit(steps.Limit{Name: "bank", AtOnce: 1}))
+	r.StartWorker()
 	for i, key := range []string{"running", "cancelled", "paused", "first", "second", "urgent"} {
 		limitStart(r, p, key, 1, i/5)
 		gauge.await(t, 1)
 		limitAwait(r, i, limitAsleep)
 	}
-	check(t, p.Cancel(t.Context(), "cancelled0", "no"))
-	reach(t, p, "cancelled0", orchestrator.StatusCancelled)
+	Check(t, p.Cancel(t.Context(), "cancelled0", "no"))
+	Reach(t, p, "cancelled0", orchestrator.StatusCancelled)
 	limitCommand(r, p, "paused0", orchestrator.ActionPause)
 	close(proceed)
 	limitAwait(r, 4, limitDone)
@@ -155,19 +156,19 @@ func TestLimitGetsBackADeadWorkersPermit(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
 	limit := steps.Limit{Name: "bank", AtOnce: 1}
 	// Nobody else serves this process, so only the end of the lease can free its permit.
-	doomed := register(r, steps.Define("doomed", steps.Call("call", nothing[order]).Limit(limit)))
+	doomed := Register(r, steps.Define("doomed", steps.Call("call", Nothing[order]).Limit(limit)))
 	limitStart(r, doomed, "k", 1, 0)
 	survivor := r.replica(orchestrator.Config{})
-	p := define(survivor, steps.Call("call", nothing[order]).Limit(limit))
-	r.exec(`UPDATE {s}.process_instance SET lease_token = gen_random_uuid(), claimed_at = now(), next_attempt_at = now() + interval '10 minutes'`)
-	r.exec(`INSERT INTO {s}.process_permit (instance_id, run, try, name, key, per, size, priority, stage, changed_at, check_at)
+	p := Define(survivor, steps.Call("call", Nothing[order]).Limit(limit))
+	r.Exec(`UPDATE {s}.process_instance SET lease_token = gen_random_uuid(), claimed_at = now(), next_attempt_at = now() + interval '10 minutes'`)
+	r.Exec(`INSERT INTO {s}.process_permit (instance_id, run, try, name, key, per, size, priority, stage, changed_at, check_at)
 		SELECT id, 1, 1, 'bank', '', 0, 1, 0, 'running', now(), now() FROM {s}.process_instance`)
-	stop := survivor.run()
+	stop := survivor.StartWorker()
 	limitStart(r, p, "k", 3, 0)
 	limitAwait(r, 3, limitAsleep)
 	stop() // a worker that starts with nothing due must find it too
-	r.exec(`UPDATE {s}.process_instance SET next_attempt_at = now() WHERE process = 'doomed'`)
-	survivor.run()
+	r.Exec(`UPDATE {s}.process_instance SET next_attempt_at = now() WHERE process = 'doomed'`)
+	survivor.StartWorker()
 	limitAwait(r, 3, limitDone)
 }
 
@@ -200,9 +201,9 @@ func TestLimitAmongBranchesRetriesAndCrashes(t *testing.T) {
 	kit := orchestratortest.New(t, pgtest.Open(t), orchestratortest.Config{})
 	a, b := steps.Limit{Name: "a", AtOnce: 1}, steps.Limit{Name: "b", AtOnce: 1}
 	p := orchestratortest.Register(kit, steps.Define("p", steps.Parallel("all",
-		steps.Call("x", nothing[order]).Limit(a).Limit(b),
-		steps.Call("y", nothing[order]).Limit(b).Limit(a),
-		steps.Call("z", nothing[order]).Limit(b))))
+		steps.Call("x", Nothing[order]).Limit(a).Limit(b),
+		steps.Call("y", Nothing[order]).Limit(b).Limit(a),
+		steps.Call("z", Nothing[order]).Limit(b))))
 	kit.Fail("x", 2, errors.New("down"))
 	kit.CrashAfter("y")
 	p.Start("k", order{})
@@ -220,7 +221,7 @@ func TestLimitIgnoresAnAttemptThatLostItsLease(t *testing.T) {
 		{RunID: mine, Try: 2, Needs: needs}, {RunID: mine, Try: 1, Needs: needs}, {RunID: mine, Try: 1}, {RunID: other, Try: 1, Needs: needs},
 		{RunID: mine, Try: 2}, {RunID: other, Try: 2, Needs: needs},
 	} {
-		passed := must(store.InTx(t.Context(), s, pg.Write, func(tx *store.Tx) (limit.Grants, error) {
+		passed := Must(store.InTx(t.Context(), s, pg.Write, func(tx *store.Tx) (limit.Grants, error) {
 			return limit.GrantPermits(tx, limit.Pass{Requests: []limit.PermitRequest{crossing}})
 		}))
 		admitted = append(admitted, len(passed.Admitted))
@@ -233,7 +234,7 @@ func TestLimitIgnoresAnAttemptThatLostItsLease(t *testing.T) {
 func TestLimitFaults(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	step, one := steps.Call("call", nothing[order]), steps.Limit{Name: "bank", AtOnce: 1}
+	step, one := steps.Call("call", Nothing[order]), steps.Limit{Name: "bank", AtOnce: 1}
 	for want, faulty := range map[string]steps.Action[order]{
 		"whose name":     step.Limit(steps.Limit{AtOnce: 1}),
 		"bounds nothing": step.Limit(steps.Limit{Name: "bank"}),
@@ -252,12 +253,12 @@ func TestLimitFaults(t *testing.T) {
 func TestLimitCostsNothingWhenUnused(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	r.exec(`DROP TABLE {s}.process_permit`)
-	limitStart(r, define(r, steps.Call("call", nothing[order])), "k", 5, 0)
-	r.run()
+	r.Exec(`DROP TABLE {s}.process_permit`)
+	limitStart(r, Define(r, steps.Call("call", Nothing[order])), "k", 5, 0)
+	r.StartWorker()
 	limitAwait(r, 5, limitDone)
-	if strings.Contains(r.logs.String(), "limit") {
-		t.Errorf("logged %s", r.logs)
+	if strings.Contains(r.Logs.String(), "limit") {
+		t.Errorf("logged %s", r.Logs)
 	}
 }
 
@@ -267,11 +268,11 @@ func TestHigherPrioritiesRunFirst(t *testing.T) {
 	var gauge limitGauge
 	open := make(chan struct{})
 	close(open)
-	p := define(r, steps.Call("call", gauge.hold(open)))
+	p := Define(r, steps.Call("call", gauge.hold(open)))
 	for i, priority := range []int{-2, 0, 2, 1} {
 		limitStart(r, p, "dcab"[i:i+1], 3, priority)
 	}
-	r.run()
+	r.StartWorker()
 	limitAwait(r, 12, limitDone)
 	if _, _, came := gauge.read(); !slices.IsSortedFunc(came, func(a, b string) int { return int(a[0]) - int(b[0]) }) {
 		t.Errorf("ran %v", came)
@@ -283,9 +284,9 @@ func TestABacklogDoesNotStarveAnotherProcess(t *testing.T) {
 	r := newRig(t, orchestrator.Config{Concurrency: 4})
 	var gauge limitGauge
 	proceed := make(chan struct{})
-	limitStart(r, register(r, steps.Define("bulk", steps.Call("call", gauge.hold(proceed)))), "k", 200, 2)
-	small := register(r, steps.Define("small", steps.Call("call", nothing[order])))
-	r.run()
+	limitStart(r, Register(r, steps.Define("bulk", steps.Call("call", gauge.hold(proceed)))), "k", 200, 2)
+	small := Register(r, steps.Define("small", steps.Call("call", Nothing[order])))
+	r.StartWorker()
 	gauge.await(t, 4)
 	limitStart(r, small, "k", 5, -2)
 	proceed <- struct{}{} // one slot comes free, and the backlog would keep it for ever

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -16,10 +17,10 @@ type listFilter = orchestrator.Filter
 
 // listKeys pages through a list.
 func (r *rig) listKeys(filter listFilter, limit int) (keys []string) {
-	r.t.Helper()
+	r.T.Helper()
 	for after := ""; ; {
-		page, err := r.List(r.t.Context(), filter, after, limit)
-		check(r.t, err)
+		page, err := r.List(r.T.Context(), filter, after, limit)
+		Check(r.T, err)
 		for _, instance := range page.Instances {
 			keys = append(keys, instance.BusinessKey)
 		}
@@ -32,7 +33,7 @@ func (r *rig) listKeys(filter listFilter, limit int) (keys []string) {
 // listFill inserts n instances, 2.5 seconds apart. One in ten waits, one in a
 // hundred is parked, and the first tenth are children of the first.
 func (r *rig) listFill(n int) (parentID string) {
-	r.exec(`
+	r.Exec(`
 		INSERT INTO {s}.process_instance (id, created_at, updated_at, finished_at, process, process_version, generation, priority, state_format,
 			business_key, parent_id, parent_run, parent_item, status, current_step, last_error, state, payload)
 		SELECT rpad(lpad(to_hex(1700000000000 + n * 2500), 12, '0'), 32, '0')::uuid, at, at, CASE WHEN n % 10 <> 0 THEN at END, 'p' || n % 3, 1 + n % 7, 1, 0, 1,
@@ -40,8 +41,8 @@ func (r *rig) listFill(n int) (parentID string) {
 			CASE WHEN n % 100 = 0 THEN 'FAILED' WHEN n % 10 = 0 THEN 'WAITING' ELSE 'DONE' END,
 			CASE WHEN n % 10 = 0 THEN 'charge' ELSE '' END, CASE WHEN n % 100 = 0 THEN 'timeout ' || n % 3 END, '{}', jsonb_build_object('n', n)
 		FROM generate_series(1, $1::bigint) n, LATERAL (SELECT to_timestamp(1700000000 + n * 2.5) AS at) t`, n)
-	r.exec(`ANALYZE {s}.process_instance`)
-	return value[string](r, `SELECT id FROM {s}.process_instance WHERE business_key = 'Order-1'`)
+	r.Exec(`ANALYZE {s}.process_instance`)
+	return Value[string](r, `SELECT id FROM {s}.process_instance WHERE business_key = 'Order-1'`)
 }
 
 func listTime(n int) time.Time { return time.UnixMilli(1700000000000 + int64(n)*2500) }
@@ -64,17 +65,17 @@ func TestListAgreesWithPlainSQLAtEveryPageSize(t *testing.T) {
 		`parent_item BETWEEN 480 AND 499` + newest:                                         {CreatedFrom: listTime(480), CreatedBefore: listTime(500)},
 		`status = 'DONE' AND finished_at IS NULL`:                                          {Statuses: []orchestrator.Status{"DONE"}, Live: true},
 	} {
-		want := strings.Fields(value[string](r, `SELECT array_to_string(ARRAY(SELECT business_key FROM {s}.process_instance WHERE `+where+`), ' ')`))
+		want := strings.Fields(Value[string](r, `SELECT array_to_string(ARRAY(SELECT business_key FROM {s}.process_instance WHERE `+where+`), ' ')`))
 		for _, limit := range []int{1 + len(want)/7, max(1, len(want)), 1000} {
 			if got := r.listKeys(filter, limit); !slices.Equal(got, want) {
 				t.Errorf("%s, %d a page:\n got %v\nwant %v", where, limit, got, want)
 			}
 		}
-		if count := must(r.Count(t.Context(), filter)); count != (orchestrator.Count{N: len(want)}) {
+		if count := Must(r.Count(t.Context(), filter)); count != (orchestrator.Count{N: len(want)}) {
 			t.Errorf("%s: count %+v, want %d", where, count, len(want))
 		}
 	}
-	r.exec(`UPDATE {s}.process_instance SET created_at = created_at - interval '1 day'`)
+	r.Exec(`UPDATE {s}.process_instance SET created_at = created_at - interval '1 day'`)
 	if got := r.listKeys(listFilter{CreatedBefore: listTime(500)}, 1000); len(got) != 1000 {
 		t.Errorf("with ids that disagree with the clock, found %d", len(got))
 	}
@@ -84,7 +85,7 @@ func TestListRefusesBadInputAndCountStops(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
 	parent := r.listFill(10_001)
-	if count := must(r.Count(t.Context(), listFilter{})); !count.AtLeast || count.N > 10_000 {
+	if count := Must(r.Count(t.Context(), listFilter{})); !count.AtLeast || count.N > 10_000 {
 		t.Errorf("count = %+v", count)
 	}
 	for _, filter := range []listFilter{
@@ -95,7 +96,7 @@ func TestListRefusesBadInputAndCountStops(t *testing.T) {
 			t.Errorf("%+v: %v", filter, err)
 		}
 	}
-	for _, cursor := range []string{"nonsense", must(r.List(t.Context(), listFilter{KeyPrefix: "o"}, "", 1)).Next} {
+	for _, cursor := range []string{"nonsense", Must(r.List(t.Context(), listFilter{KeyPrefix: "o"}, "", 1)).Next} {
 		if _, err := r.List(t.Context(), listFilter{ParentID: parent}, cursor, 0); !errors.Is(err, orchestrator.ErrInvalid) {
 			t.Errorf("cursor %q: %v", cursor, err)
 		}
@@ -105,16 +106,16 @@ func TestListRefusesBadInputAndCountStops(t *testing.T) {
 func TestRepairAllTakesWhatStillMatchesAndWaitsForLockedRows(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	p := define(r, steps.Call("count", increment))
+	p := Define(r, steps.Call("count", increment))
 	requests := make([]orchestrator.Request[order], 130)
 	for i := range requests {
 		requests[i] = orchestrator.Request[order]{BusinessKey: fmt.Sprint(i), Payload: order{Note: "in"}}
 	}
-	started := must(p.StartMany(t.Context(), requests))
+	started := Must(p.StartMany(t.Context(), requests))
 	r.repair(started[1].ID, repair{Action: "pause"})
 	r.repair(started[2].ID, repair{Action: "terminate"})
-	holder := r.begin()
-	must(holder.ExecContext(t.Context(), r.sql(`UPDATE {s}.process_instance SET payload = '{}' WHERE id = $1`), started[129].ID))
+	holder := r.Begin()
+	Must(holder.ExecContext(t.Context(), r.SQL(`UPDATE {s}.process_instance SET payload = '{}' WHERE id = $1`), started[129].ID))
 	go func() { // once the first batch has passed over the locked row
 		for t.Context().Err() == nil {
 			if count, _ := r.Count(t.Context(), listFilter{Statuses: []orchestrator.Status{"PAUSED"}}); count.N > 1 {
@@ -126,7 +127,7 @@ func TestRepairAllTakesWhatStillMatchesAndWaitsForLockedRows(t *testing.T) {
 
 	refusals := map[string]error{}
 	pause := repair{Action: "pause", Actor: "ana", Reason: "outage"}
-	tally := must(r.RepairAll(t.Context(), listFilter{PayloadField: "note", PayloadValue: "in"}, pause, func(i orchestrator.Instance, refusal error) {
+	tally := Must(r.RepairAll(t.Context(), listFilter{PayloadField: "note", PayloadValue: "in"}, pause, func(i orchestrator.Instance, refusal error) {
 		refusals[i.BusinessKey] = refusal
 	}))
 	if tally != (orchestrator.Tally{Changed: 127, Refused: 2}) || !errors.Is(refusals["1"], orchestrator.ErrRefused) || !errors.Is(refusals["129"], orchestrator.ErrChanged) {
@@ -141,7 +142,7 @@ func TestRepairAllTakesWhatStillMatchesAndWaitsForLockedRows(t *testing.T) {
 func BenchmarkListAMillion(b *testing.B) {
 	r := newRig(b, orchestrator.Config{})
 	parent := r.listFill(1_000_000)
-	must(r.db.ExecContext(b.Context(), r.sql(`VACUUM {s}.process_instance`)))
+	Must(r.DB.ExecContext(b.Context(), r.SQL(`VACUUM {s}.process_instance`)))
 	for _, c := range []struct {
 		name   string
 		filter listFilter
@@ -155,12 +156,12 @@ func BenchmarkListAMillion(b *testing.B) {
 	} {
 		b.Run(c.name+"/list", func(b *testing.B) {
 			for b.Loop() {
-				must(r.List(b.Context(), c.filter, "", 0))
+				Must(r.List(b.Context(), c.filter, "", 0))
 			}
 		})
 		b.Run(c.name+"/count", func(b *testing.B) {
 			for b.Loop() {
-				must(r.Count(b.Context(), c.filter))
+				Must(r.Count(b.Context(), c.filter))
 			}
 		})
 	}

@@ -8,21 +8,22 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
 
 // migrate moves the instances of "p", and returns each one's refusal by key.
 func (r *rig) migrate(m orchestrator.Migration) (orchestrator.Tally, map[string]string) {
-	r.t.Helper()
+	r.T.Helper()
 	m.Filter.Process, m.Actor, m.Reason = "p", "ana", "release 2"
 	refusals := map[string]string{}
-	tally, err := r.Migrate(r.t.Context(), m, func(i orchestrator.Instance, refusal error) {
+	tally, err := r.Migrate(r.T.Context(), m, func(i orchestrator.Instance, refusal error) {
 		if refusal != nil {
 			refusals[i.BusinessKey] = refusal.Error()
 		}
 	})
-	check(r.t, err)
+	Check(r.T, err)
 	return tally, refusals
 }
 
@@ -30,34 +31,34 @@ func TestMigrationKeepsThePauseAndBothSpentAndPendingTimers(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
 	remind := steps.Call("remind", increment)
-	old := define(r, repairWait("wait").Remind(time.Hour, remind).Timeout(72*time.Hour))
-	id := repairStart(t, old, "k", order{}).ID
+	old := Define(r, waitForText("wait").Remind(time.Hour, remind).Timeout(72*time.Hour))
+	id := startAndDrive(t, old, "k", order{}).ID
 	r.repair(id, repair{Action: "fire-timer", Timer: "reminder"})
-	due := repairDrive(t, old, "k", "WAITING").NextAttemptAt
+	due := driveTo(t, old, "k", "WAITING").NextAttemptAt
 	r.repair(id, repair{Action: "pause"})
 
-	p := define(r.replica(orchestrator.Config{}), repairWait("await").Remind(time.Millisecond, remind).Timeout(time.Millisecond), steps.Call("new", nothing[order]))
+	p := Define(r.replica(orchestrator.Config{}), waitForText("await").Remind(time.Millisecond, remind).Timeout(time.Millisecond), steps.Call("new", Nothing[order]))
 	r.migrate(orchestrator.Migration{Mapping: map[string]string{"wait": "await"}})
-	if got := repairDrive(t, p, "k", "PAUSED"); got.ProcessVersion != 2 || got.CurrentStep != "await" || !got.NextAttemptAt.IsZero() {
+	if got := driveTo(t, p, "k", "PAUSED"); got.ProcessVersion != 2 || got.CurrentStep != "await" || !got.NextAttemptAt.IsZero() {
 		t.Fatalf("after migration: %+v", got.Instance)
 	}
 	r.repair(id, repair{Action: "resume"})
-	if got := repairDrive(t, p, "k", "WAITING"); !got.NextAttemptAt.Equal(due) || got.Payload.N != 1 {
+	if got := driveTo(t, p, "k", "WAITING"); !got.NextAttemptAt.Equal(due) || got.Payload.N != 1 {
 		t.Errorf("due %v, want %v; reminded %d times", got.NextAttemptAt, due, got.Payload.N)
 	}
 	r.repair(id, repair{Action: "fire-timer"})
-	repairDrive(t, p, "k", "DONE")
-	r.wantPath(id, "wait TIMER, remind OK, MIGRATED, await TIMER, new OK", "TIMER", "OK", "MIGRATED")
+	driveTo(t, p, "k", "DONE")
+	r.WantPath(id, "wait TIMER, remind OK, MIGRATED, await TIMER, new OK", "TIMER", "OK", "MIGRATED")
 }
 
 func TestMigrationCountsANewTimerFromNow(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	repairStart(t, define(r, repairWait("wait")), "k", order{})
-	r.exec(`UPDATE {s}.process_instance SET state = jsonb_set(state::jsonb, '{tokens,0,since}', '1')`)
-	p := define(r.replica(orchestrator.Config{}), repairWait("wait").Timeout(time.Hour))
+	startAndDrive(t, Define(r, waitForText("wait")), "k", order{})
+	r.Exec(`UPDATE {s}.process_instance SET state = jsonb_set(state::jsonb, '{tokens,0,since}', '1')`)
+	p := Define(r.replica(orchestrator.Config{}), waitForText("wait").Timeout(time.Hour))
 	r.migrate(orchestrator.Migration{})
-	if got := repairDrive(t, p, "k", "WAITING"); got.NextAttemptAt.Sub(got.UpdatedAt).Round(time.Minute) != time.Hour {
+	if got := driveTo(t, p, "k", "WAITING"); got.NextAttemptAt.Sub(got.UpdatedAt).Round(time.Minute) != time.Hour {
 		t.Errorf("due %v, migrated %v", got.NextAttemptAt, got.UpdatedAt)
 	}
 }
@@ -70,15 +71,15 @@ func TestMigrationKeepsKeysAndTheUndoListThroughARename(t *testing.T) {
 		seen <- steps.From(ctx).IdempotencyKey
 		return nil
 	}
-	id := repairStart(t, define(r, steps.Call("reserve", record).Undo(nothing), steps.Call("charge", func(ctx context.Context, o *order) error {
-		return errors.Join(record(ctx, o), repairParks(ctx, o))
+	id := startAndDrive(t, Define(r, steps.Call("reserve", record).Undo(Nothing), steps.Call("charge", func(ctx context.Context, o *order) error {
+		return errors.Join(record(ctx, o), parkOrder(ctx, o))
 	})), "k", order{}).ID
 	reserved, charged := <-seen, <-seen
 
-	p := define(r.replica(orchestrator.Config{}), steps.Call("hold", nothing[order]).Undo(record), steps.Call("pay", record), steps.Fail[order]("no"))
+	p := Define(r.replica(orchestrator.Config{}), steps.Call("hold", Nothing[order]).Undo(record), steps.Call("pay", record), steps.Fail[order]("no"))
 	r.migrate(orchestrator.Migration{Mapping: map[string]string{"reserve": "hold", "charge": "pay"}})
 	r.repair(id, repair{Action: "retry"})
-	repairDrive(t, p, "k", "COMPENSATED")
+	driveTo(t, p, "k", "COMPENSATED")
 	if paid, undone := <-seen, <-seen; paid != charged || undone != reserved+"-undo" {
 		t.Errorf("keys %s and %s, after %s and %s", paid, undone, charged, reserved)
 	}
@@ -90,22 +91,22 @@ func TestMigrationDryRunGivesEachReason(t *testing.T) {
 	when := func(note string, then ...steps.Step[order]) steps.Step[order] {
 		return steps.If("is "+note, func(o *order) bool { return o.Note == note }, then...)
 	}
-	old := define(r,
-		when("gone", repairWait("a")), when("undo", steps.Call("b", nothing[order]).Undo(nothing)), when("scope", repairWait("c")),
-		when("kind", repairWait("d")), when("branches", steps.Parallel("e", repairWait("e1"), repairWait("e2"))),
-		when("loop", steps.Loop("twice", steps.Call("f", increment).Undo(nothing)).While(func(o *order) bool { return o.N < 2 })),
-		repairWait("last"))
+	old := Define(r,
+		when("gone", waitForText("a")), when("undo", steps.Call("b", Nothing[order]).Undo(Nothing)), when("scope", waitForText("c")),
+		when("kind", waitForText("d")), when("branches", steps.Parallel("e", waitForText("e1"), waitForText("e2"))),
+		when("loop", steps.Loop("twice", steps.Call("f", increment).Undo(Nothing)).While(func(o *order) bool { return o.N < 2 })),
+		waitForText("last"))
 	want := map[string]string{
 		"gone": "does not have", "undo": "no undo", "scope": "another scope", "kind": "is a call", "branches": "other branches", "loop": "wrong payload",
 	}
 	for key := range want {
-		repairStart(t, old, key, order{Note: key})
+		startAndDrive(t, old, key, order{Note: key})
 	}
 	for i := range 5 {
-		repairStart(t, old, fmt.Sprint("fits ", i), order{})
+		startAndDrive(t, old, fmt.Sprint("fits ", i), order{})
 	}
-	define(r.replica(orchestrator.Config{}), steps.Call("b", nothing[order]), steps.Scope("around", repairWait("c")), steps.Call("d", nothing[order]),
-		steps.Parallel("e", repairWait("e1"), repairWait("e2"), repairWait("e3")), steps.Call("g", increment).Undo(nothing), repairWait("last"))
+	Define(r.replica(orchestrator.Config{}), steps.Call("b", Nothing[order]), steps.Scope("around", waitForText("c")), steps.Call("d", Nothing[order]),
+		steps.Parallel("e", waitForText("e1"), waitForText("e2"), waitForText("e3")), steps.Call("g", increment).Undo(Nothing), waitForText("last"))
 
 	for moved, dryRun := range []bool{true, false} {
 		tally, refusals := r.migrate(orchestrator.Migration{DryRun: dryRun, BatchSize: 2, Mapping: map[string]string{"f": "g"}})
@@ -114,7 +115,7 @@ func TestMigrationDryRunGivesEachReason(t *testing.T) {
 				t.Errorf("%s: %q, want %q", key, refusals[key], words)
 			}
 		}
-		if n := must(r.Count(t.Context(), orchestrator.Filter{Version: 2})).N; tally != (orchestrator.Tally{Changed: 5, Refused: 6}) || n != 5*moved {
+		if n := Must(r.Count(t.Context(), orchestrator.Filter{Version: 2})).N; tally != (orchestrator.Tally{Changed: 5, Refused: 6}) || n != 5*moved {
 			t.Errorf("dry run %v: %+v, and %d on version 2", dryRun, tally, n)
 		}
 	}
@@ -135,18 +136,18 @@ func TestMigrationOfARunningStepGoesOnInTheNewVersion(t *testing.T) {
 		<-release
 		return nil
 	})
-	old := define(r, slow, steps.Call("old", nothing[order]))
-	r.run()
-	id := must(old.Start(t.Context(), "k", order{})).ID
+	old := Define(r, slow, steps.Call("old", Nothing[order]))
+	r.StartWorker()
+	id := Must(old.Start(t.Context(), "k", order{})).ID
 	<-began
 	other := r.replica(orchestrator.Config{})
-	p := define(other, slow, steps.Call("new", nothing[order]))
-	other.run()
+	p := Define(other, slow, steps.Call("new", Nothing[order]))
+	other.StartWorker()
 	if _, refusals := other.migrate(orchestrator.Migration{Mapping: map[string]string{"slow": "new"}}); !strings.Contains(refusals["k"], "running") {
 		t.Errorf("mapping a running step: %v", refusals)
 	}
 	other.migrate(orchestrator.Migration{})
 	close(release)
-	reach(t, p, "k", "DONE")
-	r.wantPath(id, "STARTED, MIGRATED, slow OK, new OK, FINISHED")
+	Reach(t, p, "k", "DONE")
+	r.WantPath(id, "STARTED, MIGRATED, slow OK, new OK, FINISHED")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -29,23 +30,23 @@ func TestTheHostNeverGetsAConnectionWithTheEnginesSettings(t *testing.T) {
 				}
 				return nil
 			}
-			p := define(r, steps.Call("a", increment), steps.Tx("look", untouched), steps.Call("b", increment))
-			stop := r.run()
+			p := Define(r, steps.Call("a", increment), steps.Tx("look", untouched), steps.Call("b", increment))
+			stop := r.StartWorker()
 			for i := range 10 {
 				key := fmt.Sprint("k", i)
-				must(p.Start(t.Context(), key, order{}))
-				if n := must(p.Await(t.Context(), key)).Payload.N; n != 2 {
+				Must(p.Start(t.Context(), key, order{}))
+				if n := Must(p.Await(t.Context(), key)).Payload.N; n != 2 {
 					t.Fatalf("%s counted to %d", key, n)
 				}
 			}
 			stop()
 
 			for range pool.Stats().OpenConnections {
-				conn := must(sqlx.NewDb(pool, "postgres").Connx(t.Context()))
+				conn := Must(sqlx.NewDb(pool, "postgres").Connx(t.Context()))
 				defer conn.Close()
-				tx := must(conn.BeginTxx(t.Context(), nil))
-				check(t, untouched(t.Context(), tx, nil))
-				check(t, tx.Rollback())
+				tx := Must(conn.BeginTxx(t.Context(), nil))
+				Check(t, untouched(t.Context(), tx, nil))
+				Check(t, tx.Rollback())
 			}
 		})
 	}

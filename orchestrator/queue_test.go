@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/sweeper"
@@ -31,7 +31,7 @@ func TestQueuesKeepTheirOrderAcrossReplicasAndCancels(t *testing.T) {
 		steps.Fail[order]("so that every one leaves by its undo"))
 	var handles []*orchestrator.Process[order]
 	for _, replica := range []*rig{r, r.replica(orchestrator.Config{})} {
-		handles = append(handles, enginetest.Register(replica, definition))
+		handles = append(handles, Register(replica, definition))
 		replica.StartWorker()
 	}
 	var all sync.WaitGroup
@@ -39,7 +39,7 @@ func TestQueuesKeepTheirOrderAcrossReplicasAndCancels(t *testing.T) {
 		all.Go(func() {
 			for n := 1; n <= each; n++ {
 				p, key := handles[n%2], fmt.Sprint(q, "-", n)
-				enginetest.Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: key, Queue: fmt.Sprint(q), Payload: order{N: n, Items: []int{q}}}))
+				Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: key, Queue: fmt.Sprint(q), Payload: order{N: n, Items: []int{q}}}))
 				if n%4 == 0 {
 					_ = p.Cancel(t.Context(), key, "it may have ended already")
 				}
@@ -48,50 +48,50 @@ func TestQueuesKeepTheirOrderAcrossReplicasAndCancels(t *testing.T) {
 	}
 	all.Wait()
 	r.AwaitInstances(queues*each, `finished_at IS NOT NULL`)
-	enginetest.Equal(t, "places left", enginetest.Value[int](r, `SELECT count(*) FROM {s}.process_queue_member`), 0)
+	Equal(t, "places left", Value[int](r, `SELECT count(*) FROM {s}.process_queue_member`), 0)
 }
 
 func TestAnOpenTransactionHoldsNoQueueUp(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
-	p := enginetest.Register(r, noting("p"))
+	p := Register(r, noting("p"))
 	start := func(p *orchestrator.Process[order], key string) {
-		enginetest.Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: key, Queue: "q"}))
-		enginetest.Check(t, p.Signal(t.Context(), key, noted.With("", 1)))
+		Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: key, Queue: "q"}))
+		Check(t, p.Signal(t.Context(), key, noted.With("", 1)))
 	}
 	slow, undone := r.Begin(), r.Begin()
 	start(p.WithTx(slow), "slow")
 	start(p.WithTx(undone), "undone")
 	start(p, "quick")
-	enginetest.Equal(t, "due or readable for the first release", r.CountInstances(`next_attempt_at IS NOT NULL OR state_format = 1`), 0)
-	enginetest.Equal(t, "driven", enginetest.Must(p.Drive(t.Context(), "quick")).Status, orchestrator.StatusDone)
+	Equal(t, "due or readable for the first release", r.CountInstances(`next_attempt_at IS NOT NULL OR state_format = 1`), 0)
+	Equal(t, "driven", Must(p.Drive(t.Context(), "quick")).Status, orchestrator.StatusDone)
 	r.StartWorker()
-	enginetest.Check(t, errors.Join(undone.Rollback(), slow.Commit()))
-	enginetest.Reach(t, p, "slow", orchestrator.StatusDone)
+	Check(t, errors.Join(undone.Rollback(), slow.Commit()))
+	Reach(t, p, "slow", orchestrator.StatusDone)
 }
 
 func TestAMigratedMemberStillWaits(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
-	p, newer := enginetest.Register(r, noting("p")), r.replica(orchestrator.Config{})
+	p, newer := Register(r, noting("p")), r.replica(orchestrator.Config{})
 	for _, key := range []string{"a", "b"} {
-		enginetest.Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: key, Queue: "q"}))
+		Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: key, Queue: "q"}))
 	}
-	enginetest.Register(newer, noting("p").StuckAfter(time.Hour))
-	enginetest.Must(newer.Migrate(t.Context(), orchestrator.Migration{Actor: "op", Reason: "test", Filter: orchestrator.Filter{Process: "p"}}, nil))
-	enginetest.Equal(t, "held", r.CountInstances(`business_key = 'b' AND process_version = 2 AND next_attempt_at IS NULL`), 1)
+	Register(newer, noting("p").StuckAfter(time.Hour))
+	Must(newer.Migrate(t.Context(), orchestrator.Migration{Actor: "op", Reason: "test", Filter: orchestrator.Filter{Process: "p"}}, nil))
+	Equal(t, "held", r.CountInstances(`business_key = 'b' AND process_version = 2 AND next_attempt_at IS NULL`), 1)
 	newer.StartWorker()
 	for _, key := range []string{"b", "a"} {
-		enginetest.Check(t, p.Signal(t.Context(), key, noted.With("", 1)))
+		Check(t, p.Signal(t.Context(), key, noted.With("", 1)))
 	}
-	enginetest.Reach(t, p, "b", orchestrator.StatusDone)
-	enginetest.Equal(t, "the order", enginetest.Value[string](r, `SELECT string_agg(business_key, '' ORDER BY finished_at) FROM {s}.process_instance`), "ab")
+	Reach(t, p, "b", orchestrator.StatusDone)
+	Equal(t, "the order", Value[string](r, `SELECT string_agg(business_key, '' ORDER BY finished_at) FROM {s}.process_instance`), "ab")
 }
 
 func TestTheSweeperMendsAStalledQueue(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
 	r.Freeze(time.Now())
-	p := enginetest.Define(r, steps.Call("do", enginetest.Nothing[order]))
+	p := Define(r, steps.Call("do", Nothing[order]))
 	for _, key := range []string{"deleted", "next"} {
-		enginetest.Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: key, Queue: "q"}))
+		Must(p.StartWith(t.Context(), orchestrator.Request[order]{BusinessKey: key, Queue: "q"}))
 	}
 	for _, damage := range []string{
 		`DELETE FROM {s}.process_inbox`,
@@ -100,9 +100,9 @@ func TestTheSweeperMendsAStalledQueue(t *testing.T) {
 	} {
 		r.Exec(damage)
 		r.Advance(time.Hour)
-		enginetest.Equal(t, "mended after "+damage, enginetest.Must(r.Sweeper().Sweep(t.Context())).Counts[sweeper.StalledQueue], 1)
+		Equal(t, "mended after "+damage, Must(r.Sweeper().Sweep(t.Context())).Counts[sweeper.StalledQueue], 1)
 	}
-	enginetest.Equal(t, "the next", enginetest.Must(p.Drive(t.Context(), "next")).Status, orchestrator.StatusDone)
+	Equal(t, "the next", Must(p.Drive(t.Context(), "next")).Status, orchestrator.StatusDone)
 }
 
 // BenchmarkQueueBacklog drains b.N instances from the head of one queue, with a number of others waiting behind them.
@@ -110,11 +110,11 @@ func BenchmarkQueueBacklog(b *testing.B) {
 	for _, behind := range []int{0, 100_000} {
 		b.Run(strconv.Itoa(behind), func(b *testing.B) {
 			r := newRig(b, orchestrator.Config{})
-			p := enginetest.Define(r, steps.Call("do", enginetest.Nothing[order]))
+			p := Define(r, steps.Call("do", Nothing[order]))
 			startQueued(b, p, b.N+behind, func(int) string { return "q" })
 			b.ResetTimer()
 			r.StartWorker()
-			enginetest.Must(p.Await(b.Context(), strconv.Itoa(b.N-1)))
+			Must(p.Await(b.Context(), strconv.Itoa(b.N-1)))
 		})
 	}
 }
@@ -125,7 +125,7 @@ func startQueued(b *testing.B, p *orchestrator.Process[order], n int, queue func
 		requests[i] = orchestrator.Request[order]{BusinessKey: strconv.Itoa(i), Queue: queue(i)}
 	}
 	for some := range slices.Chunk(requests, 100_000) {
-		enginetest.Must(p.StartMany(b.Context(), some))
+		Must(p.StartMany(b.Context(), some))
 	}
 }
 
@@ -134,11 +134,11 @@ func BenchmarkQueues(b *testing.B) {
 	for name, queue := range map[string]func(int) string{"one": func(int) string { return "q" }, "each its own": strconv.Itoa} {
 		b.Run(name, func(b *testing.B) {
 			r := newRig(b, orchestrator.Config{})
-			p := enginetest.Define(r, steps.Call("do", enginetest.Nothing[order]))
+			p := Define(r, steps.Call("do", Nothing[order]))
 			r.StartWorker()
 			b.ResetTimer()
 			startQueued(b, p, b.N, queue)
-			enginetest.Must(p.Await(b.Context(), strconv.Itoa(b.N-1)))
+			Must(p.Await(b.Context(), strconv.Itoa(b.N-1)))
 			r.AwaitSQL(`NOT EXISTS (SELECT FROM {s}.process_queue_member)`)
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -34,11 +35,11 @@ func TestChangingAScheduleDropsNoDueSlot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, orchestrator.Config{})
-			p := define(r, steps.Call("a", nothing[order]))
+			p := Define(r, steps.Call("a", Nothing[order]))
 			setAt := func(clock string, s settings) {
 				r.scheduleClock(clock)
 				s.Name = "s"
-				check(t, p.SetSchedule(t.Context(), s))
+				Check(t, p.SetSchedule(t.Context(), s))
 				r.scheduleFires(clock)
 			}
 			setAt("00:30", c.before)
@@ -48,13 +49,13 @@ func TestChangingAScheduleDropsNoDueSlot(t *testing.T) {
 			}
 
 			for live := "s@2030-01-01T01:00:00Z"; live != ""; {
-				must(p.Drive(t.Context(), live))
+				Must(p.Drive(t.Context(), live))
 				r.scheduleFires("07:30")
-				live = value[string](r, `SELECT coalesce(string_agg(business_key, ' and '), '') FROM {s}.process_instance WHERE finished_at IS NULL`)
+				live = Value[string](r, `SELECT coalesce(string_agg(business_key, ' and '), '') FROM {s}.process_instance WHERE finished_at IS NULL`)
 			}
 
 			r.wantScheduled(c.want)
-			if value[bool](r, `SELECT former IS NOT NULL FROM {s}.process_schedule`) {
+			if Value[bool](r, `SELECT former IS NOT NULL FROM {s}.process_schedule`) {
 				t.Error("the former settings are still stored")
 			}
 		})
@@ -65,13 +66,13 @@ func TestAScheduleReportsASlotWhoseKeyWasTaken(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
 	r.scheduleClock("00:30")
-	p := define(r, steps.Call("a", nothing[order]))
-	check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "s", Cron: "@hourly"}))
-	must(p.Start(t.Context(), "s@2030-01-01T01:00:00Z", order{}))
+	p := Define(r, steps.Call("a", Nothing[order]))
+	Check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "s", Cron: "@hourly"}))
+	Must(p.Start(t.Context(), "s@2030-01-01T01:00:00Z", order{}))
 
 	r.scheduleFires("01:00")
 
-	if s := must(r.Schedules(t.Context()))[0]; s.Skipped != 1 || !strings.Contains(s.Note, "already been started") {
+	if s := Must(r.Schedules(t.Context()))[0]; s.Skipped != 1 || !strings.Contains(s.Note, "already been started") {
 		t.Errorf("skipped %d, with the note %q", s.Skipped, s.Note)
 	}
 }
@@ -80,12 +81,12 @@ func TestSchedulesOfOneNameDoNotWaitForEachOther(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
 	r.scheduleClock("00:30")
-	quick, slow := define(r, steps.Call("a", nothing[order])), register(r, steps.Define("slow", steps.Sleep[order]("a", 24*time.Hour)))
+	quick, slow := Define(r, steps.Call("a", Nothing[order])), Register(r, steps.Define("slow", steps.Sleep[order]("a", 24*time.Hour)))
 	for _, p := range []*orchestrator.Process[order]{quick, slow} {
-		check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "s", Cron: "@hourly", Overlap: orchestrator.OverlapSkip}))
+		Check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "s", Cron: "@hourly", Overlap: orchestrator.OverlapSkip}))
 	}
 	r.scheduleFires("01:00")
-	must(quick.Drive(t.Context(), "s@2030-01-01T01:00:00Z"))
+	Must(quick.Drive(t.Context(), "s@2030-01-01T01:00:00Z"))
 
 	r.scheduleFires("02:00")
 

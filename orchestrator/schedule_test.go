@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/machine"
@@ -21,7 +22,7 @@ import (
 // scheduleClock sets the time of day on 1 January 2030.
 func (r *rig) scheduleClock(clock string) *store.Store {
 	s := sealed.Open(r.Engine).Store
-	s.Clock.Freeze(machine.TimeOf(must(time.Parse(time.DateTime, "2030-01-01 "+clock+":00"))))
+	s.Clock.Freeze(machine.TimeOf(Must(time.Parse(time.DateTime, "2030-01-01 "+clock+":00"))))
 	return s
 }
 
@@ -31,8 +32,8 @@ func (r *rig) scheduleFires(clock string) {
 	var passes sync.WaitGroup
 	for range 3 {
 		passes.Go(func() {
-			if _, err := schedule.Fire(r.t.Context(), s); err != nil {
-				r.t.Error(err)
+			if _, err := schedule.Fire(r.T.Context(), s); err != nil {
+				r.T.Error(err)
 			}
 		})
 	}
@@ -40,9 +41,9 @@ func (r *rig) scheduleFires(clock string) {
 }
 
 func (r *rig) wantScheduled(want string) {
-	r.t.Helper()
-	if got := value[string](r, `SELECT coalesce(string_agg(substring(business_key FROM 'T(..):'), ' ' ORDER BY business_key), '') FROM {s}.process_instance`); got != want {
-		r.t.Errorf("it started for the hours %q, want %q", got, want)
+	r.T.Helper()
+	if got := Value[string](r, `SELECT coalesce(string_agg(substring(business_key FROM 'T(..):'), ' ' ORDER BY business_key), '') FROM {s}.process_instance`); got != want {
+		r.T.Errorf("it started for the hours %q, want %q", got, want)
 	}
 }
 
@@ -65,9 +66,9 @@ func TestScheduleRulesForMissedSlotsAndOverlap(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, orchestrator.Config{})
 			r.scheduleClock("00:30")
-			p := define(r, steps.Call("a", nothing[order]))
+			p := Define(r, steps.Call("a", Nothing[order]))
 			schedule := orchestrator.Schedule[order]{Name: "hourly", Cron: "@hourly", Missed: c.missed, Overlap: c.overlap, Payload: order{N: 7}}
-			check(t, p.SetSchedule(t.Context(), schedule))
+			Check(t, p.SetSchedule(t.Context(), schedule))
 			r.scheduleFires("00:59")
 			r.wantScheduled("")
 			r.scheduleFires("01:00")
@@ -75,13 +76,13 @@ func TestScheduleRulesForMissedSlotsAndOverlap(t *testing.T) {
 			r.wantScheduled("01")
 
 			r.scheduleClock("04:30")
-			check(t, p.SetSchedule(t.Context(), schedule)) // as at every start-up
+			Check(t, p.SetSchedule(t.Context(), schedule)) // as at every start-up
 			r.scheduleFires("04:30")
 			r.wantScheduled(c.during)
-			if note := must(r.Schedules(t.Context()))[0].Note; !strings.Contains(note, c.note) || c.note == "" && note != "" {
+			if note := Must(r.Schedules(t.Context()))[0].Note; !strings.Contains(note, c.note) || c.note == "" && note != "" {
 				t.Errorf("the note is %q, want %q", note, c.note)
 			}
-			if result := must(p.Drive(t.Context(), "hourly@2030-01-01T01:00:00Z")); result.Payload.N != 7 {
+			if result := Must(p.Drive(t.Context(), "hourly@2030-01-01T01:00:00Z")); result.Payload.N != 7 {
 				t.Errorf("the payload is %+v", result.Payload)
 			}
 			r.scheduleFires("04:31")
@@ -93,14 +94,14 @@ func TestScheduleRulesForMissedSlotsAndOverlap(t *testing.T) {
 func TestScheduleIsKeptByRun(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	p := define(r, steps.Call("a", nothing[order]))
-	r.run()
-	check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "tick", Cron: "@every 1s"}))
+	p := Define(r, steps.Call("a", Nothing[order]))
+	r.StartWorker()
+	Check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "tick", Cron: "@every 1s"}))
 	pgtest.Eventually(t, "a scheduled instance is done", func() bool {
-		return value[bool](r, `SELECT EXISTS (SELECT FROM {s}.process_instance WHERE status = 'DONE' AND business_key LIKE 'tick@%')`)
+		return Value[bool](r, `SELECT EXISTS (SELECT FROM {s}.process_instance WHERE status = 'DONE' AND business_key LIKE 'tick@%')`)
 	})
-	check(t, p.RemoveSchedule(t.Context(), "tick"))
-	if left := must(r.Schedules(t.Context())); len(left) > 0 {
+	Check(t, p.RemoveSchedule(t.Context(), "tick"))
+	if left := Must(r.Schedules(t.Context())); len(left) > 0 {
 		t.Errorf("left: %+v", left)
 	}
 }
@@ -109,15 +110,15 @@ func TestScheduleThatFailsKeepsItsSlotAndHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
 	r.scheduleClock("00:30")
-	p := define(r, steps.Call("a", nothing[order]))
-	check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "broken", Cron: "0 1 * * *"}))
-	check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "sound", Cron: "0 11 * * *", TimeZone: "Asia/Tokyo"}))
-	r.exec(`UPDATE {s}.process_schedule SET cron = 'CRON_TZ=UTC' WHERE name = 'broken'`)
-	if _, err := schedule.Fire(t.Context(), r.scheduleClock("03:00")); err == nil || !strings.Contains(must(r.Schedules(t.Context()))[0].Note, "cannot start") {
+	p := Define(r, steps.Call("a", Nothing[order]))
+	Check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "broken", Cron: "0 1 * * *"}))
+	Check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "sound", Cron: "0 11 * * *", TimeZone: "Asia/Tokyo"}))
+	r.Exec(`UPDATE {s}.process_schedule SET cron = 'CRON_TZ=UTC' WHERE name = 'broken'`)
+	if _, err := schedule.Fire(t.Context(), r.scheduleClock("03:00")); err == nil || !strings.Contains(Must(r.Schedules(t.Context()))[0].Note, "cannot start") {
 		t.Errorf("the broken schedule is not reported: %v", err)
 	}
 	r.wantScheduled("02")
-	r.exec(`UPDATE {s}.process_schedule SET cron = '0 1 * * *' WHERE name = 'broken'`)
+	r.Exec(`UPDATE {s}.process_schedule SET cron = '0 1 * * *' WHERE name = 'broken'`)
 	r.scheduleFires("03:01")
 	r.wantScheduled("01 02")
 }
@@ -126,18 +127,18 @@ func TestScheduleOfATimerStartFollowsItsGraph(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
 	s := r.scheduleClock("00:30")
-	p := define(r, steps.Call("a", nothing[order]), steps.Call("b", nothing[order]))
-	check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "own", Cron: "@yearly"}))
+	p := Define(r, steps.Call("a", Nothing[order]), steps.Call("b", Nothing[order]))
+	Check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "own", Cron: "@yearly"}))
 	deploy := func(starters ...graph.Starter) {
-		check(t, store.Do(t.Context(), s, pg.Write, func(tx *store.Tx) error {
+		Check(t, store.Do(t.Context(), s, pg.Write, func(tx *store.Tx) error {
 			return schedule.SetTimerStarts(tx, &graph.Graph{Process: "p", Starters: starters})
 		}))
 	}
 	deploy(graph.Starter{Node: "b", Cron: "@hourly"})
 	r.scheduleFires("01:00")
-	r.wantPath(must(p.Drive(t.Context(), "b@2030-01-01T01:00:00Z")).ID, "b OK", orchestrator.OutcomeOK)
+	r.WantPath(Must(p.Drive(t.Context(), "b@2030-01-01T01:00:00Z")).ID, "b OK", orchestrator.OutcomeOK)
 	deploy()
-	if left := must(r.Schedules(t.Context())); len(left) != 1 || left[0].Name != "own" {
+	if left := Must(r.Schedules(t.Context())); len(left) != 1 || left[0].Name != "own" {
 		t.Errorf("left: %+v", left)
 	}
 }
@@ -145,7 +146,7 @@ func TestScheduleOfATimerStartFollowsItsGraph(t *testing.T) {
 func TestScheduleRefusesBadInput(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	p := define(r, steps.Call("a", nothing[order]))
+	p := Define(r, steps.Call("a", Nothing[order]))
 	for want, schedule := range map[string]orchestrator.Schedule[order]{
 		"name is empty": {Cron: "@daily"},
 		"at most 200":   {Name: strings.Repeat("n", 201), Cron: "@daily"},

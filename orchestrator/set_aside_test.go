@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -19,26 +20,26 @@ func TestStepThatRanBeforeItsRowWasSetAsideIsUndone(t *testing.T) {
 func setAsideAndCancel(t *testing.T, byOperator bool) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	gate := newFaultGate(t)
-	var undos faultNotes[bool]
-	p := define(r, steps.Call("charge", gate.block).Undo(func(ctx context.Context, _ *order) error {
-		undos.add(steps.From(ctx).OutcomeUnknown)
+	gate := NewGate[order](t)
+	var undos Notes[bool]
+	p := Define(r, steps.Call("charge", gate.Block).Undo(func(ctx context.Context, _ *order) error {
+		undos.Add(steps.From(ctx).OutcomeUnknown)
 		return nil
 	}))
-	id := must(p.Start(t.Context(), "k", order{})).ID
-	r.run()
-	gate.awaitEntries(t, 1)
-	r.exec(`INSERT INTO {s}.process_inbox (instance_id, kind, body, created_at) VALUES ($1, 'cancel', '7', now())`, id)
-	gate.open()
-	reach(t, p, "k", "FAILED")
-	r.exec(`DELETE FROM {s}.process_inbox`)
+	id := Must(p.Start(t.Context(), "k", order{})).ID
+	r.StartWorker()
+	gate.AwaitEntries(t, 1)
+	r.Exec(`INSERT INTO {s}.process_inbox (instance_id, kind, body, created_at) VALUES ($1, 'cancel', '7', now())`, id)
+	gate.Open()
+	Reach(t, p, "k", "FAILED")
+	r.Exec(`DELETE FROM {s}.process_inbox`)
 
 	if byOperator {
 		r.repair(id, repair{Action: "cancel"})
 	} else {
-		check(t, p.Cancel(t.Context(), "k", "no"))
+		Check(t, p.Cancel(t.Context(), "k", "no"))
 	}
 
-	reach(t, p, "k", "CANCELLED")
-	faultEqual(t, "undos of an unknown outcome", undos.all(), []bool{true})
+	Reach(t, p, "k", "CANCELLED")
+	Equal(t, "undos of an unknown outcome", undos.All(), []bool{true})
 }

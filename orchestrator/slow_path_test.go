@@ -11,7 +11,7 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -39,11 +39,11 @@ func TestTheSlowerPathIsLoggedOnce(t *testing.T) {
 	t.Parallel()
 	const slower = "statements are not prepared"
 	logOf := func(t *testing.T, pool *sql.DB, pooler orchestrator.Pooler) string {
-		r := enginetest.NewRig(t, orchestrator.Config{}).ReplicaOn(pool, orchestrator.Config{Pooler: pooler})
-		p := enginetest.Define(r, steps.Tx("a", func(context.Context, *sqlx.Tx, *order) error { return nil }))
+		r := NewRig(t, orchestrator.Config{}).ReplicaOn(pool, orchestrator.Config{Pooler: pooler})
+		p := Define(r, steps.Tx("a", func(context.Context, *sqlx.Tx, *order) error { return nil }))
 		stop := r.StartWorker()
 		for i := range 10 {
-			enginetest.Must(p.Start(t.Context(), fmt.Sprint(i), order{}))
+			Must(p.Start(t.Context(), fmt.Sprint(i), order{}))
 		}
 		r.AwaitInstances(10, `status = 'DONE'`)
 		stop()
@@ -52,11 +52,11 @@ func TestTheSlowerPathIsLoggedOnce(t *testing.T) {
 	for pooler, times := range map[orchestrator.Pooler]int{orchestrator.DetectPooler: 1, orchestrator.TransactionPooler: 0} {
 		t.Run(fmt.Sprint("wrapped ", pooler), func(t *testing.T) {
 			t.Parallel()
-			pool := sql.OpenDB(hiddenDriver{enginetest.Must(pq.NewConnector(pgtest.URL(t)))})
+			pool := sql.OpenDB(hiddenDriver{Must(pq.NewConnector(pgtest.URL(t)))})
 			t.Cleanup(func() { _ = pool.Close() })
 			log := logOf(t, pool, pooler)
-			enginetest.Equal(t, "times", strings.Count(log, slower), times)
-			enginetest.Equal(t, "causes", strings.Count(log, "the driver is wrapped"), times)
+			Equal(t, "times", strings.Count(log, slower), times)
+			Equal(t, "causes", strings.Count(log, "the driver is wrapped"), times)
 		})
 	}
 	t.Run("as the suite is connected", func(t *testing.T) {
@@ -66,7 +66,7 @@ func TestTheSlowerPathIsLoggedOnce(t *testing.T) {
 			times = 1
 		}
 		log := logOf(t, pgtest.Open(t), orchestrator.DetectPooler)
-		enginetest.Equal(t, "times", strings.Count(log, slower), times)
-		enginetest.Equal(t, "causes", strings.Count(log, "a pooler stands before the server"), times)
+		Equal(t, "times", strings.Count(log, slower), times)
+		Equal(t, "causes", strings.Count(log, "a pooler stands before the server"), times)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgproxy"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
@@ -20,9 +21,9 @@ func TestBackgroundWorkReplacesStalledConnections(t *testing.T) {
 	front := pgproxy.Start(t, stalling.URL)
 	worker := r.replicaOn(pgtest.OpenURL(t, front.URL), orchestrator.Config{Lease: time.Second})
 	t.Cleanup(stalling.Resume)
-	p := define(worker, steps.Call("a", increment), steps.Tx("b", hostNothing))
-	check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "often", Cron: "@every 1s"}))
-	subscription := must(worker.Subscribe(t.Context(), "s"))
+	p := Define(worker, steps.Call("a", increment), steps.Tx("b", hostNothing))
+	Check(t, p.SetSchedule(t.Context(), orchestrator.Schedule[order]{Name: "often", Cron: "@every 1s"}))
+	subscription := Must(worker.Subscribe(t.Context(), "s"))
 	var seen sync.Map
 	var subscriber sync.WaitGroup
 	t.Cleanup(subscriber.Wait)
@@ -32,21 +33,21 @@ func TestBackgroundWorkReplacesStalledConnections(t *testing.T) {
 			return nil
 		})
 	})
-	worker.run()
+	worker.StartWorker()
 	awaitNewRun := func() {
-		since := value[time.Time](r, `SELECT clock_timestamp()`)
+		since := Value[time.Time](r, `SELECT clock_timestamp()`)
 		pgtest.Eventually(t, "a scheduled instance has run and reached the subscriber", func() bool {
-			_, ok := seen.Load(value[string](r, `SELECT coalesce(min(id::text), '') FROM {s}.process_instance WHERE status = 'DONE' AND created_at > $1`, since))
+			_, ok := seen.Load(Value[string](r, `SELECT coalesce(min(id::text), '') FROM {s}.process_instance WHERE status = 'DONE' AND created_at > $1`, since))
 			return ok
 		})
 	}
 	awaitNewRun()
 
 	stalling.Silence()
-	worker.faultAwaitLog("cannot start scheduled instances")
-	worker.faultAwaitLog("cannot read events")
-	check(t, front.Redirect(pgtest.URL(t)))
+	worker.AwaitLog("cannot start scheduled instances")
+	worker.AwaitLog("cannot read events")
+	Check(t, front.Redirect(pgtest.URL(t)))
 
 	awaitNewRun()
-	faultMentions(t, worker.logs.String(), "did not answer in time")
+	Mentions(t, worker.Logs.String(), "did not answer in time")
 }

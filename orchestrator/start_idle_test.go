@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -22,25 +23,25 @@ func TestAnIdleStarterOutlivesThePruningOfItsVersion(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r, pool := newRig(t, orchestrator.Config{}), pgtest.Open(t)
-			idle := define(r.replicaOn(pool, orchestrator.Config{}), steps.Call("a", nothing[order]))
-			define(r, steps.Call("b", nothing[order]))
-			r.exec(`DELETE FROM {s}.process_definition WHERE version = 1`)
+			idle := Define(r.replicaOn(pool, orchestrator.Config{}), steps.Call("a", Nothing[order]))
+			Define(r, steps.Call("b", Nothing[order]))
+			r.Exec(`DELETE FROM {s}.process_definition WHERE version = 1`)
 			if c.registeredAgain {
-				define(r.replica(orchestrator.Config{}), steps.Call("a", nothing[order]))
+				Define(r.replica(orchestrator.Config{}), steps.Call("a", Nothing[order]))
 			}
 			idle.Idle(25 * time.Hour)
 
 			if c.inHostTx {
 				pool.SetMaxOpenConns(1)
-				tx := must(pool.BeginTx(t.Context(), nil))
-				must(idle.WithTx(tx).Start(t.Context(), "k", order{}))
-				check(t, tx.Commit())
+				tx := Must(pool.BeginTx(t.Context(), nil))
+				Must(idle.WithTx(tx).Start(t.Context(), "k", order{}))
+				Check(t, tx.Commit())
 				pool.SetMaxOpenConns(10)
 			} else {
-				must(idle.Start(t.Context(), "k", order{}))
+				Must(idle.Start(t.Context(), "k", order{}))
 			}
 
-			if result := must(idle.Drive(t.Context(), "k")); result.Status != orchestrator.StatusDone || result.ProcessVersion != c.version {
+			if result := Must(idle.Drive(t.Context(), "k")); result.Status != orchestrator.StatusDone || result.ProcessVersion != c.version {
 				t.Errorf("it is %s on version %d", result.Status, result.ProcessVersion)
 			}
 		})

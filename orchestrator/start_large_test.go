@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -31,7 +32,7 @@ func liveHeap() int64 {
 // It is not parallel, because it measures the heap.
 func TestStartManyHoldsFewPayloadsAtOnce(t *testing.T) {
 	r := newRig(t, orchestrator.Config{})
-	define(r, steps.Call("a", nothing[order]))
+	Define(r, steps.Call("a", Nothing[order]))
 	p := orchestrator.Open[bulky](r.Engine, "p")
 	before, peak := liveHeap(), int64(0)
 	requests := make([]orchestrator.Request[bulky], 120)
@@ -42,21 +43,21 @@ func TestStartManyHoldsFewPayloadsAtOnce(t *testing.T) {
 		}
 	}
 
-	tx := r.begin()
+	tx := r.Begin()
 	_, err := p.WithTx(tx).StartMany(t.Context(), append(requests[:30:30], orchestrator.Request[bulky]{}))
-	check(t, tx.Commit())
-	if n := value[int](r, `SELECT count(*) FROM {s}.process_instance`); !errors.Is(err, orchestrator.ErrInvalid) || n != 0 {
+	Check(t, tx.Commit())
+	if n := Value[int](r, `SELECT count(*) FROM {s}.process_instance`); !errors.Is(err, orchestrator.ErrInvalid) || n != 0 {
 		t.Fatalf("with a bad last request: %v, and %d instances", err, n)
 	}
 
-	started := must(p.StartMany(t.Context(), requests))
+	started := Must(p.StartMany(t.Context(), requests))
 	if peak > 60<<20 {
 		t.Errorf("it held %d MB", peak>>20)
 	}
-	if n := value[int](r, `SELECT count(*) FROM {s}.process_instance WHERE length(payload #>> '{}') = 1000000`); n != len(requests) {
+	if n := Value[int](r, `SELECT count(*) FROM {s}.process_instance WHERE length(payload #>> '{}') = 1000000`); n != len(requests) {
 		t.Errorf("%d payloads were stored", n)
 	}
-	if key := must(r.Get(t.Context(), started[99].ID)).BusinessKey; key != "99" || !started[99].Created {
+	if key := Must(r.Get(t.Context(), started[99].ID)).BusinessKey; key != "99" || !started[99].Created {
 		t.Errorf("request 99 was answered with %q, %+v", key, started[99])
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -55,7 +56,7 @@ func (l *subscriberLog) await(t *testing.T, key string, want ...int) {
 }
 
 func (r *rig) subscriberRuns(l *subscriberLog) (stop func() error) {
-	subscription := must(r.Subscribe(r.t.Context(), "audit"))
+	subscription := Must(r.Subscribe(r.T.Context(), "audit"))
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- subscription.Run(ctx, l.handle) }()
@@ -63,24 +64,24 @@ func (r *rig) subscriberRuns(l *subscriberLog) (stop func() error) {
 		cancel()
 		return <-done
 	})
-	r.t.Cleanup(func() { check(r.t, stop()) })
+	r.T.Cleanup(func() { Check(r.T, stop()) })
 	return stop
 }
 
 func TestSubscriberGetsEverythingInOrderAcrossReplicas(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	p := define(r, steps.Call("a", nothing[order]), steps.Call("b", nothing[order]))
+	p := Define(r, steps.Call("a", Nothing[order]), steps.Call("b", Nothing[order]))
 	var log subscriberLog
 	stop := r.subscriberRuns(&log)
-	pgtest.Eventually(t, "the first replica has the turn", func() bool { return value[int](r, `SELECT count(*) FROM {s}.process_turn`) == 1 })
+	pgtest.Eventually(t, "the first replica has the turn", func() bool { return Value[int](r, `SELECT count(*) FROM {s}.process_turn`) == 1 })
 	r.replica(orchestrator.Config{}).subscriberRuns(&log)
-	r.run()
+	r.StartWorker()
 	for i := range 120 {
-		must(p.Start(t.Context(), fmt.Sprint(i), order{}))
+		Must(p.Start(t.Context(), fmt.Sprint(i), order{}))
 		if i == 20 {
 			log.await(t, "0", 1, 2, 3, 4)
-			check(t, stop())
+			Check(t, stop())
 		}
 	}
 	for i := range 120 {
@@ -91,21 +92,21 @@ func TestSubscriberGetsEverythingInOrderAcrossReplicas(t *testing.T) {
 func TestSubscriberMissesNothingThatCommitsLate(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	p := define(r, steps.Call("a", nothing[order]))
+	p := Define(r, steps.Call("a", Nothing[order]))
 	var log subscriberLog
 	r.subscriberRuns(&log)
-	slow := r.begin()
-	must(p.WithTx(slow).Start(t.Context(), "first", order{}))
-	must(p.Start(t.Context(), "second", order{}))
+	slow := r.Begin()
+	Must(p.WithTx(slow).Start(t.Context(), "first", order{}))
+	Must(p.Start(t.Context(), "second", order{}))
 	log.await(t, "second", 1)
-	check(t, slow.Commit())
+	Check(t, slow.Commit())
 	log.await(t, "first", 1)
 }
 
 func TestSubscriberFailureHoldsBackOneInstanceAndItsPruning(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{Sweeper: sweeper.Config{Retention: time.Microsecond}})
-	p := define(r, steps.Call("a", nothing[order]))
+	p := Define(r, steps.Call("a", Nothing[order]))
 	var mended atomic.Bool
 	log := subscriberLog{refuse: func(e orchestrator.Event) error {
 		if e.BusinessKey == "poison" && e.Seq == 2 && !mended.Load() {
@@ -115,19 +116,19 @@ func TestSubscriberFailureHoldsBackOneInstanceAndItsPruning(t *testing.T) {
 	}}
 	r.subscriberRuns(&log)
 	for _, key := range []string{"poison", "sound"} {
-		must(p.Start(t.Context(), key, order{}))
-		must(p.Drive(t.Context(), key))
+		Must(p.Start(t.Context(), key, order{}))
+		Must(p.Drive(t.Context(), key))
 	}
 	log.await(t, "sound", 1, 2, 3)
 	log.await(t, "poison", 1)
 	pruned := func(key string) {
 		pgtest.Eventually(t, key+" is pruned", func() bool {
-			must(r.Sweeper().Sweep(t.Context()))
-			return len(must(r.Find(t.Context(), key))) == 0
+			Must(r.Sweeper().Sweep(t.Context()))
+			return len(Must(r.Find(t.Context(), key))) == 0
 		})
 	}
 	pruned("sound")
-	if report := must(r.Sweeper().Sweep(t.Context())); report.Counts[sweeper.Retained] != 1 {
+	if report := Must(r.Sweeper().Sweep(t.Context())); report.Counts[sweeper.Retained] != 1 {
 		t.Errorf("the sweep counted %v", report.Counts)
 	}
 	mended.Store(true)
@@ -138,12 +139,12 @@ func TestSubscriberFailureHoldsBackOneInstanceAndItsPruning(t *testing.T) {
 func TestSubscriberThatIsRemovedCostsNothing(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	p := define(r, steps.Call("a", nothing[order]))
-	subscription := must(r.Subscribe(t.Context(), "audit"))
-	must(p.Start(t.Context(), "a", order{}))
-	check(t, r.Unsubscribe(t.Context(), "audit"))
-	must(p.Drive(t.Context(), "a"))
-	if n := value[int](r, `SELECT count(*) FROM {s}.process_event`); n != 0 {
+	p := Define(r, steps.Call("a", Nothing[order]))
+	subscription := Must(r.Subscribe(t.Context(), "audit"))
+	Must(p.Start(t.Context(), "a", order{}))
+	Check(t, r.Unsubscribe(t.Context(), "audit"))
+	Must(p.Drive(t.Context(), "a"))
+	if n := Value[int](r, `SELECT count(*) FROM {s}.process_event`); n != 0 {
 		t.Errorf("%d events are queued", n)
 	}
 	if err := subscription.Run(t.Context(), new(subscriberLog).handle); !errors.Is(err, orchestrator.ErrNotFound) {
@@ -154,17 +155,17 @@ func TestSubscriberThatIsRemovedCostsNothing(t *testing.T) {
 func TestSubscriberThatLosesItsTurnStops(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{Lease: time.Second})
-	subscription := must(r.Subscribe(t.Context(), "audit"))
-	must(define(r, steps.Call("a", nothing[order])).Start(t.Context(), "a", order{}))
+	subscription := Must(r.Subscribe(t.Context(), "audit"))
+	Must(Define(r, steps.Call("a", Nothing[order])).Start(t.Context(), "a", order{}))
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	check(t, subscription.Run(ctx, func(ctx context.Context, _ orchestrator.Event) error {
+	Check(t, subscription.Run(ctx, func(ctx context.Context, _ orchestrator.Event) error {
 		defer stop()
-		r.exec(`UPDATE {s}.process_turn SET holder = gen_random_uuid(), expires_at = 'infinity'`)
+		r.Exec(`UPDATE {s}.process_turn SET holder = gen_random_uuid(), expires_at = 'infinity'`)
 		<-ctx.Done()
 		return ctx.Err()
 	}))
-	if !value[bool](r, `SELECT (SELECT count(*) FROM {s}.process_event) = 1 AND (SELECT count(*) FROM {s}.process_turn) = 1`) {
+	if !Value[bool](r, `SELECT (SELECT count(*) FROM {s}.process_event) = 1 AND (SELECT count(*) FROM {s}.process_turn) = 1`) {
 		t.Error("the event, or the other replica's turn, is gone")
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -16,8 +17,8 @@ import (
 
 func TestTxHandlersRoleAndSettingsEndWithItsStep(t *testing.T) {
 	t.Parallel()
-	admin, server := faultPrivateRig(t, nil, orchestrator.Config{})
-	admin.exec(`
+	admin, server := newPrivateRig(t, nil, orchestrator.Config{})
+	admin.Exec(`
 		CREATE ROLE tenant;
 		CREATE TABLE public.entry (n int);
 		CREATE TABLE public.audit (who text);
@@ -29,87 +30,87 @@ func TestTxHandlersRoleAndSettingsEndWithItsStep(t *testing.T) {
 	const timeout = ` || current_setting('statement_timeout')`
 	pool := pgtest.OpenURL(t, server.URL)
 	r := admin.replicaOn(pool, orchestrator.Config{})
-	p := define(r,
+	p := Define(r,
 		steps.Tx("set", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
 			_, err := tx.ExecContext(ctx, o.Note+`; INSERT INTO public.entry VALUES (1)`)
 			return err
 		}).Retry(steps.Interval{Attempts: 1}),
 		steps.Tx("look", func(ctx context.Context, tx *sqlx.Tx, o *order) error { return tx.GetContext(ctx, &o.Note, session) }))
-	stop := r.run()
+	stop := r.StartWorker()
 
 	for _, set := range []string{
 		`SET LOCAL ROLE tenant`, `SET ROLE tenant`, `SET SESSION AUTHORIZATION tenant`, `RESET ALL; SET LOCAL ROLE tenant; RESET ROLE`,
 		`SET ROLE tenant; SET search_path = nowhere; SET TimeZone = 'Asia/Tokyo'; SET lock_timeout = 77; SET statement_timeout = '1h'`,
 	} {
-		must(p.Start(t.Context(), set, order{Note: set}))
-		faultEqual(t, "the next step's session after "+set, must(p.Await(t.Context(), set)).Payload.Note, value[string](r, session))
+		Must(p.Start(t.Context(), set, order{Note: set}))
+		Equal(t, "the next step's session after "+set, Must(p.Await(t.Context(), set)).Payload.Note, Value[string](r, session))
 	}
 	stop()
 
-	faultEqual(t, "deferred triggers run as the tenant", value[int](r, `SELECT count(*) FROM public.audit WHERE who = 'tenant on'`), 4)
+	Equal(t, "deferred triggers run as the tenant", Value[int](r, `SELECT count(*) FROM public.audit WHERE who = 'tenant on'`), 4)
 	for range pool.Stats().Idle {
-		conn := must(pool.Conn(t.Context()))
+		conn := Must(pool.Conn(t.Context()))
 		defer conn.Close()
 		var got string
-		check(t, conn.QueryRowContext(t.Context(), session+timeout).Scan(&got))
-		faultEqual(t, "the pool's session", got, value[string](r, session+timeout))
+		Check(t, conn.QueryRowContext(t.Context(), session+timeout).Scan(&got))
+		Equal(t, "the pool's session", got, Value[string](r, session+timeout))
 	}
 }
 
 func TestTxIsDoneOnceItsHandlerHasReturned(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	r.exec(faultEffectsTable)
+	r.Exec(effectsTable)
 	kept := make(chan *sqlx.Tx, 1)
-	p := define(r,
+	p := Define(r,
 		steps.Tx("keep", func(_ context.Context, tx *sqlx.Tx, _ *order) error {
 			kept <- tx
 			return nil
 		}),
 		steps.Tx("next", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
 			late := <-kept
-			for _, err := range []error{faultEffect(r.schema)(ctx, late, o), late.GetContext(ctx, &o.N, `SELECT 1`), late.Rollback(), late.Commit()} {
+			for _, err := range []error{addEffect(r.Schema)(ctx, late, o), late.GetContext(ctx, &o.N, `SELECT 1`), late.Rollback(), late.Commit()} {
 				if !errors.Is(err, sql.ErrTxDone) {
 					t.Errorf("a late use gave %v", err)
 				}
 			}
-			return faultEffect(r.schema)(ctx, tx, o)
+			return addEffect(r.Schema)(ctx, tx, o)
 		}))
-	r.run()
+	r.StartWorker()
 
 	for i := range 5 {
-		must(p.Start(t.Context(), fmt.Sprint(i), order{}))
-		must(p.Await(t.Context(), fmt.Sprint(i)))
+		Must(p.Start(t.Context(), fmt.Sprint(i), order{}))
+		Must(p.Await(t.Context(), fmt.Sprint(i)))
 	}
 
-	faultEqual(t, "effects", value[int](r, `SELECT count(*) FROM {s}.effect`), 5)
+	Equal(t, "effects", Value[int](r, `SELECT count(*) FROM {s}.effect`), 5)
 }
 
 func TestRawBytesLeftOpenCostNoConnection(t *testing.T) {
 	t.Parallel()
-	base, server := faultPrivateRig(t, nil, orchestrator.Config{})
+	base, server := newPrivateRig(t, nil, orchestrator.Config{})
 	for name, open := range hostPools {
 		t.Run(name, func(t *testing.T) {
 			pool := open(t, server.URL, 4, 0)
-			r := onSchema(t, base.db, base.schema).replicaOn(pool, orchestrator.Config{})
-			p := register(r, steps.Define(name, steps.Tx("a", func(ctx context.Context, tx *sqlx.Tx, _ *order) error {
+			r := onSchema(t, base.DB, base.Schema).replicaOn(pool, orchestrator.Config{})
+			p := Register(r, steps.Define(name, steps.Tx("a", func(ctx context.Context, tx *sqlx.Tx, _ *order) error {
 				rows, err := tx.QueryContext(ctx, `SELECT generate_series(1, 3)::text`) //nolint:sqlclosecheck // the mistake under test
 				if err != nil || !rows.Next() {
 					return err
 				}
 				return errors.Join(rows.Err(), rows.Scan(new(sql.RawBytes)))
 			}).Retry(steps.Interval{Attempts: 1})))
-			stop := r.run()
+			stop := r.StartWorker()
 
-			must(p.Start(t.Context(), "k", order{}))
+			Must(p.Start(t.Context(), "k", order{}))
 
-			faultMentions(t, reach(t, p, "k", orchestrator.StatusFailed).LastError, "close the rows")
+			Mentions(t, Reach(t, p, "k", orchestrator.StatusFailed).LastError, "close the rows")
 			stop()
 			pgtest.Eventually(t, "every connection is given back", func() bool { return pool.Stats().InUse == 0 })
 			for range 4 {
-				conn := must(pool.Conn(t.Context()))
+				conn := Must(pool.Conn(t.Context()))
 				defer conn.Close()
-				check(t, conn.PingContext(t.Context()))
+				Check(t, conn.PingContext(t.Context()))
 			}
 		})
 	}
@@ -118,25 +119,25 @@ func TestRawBytesLeftOpenCostNoConnection(t *testing.T) {
 func TestCommitThatTheDatabaseRefusesIsACountedFailure(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	r.exec(`
+	r.Exec(`
 		CREATE TABLE {s}.entry (code text);
 		CREATE FUNCTION {s}.refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'not today' USING ERRCODE = NEW.code; END $$;
 		CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON {s}.entry INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION {s}.refuse();
 		CREATE FUNCTION {s}.fail(code text) RETURNS int LANGUAGE plpgsql AS $$ BEGIN RAISE 'not today' USING ERRCODE = code; END $$`)
 	// A held cursor is evaluated by COMMIT itself.
 	ways := map[string]string{"trigger": `INSERT INTO {s}.entry VALUES ('%s')`, "cursor": `DECLARE late CURSOR WITH HOLD FOR SELECT {s}.fail('%s')`}
-	p := define(r, steps.Tx("post", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
-		_, err := tx.ExecContext(ctx, r.sql(o.Note))
+	p := Define(r, steps.Tx("post", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
+		_, err := tx.ExecContext(ctx, r.SQL(o.Note))
 		return err
-	}).Retry(faultAtOnce), steps.Tx("next", hostNothing))
-	r.run()
+	}).Retry(retryAtOnce), steps.Tx("next", hostNothing))
+	r.StartWorker()
 
 	for way, statement := range ways {
 		for _, code := range []string{"55P03", "40001", "40P01", "23505"} {
-			started := must(p.Start(t.Context(), way+code, order{Note: fmt.Sprintf(statement, code)}))
-			result := reach(t, p, way+code, orchestrator.StatusFailed)
-			faultMentions(t, result.LastError, "commit", "not today")
-			r.wantPath(started.ID, "post RETRY, post RETRY, post FAILED", "RETRY", "FAILED")
+			started := Must(p.Start(t.Context(), way+code, order{Note: fmt.Sprintf(statement, code)}))
+			result := Reach(t, p, way+code, orchestrator.StatusFailed)
+			Mentions(t, result.LastError, "commit", "not today")
+			r.WantPath(started.ID, "post RETRY, post RETRY, post FAILED", "RETRY", "FAILED")
 		}
 	}
 }
@@ -144,22 +145,22 @@ func TestCommitThatTheDatabaseRefusesIsACountedFailure(t *testing.T) {
 func TestBusyInstanceCostsATxStepNoAttempt(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	r.exec(faultEffectsTable)
-	gate := newFaultGate(t)
-	p := define(r, steps.Tx("a", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
-		return errors.Join(gate.pass(ctx, o), faultEffect(r.schema)(ctx, tx, o))
+	r.Exec(effectsTable)
+	gate := NewGate[order](t)
+	p := Define(r, steps.Tx("a", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
+		return errors.Join(gate.Pass(ctx, o), addEffect(r.Schema)(ctx, tx, o))
 	}).Retry(steps.Interval{Attempts: 1}))
-	r.run()
-	started := must(p.Start(t.Context(), "k", order{}))
-	gate.awaitEntries(t, 1)
-	blocker := r.begin()
-	must(blocker.Exec(r.sql(`SELECT FROM {s}.process_instance FOR NO KEY UPDATE`)))
+	r.StartWorker()
+	started := Must(p.Start(t.Context(), "k", order{}))
+	gate.AwaitEntries(t, 1)
+	blocker := r.Begin()
+	Must(blocker.Exec(r.SQL(`SELECT FROM {s}.process_instance FOR NO KEY UPDATE`)))
 
-	gate.open()
-	r.faultAwaitLog("cannot commit a Tx step")
-	check(t, blocker.Rollback())
+	gate.Open()
+	r.AwaitLog("cannot commit a Tx step")
+	Check(t, blocker.Rollback())
 
-	must(p.Await(t.Context(), "k"))
-	r.wantPath(started.ID, "a OK", "OK", "RETRY")
+	Must(p.Await(t.Context(), "k"))
+	r.WantPath(started.ID, "a OK", "OK", "RETRY")
 	r.wantEffectsAsLogged()
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -21,12 +22,12 @@ func TestTxStepThatGoesWrongLeavesNoEffect(t *testing.T) {
 func testTxMissteps(t *testing.T, flanked bool) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	r.exec(faultEffectsTable)
-	r.exec(`CREATE TABLE {s}.deferred (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
+	r.Exec(effectsTable)
+	r.Exec(`CREATE TABLE {s}.deferred (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
 	type misstep func(context.Context, *sqlx.Tx) error
 	run := func(query string) misstep {
 		return func(ctx context.Context, tx *sqlx.Tx) error {
-			_, err := tx.ExecContext(ctx, r.sql(query))
+			_, err := tx.ExecContext(ctx, r.SQL(query))
 			return err
 		}
 	}
@@ -59,77 +60,77 @@ func testTxMissteps(t *testing.T, flanked bool) {
 	}
 	all := []steps.Step[order]{steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
 		o.N++
-		if err := faultEffect(r.schema)(ctx, tx, o); err != nil || o.Note == "healthy" {
+		if err := addEffect(r.Schema)(ctx, tx, o); err != nil || o.Note == "healthy" {
 			return err
 		}
 		return cases[o.Note].do(ctx, tx)
-	}).Retry(faultAtOnce)}
+	}).Retry(retryAtOnce)}
 	if flanked {
-		all = []steps.Step[order]{steps.Tx("before", faultEffect(r.schema)), all[0], steps.Tx("after", faultEffect(r.schema))}
+		all = []steps.Step[order]{steps.Tx("before", addEffect(r.Schema)), all[0], steps.Tx("after", addEffect(r.Schema))}
 	}
-	p := define(r, all...)
-	r.run()
+	p := Define(r, all...)
+	r.StartWorker()
 
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			must(p.Start(t.Context(), name, order{Note: name}))
-			result := reach(t, p, name, orchestrator.StatusFailed)
-			faultMentions(t, result.LastError, c.says)
-			faultEqual(t, "attempts and N", []int{result.Attempts, result.Payload.N}, []int{c.attempts, 0})
+			Must(p.Start(t.Context(), name, order{Note: name}))
+			result := Reach(t, p, name, orchestrator.StatusFailed)
+			Mentions(t, result.LastError, c.says)
+			Equal(t, "attempts and N", []int{result.Attempts, result.Payload.N}, []int{c.attempts, 0})
 		})
 	}
 
-	must(p.Start(t.Context(), "healthy", order{Note: "healthy"}))
-	must(p.Await(t.Context(), "healthy"))
-	faultEqual(t, "effects", value[string](r, `SELECT string_agg(DISTINCT key, ',') FROM {s}.effect WHERE step <> 'before'`), "healthy")
+	Must(p.Start(t.Context(), "healthy", order{Note: "healthy"}))
+	Must(p.Await(t.Context(), "healthy"))
+	Equal(t, "effects", Value[string](r, `SELECT string_agg(DISTINCT key, ',') FROM {s}.effect WHERE step <> 'before'`), "healthy")
 	wantEffects := 1
 	if flanked {
 		wantEffects = len(cases) + 3
 	}
-	faultEqual(t, "number of effects", value[int](r, `SELECT count(*) FROM {s}.effect`), wantEffects)
+	Equal(t, "number of effects", Value[int](r, `SELECT count(*) FROM {s}.effect`), wantEffects)
 }
 
 func TestTxStepPastItsTimeoutIsRolledBack(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{TxConcurrency: 1})
-	r.exec(faultEffectsTable)
-	hang := newFaultGate(t)
-	slow := define(r, steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
-		if err := faultEffect(r.schema)(context.WithoutCancel(ctx), tx, o); err != nil || o.N == 0 {
-			return errors.Join(err, hang.block(ctx, o))
+	r.Exec(effectsTable)
+	hang := NewGate[order](t)
+	slow := Define(r, steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
+		if err := addEffect(r.Schema)(context.WithoutCancel(ctx), tx, o); err != nil || o.N == 0 {
+			return errors.Join(err, hang.Block(ctx, o))
 		}
 		_, err := tx.ExecContext(ctx, `SELECT pg_sleep(5)`)
 		return err
 	}).Timeout(100*time.Millisecond).Retry(steps.Interval{Attempts: 1}))
-	healthy := register(r, steps.Define("healthy", steps.Tx("s", faultEffect(r.schema))))
-	r.run()
+	healthy := Register(r, steps.Define("healthy", steps.Tx("s", addEffect(r.Schema))))
+	r.StartWorker()
 
-	faultStart(t, slow, "k", 2)
-	r.faultAwaitCount(2, `status = 'FAILED' AND last_error LIKE 'timed out after 100ms%'`)
-	hang.open()
+	startNumbered(t, slow, "k", 2)
+	r.AwaitInstances(2, `status = 'FAILED' AND last_error LIKE 'timed out after 100ms%'`)
+	hang.Open()
 
-	must(healthy.Start(t.Context(), "healthy", order{}))
-	must(healthy.Await(t.Context(), "healthy"))
-	faultEqual(t, "effects", value[string](r, `SELECT string_agg(key, ',') FROM {s}.effect`), "healthy")
+	Must(healthy.Start(t.Context(), "healthy", order{}))
+	Must(healthy.Await(t.Context(), "healthy"))
+	Equal(t, "effects", Value[string](r, `SELECT string_agg(key, ',') FROM {s}.effect`), "healthy")
 }
 
 func TestTxStepStuckInAStatementGivesItsConnectionBack(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
-	r.exec(faultEffectsTable)
+	r.Exec(effectsTable)
 	returned := make(chan error, 1)
-	p := define(r, steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
-		err := faultEffect(r.schema)(context.WithoutCancel(ctx), tx, o) // as tx.Exec does
+	p := Define(r, steps.Tx("s", func(ctx context.Context, tx *sqlx.Tx, o *order) error {
+		err := addEffect(r.Schema)(context.WithoutCancel(ctx), tx, o) // as tx.Exec does
 		returned <- err
 		return err
 	}).Timeout(50*time.Millisecond).Retry(steps.Interval{Attempts: 1}))
-	blocker := r.begin()
+	blocker := r.Begin()
 	defer blocker.Rollback()
-	must(blocker.Exec(r.sql(`LOCK TABLE {s}.effect`)))
-	r.run()
+	Must(blocker.Exec(r.SQL(`LOCK TABLE {s}.effect`)))
+	r.StartWorker()
 
-	must(p.Start(t.Context(), "k", order{}))
+	Must(p.Start(t.Context(), "k", order{}))
 
-	faultMentions(t, faultReceive(t, returned).Error(), "statement timeout")
-	faultMentions(t, reach(t, p, "k", orchestrator.StatusFailed).LastError, "timed out after 50ms")
+	Mentions(t, Receive(t, returned).Error(), "statement timeout")
+	Mentions(t, Reach(t, p, "k", orchestrator.StatusFailed).LastError, "timed out after 50ms")
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/sweeper"
@@ -29,37 +30,37 @@ func TestArchiveGetsTasksSignalsAndOutsideWork(t *testing.T) {
 		steps.External[order]("ship", "shipping"))
 	id := r.drive(p, "k")
 	desk := tasks.For(r.Engine, tasks.Person{ID: "ana"})
-	task := must(desk.OfInstance(t.Context(), id))[0]
-	ok(t, desk.Comment(t.Context(), task.ID, "looks fine"))
-	ok(t, desk.Complete(t.Context(), task.ID, struct{}{}))
-	ok(t, p.Signal(t.Context(), "k", goOn.With("message-1", struct{}{})))
+	task := Must(desk.OfInstance(t.Context(), id))[0]
+	Check(t, desk.Comment(t.Context(), task.ID, "looks fine"))
+	Check(t, desk.Complete(t.Context(), task.ID, struct{}{}))
+	Check(t, p.Signal(t.Context(), "k", goOn.With("message-1", struct{}{})))
 	r.work(`SELECT count(*) = 1 FROM {s}.process_external_task`)
-	must(r.Repair(t.Context(), id, orchestrator.Repair{Action: orchestrator.ActionTerminate, Actor: "ana", Reason: "enough", Revision: orchestrator.AnyRevision}))
+	Must(r.Repair(t.Context(), id, orchestrator.Repair{Action: orchestrator.ActionTerminate, Actor: "ana", Reason: "enough", Revision: orchestrator.AnyRevision}))
 	r.work(allEnded)
-	r.pass(2 * day)
+	r.Advance(2 * day)
 
 	r.sweep(counts{sweeper.Pruned: 1})
 
 	archived := (*calls)[0][0]
-	wantText(t, fmt.Sprintf("%s", archived.Tasks), "looks fine")
-	wantText(t, fmt.Sprintf("%s", archived.Signals), "message-1")
-	wantText(t, fmt.Sprintf("%s", archived.OutsideWork), "shipping")
+	Mentions(t, fmt.Sprintf("%s", archived.Tasks), "looks fine")
+	Mentions(t, fmt.Sprintf("%s", archived.Signals), "message-1")
+	Mentions(t, fmt.Sprintf("%s", archived.OutsideWork), "shipping")
 }
 
 func TestAnInterruptedPruningArchivesNoPartOfAHistory(t *testing.T) {
 	t.Parallel()
 	r, calls := archivingRig(t)
-	p := r.define("p", steps.Call("a", nothing))
+	p := r.define("p", steps.Call("a", Nothing[order]))
 	r.drive(p, "a")
 	r.drive(p, "b")
-	r.exec(`INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome)
+	r.Exec(`INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome)
 		SELECT id, n, {now}, 'a', 'RETRY' FROM {s}.process_instance, generate_series(4, 10500) n`)
-	r.exec(`CREATE FUNCTION {s}.interrupt() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'interrupted'; END $$;
+	r.Exec(`CREATE FUNCTION {s}.interrupt() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'interrupted'; END $$;
 		CREATE TRIGGER interrupt BEFORE DELETE ON {s}.process_instance EXECUTE FUNCTION {s}.interrupt()`)
-	r.pass(2 * day)
+	r.Advance(2 * day)
 	_, err := r.Sweeper().Sweep(t.Context())
-	wantText(t, fmt.Sprint(err), "interrupted")
-	r.exec(`DROP TRIGGER interrupt ON {s}.process_instance`)
+	Mentions(t, fmt.Sprint(err), "interrupted")
+	r.Exec(`DROP TRIGGER interrupt ON {s}.process_instance`)
 
 	r.sweep(counts{sweeper.Pruned: 2})
 
@@ -75,15 +76,15 @@ func TestAnInterruptedPruningArchivesNoPartOfAHistory(t *testing.T) {
 func TestArchiveBatchesAreBoundedInBytes(t *testing.T) {
 	t.Parallel()
 	r, calls := archivingRig(t)
-	r.define("p", steps.Call("a", nothing))
+	r.define("p", steps.Call("a", Nothing[order]))
 	p := orchestrator.Open[string](r.Engine, "p")
 	for i := range 24 {
-		must(p.Start(t.Context(), fmt.Sprint(i), strings.Repeat("x", 1_000_000)))
+		Must(p.Start(t.Context(), fmt.Sprint(i), strings.Repeat("x", 1_000_000)))
 	}
-	r.exec(`UPDATE {s}.process_instance SET status = 'DONE', finished_at = {now}, next_attempt_at = NULL`)
-	r.pass(2 * day)
+	r.Exec(`UPDATE {s}.process_instance SET status = 'DONE', finished_at = {now}, next_attempt_at = NULL`)
+	r.Advance(2 * day)
 
-	must(r.Sweeper().Sweep(t.Context()))
+	Must(r.Sweeper().Sweep(t.Context()))
 
 	total := 0
 	for _, call := range *calls {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
@@ -17,39 +18,39 @@ import (
 
 // claim leases an instance for 30 seconds, as a worker does that then falls silent.
 func (r *rig) claim(id string) *store.Instance {
-	claimed := must(store.InTx(r.t.Context(), r.store, pg.Write, func(tx *store.Tx) ([]*store.Claimed, error) { return tx.ClaimOne(30*time.Second, id, 1) }))
+	claimed := Must(store.InTx(r.T.Context(), r.Store(), pg.Write, func(tx *store.Tx) ([]*store.Claimed, error) { return tx.ClaimOne(30*time.Second, id, 1) }))
 	return &claimed[0].Instance
 }
 
 func TestExpiredLeaseIsReleasedByASweeperWithoutTheHandlers(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, sweeper.Config{})
-	p := r.define("p", steps.Call("charge", nothing))
+	p := r.define("p", steps.Call("charge", Nothing[order]))
 	id := r.start(p, "a")
 	r.claim(id)
 
 	old := r.replica(sweeper.Config{})
-	old.pass(time.Minute)
+	old.Advance(time.Minute)
 	old.sweep(counts{}) // workers still have their chance
-	old.pass(time.Minute)
+	old.Advance(time.Minute)
 	old.sweep(counts{sweeper.ExpiredLease: 1})
 	old.sweep(counts{})
-	if !value[bool](old, `SELECT lease_token IS NULL AND next_attempt_at = {now} AND state::jsonb @> '{"tokens": [{"losses": 1}]}' FROM {s}.process_instance`) {
+	if !Value[bool](old, `SELECT lease_token IS NULL AND next_attempt_at = {now} AND state::jsonb @> '{"tokens": [{"losses": 1}]}' FROM {s}.process_instance`) {
 		t.Error("the instance is not released, due, and charged with one loss")
 	}
-	r.pass(2 * time.Minute)
+	r.Advance(2 * time.Minute)
 	r.work(allEnded)
-	wantText(t, r.outcomes(id), "STARTED REPAIRED LOST OK FINISHED")
+	Mentions(t, r.outcomes(id), "STARTED REPAIRED LOST OK FINISHED")
 }
 
 func TestSweepLeavesWhatChangedAfterItsRead(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, sweeper.Config{})
-	p := r.define("p", steps.Call("charge", nothing))
+	p := r.define("p", steps.Call("charge", Nothing[order]))
 	finished, taken := r.start(p, "finished"), r.start(p, "taken")
 	late := r.claim(finished)
 	r.claim(taken)
-	r.pass(time.Hour)
+	r.Advance(time.Hour)
 
 	const rows = `SELECT string_agg(i::text, '' ORDER BY id) || (SELECT count(*) FROM {s}.process_step_log) FROM {s}.process_instance i`
 	var before string
@@ -58,13 +59,13 @@ func TestSweepLeavesWhatChangedAfterItsRead(t *testing.T) {
 			t.Fatalf("the read found %d expired leases, want 2", suspicions)
 		}
 		success := machine.Result{AttemptID: late.State.OpenAttempts()[0].AttemptID}
-		must(store.Change(t.Context(), r.store, finished, func(l *store.Locked) (*store.Write, error) { return l.Plan(success) }))
+		Must(store.Change(t.Context(), r.Store(), finished, func(l *store.Locked) (*store.Write, error) { return l.Plan(success) }))
 		r.claim(taken)
-		before = value[string](r, rows)
+		before = Value[string](r, rows)
 	})
-	ok(t, err)
+	Check(t, err)
 	r.wantStatus(finished, orchestrator.StatusDone)
-	if len(report.Findings) > 0 || value[string](r, rows) != before {
+	if len(report.Findings) > 0 || Value[string](r, rows) != before {
 		t.Errorf("the sweep changed or reported something: %+v", report.Findings)
 	}
 }
@@ -72,15 +73,15 @@ func TestSweepLeavesWhatChangedAfterItsRead(t *testing.T) {
 func TestUnmendableRowsHideNoOthers(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, sweeper.Config{BatchSize: 10})
-	p := r.define("p", steps.Call("charge", nothing))
+	p := r.define("p", steps.Call("charge", Nothing[order]))
 	for i := range 12 {
 		r.start(p, fmt.Sprint("bad ", i))
 	}
 	good := r.start(p, "good")
-	r.exec(`UPDATE {s}.process_instance SET next_attempt_at = NULL`)
-	r.exec(`UPDATE {s}.process_instance SET status = 'FAILED' WHERE business_key LIKE 'bad%'`)
-	r.exec(`UPDATE {s}.process_instance SET state = '{"tokens": 7}' WHERE business_key LIKE 'bad _'`)
-	r.exec(`UPDATE {s}.process_instance SET state_format = 99 WHERE business_key = 'bad 11'`)
+	r.Exec(`UPDATE {s}.process_instance SET next_attempt_at = NULL`)
+	r.Exec(`UPDATE {s}.process_instance SET status = 'FAILED' WHERE business_key LIKE 'bad%'`)
+	r.Exec(`UPDATE {s}.process_instance SET state = '{"tokens": 7}' WHERE business_key LIKE 'bad _'`)
+	r.Exec(`UPDATE {s}.process_instance SET state_format = 99 WHERE business_key = 'bad 11'`)
 
 	r.sweep(counts{sweeper.Unmendable: 11, sweeper.LostWakeUp: 1})
 	r.work(`SELECT status = 'DONE' FROM {s}.process_instance WHERE id = '` + good + `'`)
@@ -92,22 +93,22 @@ func TestUnmendableRowsHideNoOthers(t *testing.T) {
 func TestUnservedVersionsAreReportedWithWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, sweeper.Config{})
-	p := r.define("p", awaitSignal(), steps.Call("fax", nothing))
+	p := r.define("p", awaitSignal(), steps.Call("fax", Nothing[order]))
 	r.drive(p, "a")
 	r.drive(p, "b")
-	wantText(t, r.sweep(counts{}).Findings[0].Detail, "no running worker")
+	Mentions(t, r.sweep(counts{}).Findings[0].Detail, "no running worker")
 
 	next := r.replica(sweeper.Config{})
-	next.drive(next.define("p", awaitSignal(), steps.Call("email", nothing)), "c")
-	background(t, next.Run)
-	r.await(`SELECT count(*) = 1 FROM {s}.process_worker`)
+	next.drive(next.define("p", awaitSignal(), steps.Call("email", Nothing[order])), "c")
+	Background(t, next.Run)
+	r.AwaitSQL(`SELECT count(*) = 1 FROM {s}.process_worker`)
 	found := r.sweep(counts{}).Findings
 	if len(found) != 1 || found[0].Instances != 2 || found[0].ProcessVersion != 1 || !slices.Equal(found[0].Missing, []string{`call "fax"`}) {
 		t.Errorf("findings: %+v", found)
 	}
 
-	background(t, r.Run)
-	r.await(`SELECT count(*) = 2 FROM {s}.process_worker`)
+	Background(t, r.Run)
+	r.AwaitSQL(`SELECT count(*) = 2 FROM {s}.process_worker`)
 	if found := r.sweep(counts{}).Findings; len(found) > 0 {
 		t.Errorf("with a worker for each version: %+v", found)
 	}
@@ -136,14 +137,14 @@ func TestOrphanedChildrenAreStopped(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, sweeper.Config{})
-			child := steps.Define("child", steps.Call("book", nothing).Undo(func(context.Context, *order) error { return nil }), awaitSignal())
+			child := steps.Define("child", steps.Call("book", Nothing[order]).Undo(func(context.Context, *order) error { return nil }), awaitSignal())
 			r.start(r.define("p", threeOf(child)), "a")
 			r.work(childrenWait)
-			r.pass(time.Hour)
+			r.Advance(time.Hour)
 			r.sweep(counts{})
 
-			r.exec(c.harm + ` WHERE parent_id IS NULL`)
-			r.pass(time.Hour)
+			r.Exec(c.harm + ` WHERE parent_id IS NULL`)
+			r.Advance(time.Hour)
 			r.sweep(counts{sweeper.OrphanedChild: 3})
 			r.sweep(counts{})
 			r.work(allEnded)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/sweeper"
@@ -17,8 +18,8 @@ func same(o *order) order { return *o }
 func TestNothingIsPrunedWithoutARetention(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, sweeper.Config{})
-	id := r.drive(r.define("p", steps.Call("a", nothing)), "a")
-	r.pass(1000 * day)
+	id := r.drive(r.define("p", steps.Call("a", Nothing[order])), "a")
+	r.Advance(1000 * day)
 	r.sweep(counts{})
 	r.wantStatus(id, orchestrator.StatusDone)
 }
@@ -36,16 +37,16 @@ func TestTreesAreArchivedWholeAndThenDeleted(t *testing.T) {
 		}
 		return trouble
 	}})
-	p := r.define("p", threeOf(steps.Define("child", threeOf(steps.Define("grandchild", steps.Call("a", nothing))))), awaitSignal())
+	p := r.define("p", threeOf(steps.Define("child", threeOf(steps.Define("grandchild", steps.Call("a", Nothing[order]))))), awaitSignal())
 	root := r.start(p, "ends")
 	r.start(p, "lives")
-	ok(t, p.Signal(t.Context(), "ends", goOn.With("1", struct{}{})))
+	Check(t, p.Signal(t.Context(), "ends", goOn.With("1", struct{}{})))
 	r.work(`SELECT count(*) = 1 AND min(current_step) = 'wait' FROM {s}.process_instance WHERE finished_at IS NULL`)
 	logged := r.count("process_step_log")
-	r.pass(day - time.Second)
+	r.Advance(day - time.Second)
 	r.sweep(counts{})
 
-	r.pass(time.Second)
+	r.Advance(time.Second)
 	if report, err := r.Sweeper().Sweep(t.Context()); !errors.Is(err, trouble) || report.Error == "" || r.count("process_instance") != 26 {
 		t.Fatalf("with a failing archive: %v, and %d instances", err, r.count("process_instance"))
 	}
@@ -57,8 +58,8 @@ func TestTreesAreArchivedWholeAndThenDeleted(t *testing.T) {
 			t.Errorf("%s was archived under root %s", a.BusinessKey, a.RootID)
 		}
 	}
-	wantText(t, string(archived[0].Instance), `"business_key": "ends"`)
-	wantText(t, string(archived[0].History[0]), "STARTED")
+	Mentions(t, string(archived[0].Instance), `"business_key": "ends"`)
+	Mentions(t, string(archived[0].History[0]), "STARTED")
 	if len(archived) != 13 || entries != logged-r.count("process_step_log") || r.count("process_inbox") != 0 ||
 		r.count("process_instance WHERE business_key LIKE 'lives%'") != 13 {
 		t.Errorf("%d instances and %d entries were archived, of %d entries deleted", len(archived), entries, logged-r.count("process_step_log"))
@@ -68,14 +69,14 @@ func TestTreesAreArchivedWholeAndThenDeleted(t *testing.T) {
 func TestATreeWithARecentChildStays(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, sweeper.Config{Retention: day})
-	r.start(r.define("p", threeOf(steps.Define("child", steps.Call("a", nothing)))), "a")
+	r.start(r.define("p", threeOf(steps.Define("child", steps.Call("a", Nothing[order])))), "a")
 	r.work(allEnded)
-	r.pass(2 * day)
-	r.exec(`UPDATE {s}.process_instance SET finished_at = {now} WHERE parent_item = 2`)
+	r.Advance(2 * day)
+	r.Exec(`UPDATE {s}.process_instance SET finished_at = {now} WHERE parent_item = 2`)
 	if f := r.sweep(counts{sweeper.Retained: 1}).Findings[0]; f.BusinessKey != "a" || f.Process != "p" {
 		t.Errorf("the finding does not name the root: %+v", f)
 	}
-	r.exec(`DELETE FROM {s}.process_instance WHERE parent_id IS NULL`)
+	r.Exec(`DELETE FROM {s}.process_instance WHERE parent_id IS NULL`)
 	r.sweep(counts{sweeper.Pruned: 2}) // each is now a root
 }
 
@@ -88,13 +89,13 @@ func TestHandOverKeepsItsKeyUntilTheChainExpires(t *testing.T) {
 		awaitSignal())
 	head := r.start(r.define("p", steps.HandOver("on", loop, same)), "a")
 	r.work(`SELECT count(*) = 1 FROM {s}.process_instance WHERE current_step = 'wait' AND status = 'WAITING'`)
-	r.pass(2 * day)
+	r.Advance(2 * day)
 	r.sweep(counts{sweeper.Pruned: 3}) // the loop's earlier generations
 	r.wantStatus(head, orchestrator.StatusDone)
 
-	ok(t, orchestrator.Open[order](r.Engine, "loop").Signal(t.Context(), "a", goOn.With("1", struct{}{})))
+	Check(t, orchestrator.Open[order](r.Engine, "loop").Signal(t.Context(), "a", goOn.With("1", struct{}{})))
 	r.work(allEnded)
-	r.pass(2 * day)
+	r.Advance(2 * day)
 	r.sweep(counts{sweeper.Pruned: 2})
 }
 
@@ -107,15 +108,15 @@ func TestLongHistoriesArePrunedInParts(t *testing.T) {
 		}
 		return nil
 	}})
-	p := r.define("p", steps.Call("a", nothing))
+	p := r.define("p", steps.Call("a", Nothing[order]))
 	r.drive(p, "a")
 	r.drive(p, "b")
-	r.exec(`INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome)
+	r.Exec(`INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome)
 		SELECT id, n, {now}, 'a', 'RETRY' FROM {s}.process_instance, generate_series(4, 5500) n`)
 	// No statement may delete more than 10,000 of them.
-	r.exec(`CREATE FUNCTION {s}.bounded() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ASSERT (SELECT count(*) FROM gone) <= 10000; RETURN NULL; END $$;
+	r.Exec(`CREATE FUNCTION {s}.bounded() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ASSERT (SELECT count(*) FROM gone) <= 10000; RETURN NULL; END $$;
 		CREATE TRIGGER bounded AFTER DELETE ON {s}.process_step_log REFERENCING OLD TABLE AS gone EXECUTE FUNCTION {s}.bounded()`)
-	r.pass(2 * day)
+	r.Advance(2 * day)
 	r.sweep(counts{sweeper.Pruned: 2})
 	if entries != 11_000 || r.count("process_step_log") != 0 {
 		t.Errorf("%d entries were archived and %d are left", entries, r.count("process_step_log"))
@@ -126,13 +127,13 @@ func TestATreeThatChangesDuringTheArchiveStays(t *testing.T) {
 	t.Parallel()
 	var r *rig
 	r = newRig(t, sweeper.Config{Retention: day, Archive: func(context.Context, []sweeper.Archived) error {
-		r.exec(`UPDATE {s}.process_instance SET version = version + 1 WHERE parent_id IS NULL`)
+		r.Exec(`UPDATE {s}.process_instance SET version = version + 1 WHERE parent_id IS NULL`)
 		return nil
 	}})
-	r.start(r.define("p", threeOf(steps.Define("child", steps.Call("a", nothing)))), "a")
+	r.start(r.define("p", threeOf(steps.Define("child", steps.Call("a", Nothing[order])))), "a")
 	r.work(allEnded)
-	r.pass(2 * day)
-	if must(r.Sweeper().Sweep(t.Context())); r.count("process_instance") != 4 {
+	r.Advance(2 * day)
+	if Must(r.Sweeper().Sweep(t.Context())); r.count("process_instance") != 4 {
 		t.Errorf("%d of 4 instances are left", r.count("process_instance"))
 	}
 }
@@ -149,27 +150,27 @@ func TestOnlyUnusedVersionsAreRemoved(t *testing.T) {
 	r.drive(withLive, "live")
 	_, withFinished := deploy(3)
 	r.drive(withFinished, "finished")
-	ok(t, withFinished.Cancel(t.Context(), "finished", ""))
-	must(withFinished.Drive(t.Context(), "finished"))
+	Check(t, withFinished.Cancel(t.Context(), "finished", ""))
+	Must(withFinished.Drive(t.Context(), "finished"))
 	running, _ := deploy(4)
 	deploy(5)
 	deploy(6) // the highest
 	deploy(5) // and the current one
 	r.sweep(counts{})
 
-	r.pass(2 * day)
-	running.pass(100 * day) // so that its heartbeat outlasts the test
-	background(t, running.Run)
-	r.await(`SELECT count(*) = 1 FROM {s}.process_worker`)
+	r.Advance(2 * day)
+	running.Advance(100 * day) // so that its heartbeat outlasts the test
+	Background(t, running.Run)
+	r.AwaitSQL(`SELECT count(*) = 1 FROM {s}.process_worker`)
 	for _, c := range []struct {
 		want counts
 		left string
 	}{{counts{sweeper.RemovedVersion: 1}, "{2,3,4,5,6}"}, {counts{sweeper.Pruned: 1, sweeper.RemovedVersion: 1}, "{2,4,5,6}"}} {
-		report := must(r.Sweeper().Sweep(t.Context()))
-		left := value[string](r, `SELECT array_agg(version ORDER BY version)::text FROM {s}.process_definition`)
+		report := Must(r.Sweeper().Sweep(t.Context()))
+		left := Value[string](r, `SELECT array_agg(version ORDER BY version)::text FROM {s}.process_definition`)
 		if left != c.left || fmt.Sprint(report.Counts) != fmt.Sprint(c.want) {
 			t.Errorf("versions %s are left after %v, want %s after %v", left, report.Counts, c.left, c.want)
 		}
-		r.pass(10 * day)
+		r.Advance(10 * day)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -18,11 +19,11 @@ func TestEachSlotRunsOnceAcrossRestarts(t *testing.T) {
 	config := sweeper.Config{Schedule: "* * * * *"}
 	r := newRig(t, config) // at 00:00:30
 	restartAfter := func(d time.Duration) {
-		r.pass(d)
+		r.Advance(d)
 		for range 3 {
-			defer background(t, r.replica(config).Sweeper().Run)()
+			defer Background(t, r.replica(config).Sweeper().Run)()
 		}
-		r.await(`SELECT next_run_at > {now} AND NOT EXISTS (SELECT FROM {s}.process_turn) FROM {s}.process_sweep_job`)
+		r.AwaitSQL(`SELECT next_run_at > {now} AND NOT EXISTS (SELECT FROM {s}.process_turn) FROM {s}.process_sweep_job`)
 	}
 	for range 8 {
 		restartAfter(20 * time.Second)
@@ -30,7 +31,7 @@ func TestEachSlotRunsOnceAcrossRestarts(t *testing.T) {
 	restartAfter(time.Hour)
 
 	var slots []string
-	for _, report := range must(r.Sweeper().Recent(t.Context(), 100)) {
+	for _, report := range Must(r.Sweeper().Recent(t.Context(), 100)) {
 		slots = append(slots, report.Slot.Format("15:04"))
 	}
 	if want := []string{"00:04", "00:03", "00:02", "00:01"}; !slices.Equal(slots, want) {
@@ -46,19 +47,19 @@ func TestASweepThatIsCutShortRunsAgain(t *testing.T) {
 		<-ctx.Done()
 		return ctx.Err()
 	}})
-	r.drive(r.define("p", steps.Call("a", nothing)), "a")
-	stop := background(t, r.Sweeper().Run)
-	r.await(`SELECT count(*) = 2 FROM {s}.process_sweep_job`)
+	r.drive(r.define("p", steps.Call("a", Nothing[order])), "a")
+	stop := Background(t, r.Sweeper().Run)
+	r.AwaitSQL(`SELECT count(*) = 2 FROM {s}.process_sweep_job`)
 	stop()
-	r.pass(time.Hour)
-	stop = background(t, r.Sweeper().Run)
+	r.Advance(time.Hour)
+	stop = Background(t, r.Sweeper().Run)
 	<-began
 	stop()
 
 	// As if that replica had died instead, and its turn had since run out.
-	r.exec(`INSERT INTO {s}.process_turn VALUES ('sweeper prune', gen_random_uuid(), {now})`)
-	background(t, r.replica(sweeper.Config{Retention: time.Second}).Sweeper().Run)
-	r.await(`SELECT total = 1 FROM {s}.process_sweep_total WHERE kind = 'pruned'`)
+	r.Exec(`INSERT INTO {s}.process_turn VALUES ('sweeper prune', gen_random_uuid(), {now})`)
+	Background(t, r.replica(sweeper.Config{Retention: time.Second}).Sweeper().Run)
+	r.AwaitSQL(`SELECT total = 1 FROM {s}.process_sweep_total WHERE kind = 'pruned'`)
 }
 
 func TestAnEngineSweepsByDefaultOnAPoolOfThree(t *testing.T) {
@@ -66,15 +67,15 @@ func TestAnEngineSweepsByDefaultOnAPoolOfThree(t *testing.T) {
 	r := newRig(t, sweeper.Config{})
 	pool := pgtest.Open(t)
 	pool.SetMaxOpenConns(3)
-	engine := must(orchestrator.New(pool, orchestrator.Config{
-		Schema: r.store.Schema, PollInterval: 10 * time.Millisecond, Sweeper: sweeper.Config{Schedule: "@every 1s"},
+	engine := Must(orchestrator.New(pool, orchestrator.Config{
+		Schema: r.Store().Schema, PollInterval: 10 * time.Millisecond, Sweeper: sweeper.Config{Schedule: "@every 1s"},
 	}))
-	p := must(orchestrator.Register(t.Context(), engine, steps.Define("p", steps.Call("a", nothing))))
+	p := Must(orchestrator.Register(t.Context(), engine, steps.Define("p", steps.Call("a", Nothing[order]))))
 	id := r.start(p, "a")
-	r.exec(`UPDATE {s}.process_instance SET next_attempt_at = NULL`)
-	background(t, engine.Run)
-	r.await(allEnded)
-	wantText(t, r.outcomes(id), "REPAIRED OK")
+	r.Exec(`UPDATE {s}.process_instance SET next_attempt_at = NULL`)
+	Background(t, engine.Run)
+	r.AwaitSQL(allEnded)
+	Mentions(t, r.outcomes(id), "REPAIRED OK")
 }
 
 func TestBadSettingsAreNamed(t *testing.T) {
@@ -91,10 +92,10 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		if _, err := sweeper.New(db, config); !errors.Is(err, orchestrator.ErrInvalid) {
 			t.Errorf("%s: got %v", want, err)
 		} else {
-			wantText(t, err.Error(), want)
+			Mentions(t, err.Error(), want)
 		}
 	}
-	if err := must(sweeper.New(db, sweeper.Config{Schema: pgtest.Schema(t, db)})).Run(t.Context()); !errors.Is(err, orchestrator.ErrSchema) {
+	if err := Must(sweeper.New(db, sweeper.Config{Schema: pgtest.Schema(t, db)})).Run(t.Context()); !errors.Is(err, orchestrator.ErrSchema) {
 		t.Errorf("Run without tables: %v", err)
 	}
 }

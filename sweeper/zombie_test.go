@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/orchestrator"
@@ -20,13 +21,13 @@ func TestLostWakeUpIsWorkedOutAgain(t *testing.T) {
 	r := newRig(t, sweeper.Config{})
 	p := r.define("p", steps.Sleep[order]("sleep", 30*day))
 	lost, late, healthy := r.drive(p, "lost"), r.drive(p, "late"), r.drive(p, "healthy")
-	r.exec(`UPDATE {s}.process_instance SET next_attempt_at = NULL WHERE id = $1`, lost)
-	r.exec(`UPDATE {s}.process_instance SET next_attempt_at = '2999-01-01' WHERE id = $1`, late)
-	r.pass(10 * day)
+	r.Exec(`UPDATE {s}.process_instance SET next_attempt_at = NULL WHERE id = $1`, lost)
+	r.Exec(`UPDATE {s}.process_instance SET next_attempt_at = '2999-01-01' WHERE id = $1`, late)
+	r.Advance(10 * day)
 	r.sweep(counts{sweeper.LostWakeUp: 2})
 	r.sweep(counts{})
 	for _, id := range []string{lost, late} {
-		if got, want := r.get(id).NextAttemptAt, r.get(healthy).NextAttemptAt; !got.Equal(want) {
+		if got, want := r.Stored(id).NextAttemptAt, r.Stored(healthy).NextAttemptAt; !got.Equal(want) {
 			t.Errorf("it is due at %v, want %v", got, want)
 		}
 	}
@@ -39,31 +40,31 @@ func TestUndeliveredSignalIsDelivered(t *testing.T) {
 	var id string
 	for _, key := range []string{"a", "b"} {
 		id = r.drive(p, key)
-		ok(t, p.Signal(t.Context(), key, goOn.With("1", struct{}{})))
+		Check(t, p.Signal(t.Context(), key, goOn.With("1", struct{}{})))
 	}
-	r.pass(time.Hour)
+	r.Advance(time.Hour)
 	r.sweep(counts{sweeper.UndeliveredMail: 2})
 	r.wantStatus(id, orchestrator.StatusRunning)
 	r.work(allEnded)
-	wantText(t, r.outcomes(id), "WAITING REPAIRED")
+	Mentions(t, r.outcomes(id), "WAITING REPAIRED")
 }
 
 func TestLongWaitsAreOnlyReported(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, sweeper.Config{})
 	id := r.drive(r.define("p", awaitSignal().Overdue(10*day)), "a")
-	r.start(r.define("queued", steps.Call("never claimed", nothing)), "b")
-	r.pass(9 * day)
+	r.start(r.define("queued", steps.Call("never claimed", Nothing[order])), "b")
+	r.Advance(9 * day)
 	r.sweep(counts{})
-	r.pass(2 * day)
-	revision := r.get(id).Revision
+	r.Advance(2 * day)
+	revision := r.Stored(id).Revision
 	r.sweep(counts{sweeper.Overdue: 1})
 
-	recent := must(r.replica(sweeper.Config{}).Sweeper().Recent(t.Context(), 10))
+	recent := Must(r.replica(sweeper.Config{}).Sweeper().Recent(t.Context(), 10))
 	if f := recent[0].Findings[0]; len(recent) != 2 || f.InstanceID != id || f.Step != "wait" || recent[0].StartedAt.Sub(f.Since) != 11*day {
 		t.Errorf("recent sweeps: %+v", recent)
 	}
-	if r.get(id).Revision != revision {
+	if r.Stored(id).Revision != revision {
 		t.Error("the overdue instance was changed")
 	}
 }
@@ -76,30 +77,30 @@ func TestStuckStepIsRetriedOnceAndThenParked(t *testing.T) {
 	p := r.register(steps.Define("p", failing).StuckAfter(day))
 	id, patient := r.drive(p, "a"), r.drive(r.define("default limit", failing), "b")
 
-	r.pass(day + time.Minute)
+	r.Advance(day + time.Minute)
 	r.sweep(counts{sweeper.StuckRetried: 1})
-	r.pass(time.Hour)
+	r.Advance(time.Hour)
 	r.sweep(counts{}) // no worker has made the try
-	must(p.Drive(t.Context(), "a"))
+	Must(p.Drive(t.Context(), "a"))
 	r.sweep(counts{sweeper.StuckParked: 1})
 	r.wantStatus(id, orchestrator.StatusFailed)
-	wantText(t, r.get(id).LastError, "bank is down")
-	wantText(t, r.outcomes(id), "STARTED RETRY REPAIRED RETRY REPAIRED FAILED")
+	Mentions(t, r.Stored(id).LastError, "bank is down")
+	Mentions(t, r.outcomes(id), "STARTED RETRY REPAIRED RETRY REPAIRED FAILED")
 
-	ok(t, p.Retry(t.Context(), "a"))
-	must(p.Drive(t.Context(), "a"))
-	r.pass(23 * time.Hour)
+	Check(t, p.Retry(t.Context(), "a"))
+	Must(p.Drive(t.Context(), "a"))
+	r.Advance(23 * time.Hour)
 	r.sweep(counts{}) // a retry gives it its time again
-	r.pass(day)
+	r.Advance(day)
 	r.sweep(counts{sweeper.StuckRetried: 2})
-	wantText(t, r.outcomes(patient), "RETRY REPAIRED")
+	Mentions(t, r.outcomes(patient), "RETRY REPAIRED")
 }
 
 // tellChildren gives each child an event, with no worker to pass on what they tell their parent.
 func (r *rig) tellChildren(event machine.Event) {
 	for item := range 3 {
-		id := value[string](r, `SELECT id FROM {s}.process_instance WHERE parent_item = $1`, item)
-		must(store.Change(r.t.Context(), r.store, id, func(l *store.Locked) (*store.Write, error) { return l.Plan(event) }))
+		id := Value[string](r, `SELECT id FROM {s}.process_instance WHERE parent_item = $1`, item)
+		Must(store.Change(r.T.Context(), r.Store(), id, func(l *store.Locked) (*store.Write, error) { return l.Plan(event) }))
 	}
 }
 
@@ -122,10 +123,10 @@ func TestParentCountsItsChildrenAgain(t *testing.T) {
 			id := r.start(r.define("p", threeOf(steps.Define("child", steps.Wait("wait", steps.On[order](goOn, nil))))), "a")
 			r.work(childrenWait)
 			r.tellChildren(c.event)
-			if dry := must(r.Sweeper().DryRun(t.Context())); dry.Counts[sweeper.LostChild] > 0 {
+			if dry := Must(r.Sweeper().DryRun(t.Context())); dry.Counts[sweeper.LostChild] > 0 {
 				t.Error("news that is on its way was taken for lost")
 			}
-			r.exec(c.harm)
+			r.Exec(c.harm)
 			r.sweep(counts{sweeper.LostChild: 1})
 			r.sweep(counts{})
 			r.work(`SELECT status IN ('DONE', 'COMPENSATED', 'FAILED') FROM {s}.process_instance WHERE parent_id IS NULL`)
@@ -146,14 +147,14 @@ func TestLostCancelsAreSentAgain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, sweeper.Config{})
-			child := steps.Define("child", append([]steps.Step[order]{steps.Call("book", nothing).Undo(nothing)}, c.child...)...)
+			child := steps.Define("child", append([]steps.Step[order]{steps.Call("book", Nothing[order]).Undo(Nothing[order])}, c.child...)...)
 			id := r.start(r.define("p", threeOf(child), awaitSignal()), "a")
 			r.work(c.rested)
-			must(store.Change(t.Context(), r.store, id, func(l *store.Locked) (*store.Write, error) { return l.Plan(machine.Cancel{}) }))
-			if dry := must(r.Sweeper().DryRun(t.Context())); dry.Counts[sweeper.LostChild] > 0 {
+			Must(store.Change(t.Context(), r.Store(), id, func(l *store.Locked) (*store.Write, error) { return l.Plan(machine.Cancel{}) }))
+			if dry := Must(r.Sweeper().DryRun(t.Context())); dry.Counts[sweeper.LostChild] > 0 {
 				t.Error("a cancel that is on its way was taken for lost")
 			}
-			r.exec(`DELETE FROM {s}.process_inbox`)
+			r.Exec(`DELETE FROM {s}.process_inbox`)
 			r.sweep(counts{sweeper.LostChild: 1})
 			r.work(allEnded)
 			r.wantStatus(id, orchestrator.StatusCancelled)
@@ -167,15 +168,15 @@ func TestLostCancelsAreSentAgain(t *testing.T) {
 func TestBusyFamiliesNeedNoRepair(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, sweeper.Config{Grace: time.Hour, BatchSize: 7})
-	second := steps.Define("second", steps.Call("b", nothing).Undo(nothing))
-	first := steps.Define("first", steps.Call("a", nothing), steps.HandOver("on", second, func(o *order) order { return *o }))
+	second := steps.Define("second", steps.Call("b", Nothing[order]).Undo(Nothing[order]))
+	first := steps.Define("first", steps.Call("a", Nothing[order]), steps.HandOver("on", second, func(o *order) order { return *o }))
 	p := r.define("p", steps.Each("each", first, 3, func(*order) []order { return make([]order, 12) }, nil), steps.Fail[order]("no"))
 	for _, key := range []string{"a", "b", "c"} {
 		r.start(p, key)
 	}
-	background(t, r.Run)
-	for !value[bool](r, "SELECT "+allEnded) {
-		for _, f := range must(r.Sweeper().Sweep(t.Context())).Findings {
+	Background(t, r.Run)
+	for !Value[bool](r, "SELECT "+allEnded) {
+		for _, f := range Must(r.Sweeper().Sweep(t.Context())).Findings {
 			if f.Kind != sweeper.Unserved {
 				t.Fatalf("a healthy instance was repaired: %+v", f)
 			}

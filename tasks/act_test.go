@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/tasks"
@@ -19,18 +20,18 @@ func TestFormerAssigneeIsRefusedAndTheLogNamesWhoActed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, approval("approve").Users("ana"), step("pay"))
 	id, ana, bo := r.start("k", "approve"), r.desk("ana"), r.desk("bo")
-	if !must(ana.Get(r.ctx, id)).CanAnswer {
+	if !Must(ana.Get(r.ctx, id)).CanAnswer {
 		t.Fatal("ana cannot answer her own task")
 	}
-	r.is(errOf(bo.Get(r.ctx, id)), tasks.ErrNotAllowed)
-	r.is(r.supervisor().Complete(r.ctx, id, nil), tasks.ErrNotAllowed)
+	ErrorIs(r.T, ErrOf(bo.Get(r.ctx, id)), tasks.ErrNotAllowed)
+	ErrorIs(r.T, r.supervisor().Complete(r.ctx, id, nil), tasks.ErrNotAllowed)
 
-	r.ok(r.supervisor().Reassign(r.ctx, id, "", steps.Assignees{Users: []string{"bo"}}))
-	r.is(ana.Complete(r.ctx, id, decision{Note: "stale"}), tasks.ErrNotAllowed)
+	Check(r.T, r.supervisor().Reassign(r.ctx, id, "", steps.Assignees{Users: []string{"bo"}}))
+	ErrorIs(r.T, ana.Complete(r.ctx, id, decision{Note: "stale"}), tasks.ErrNotAllowed)
 	r.inbox(ana)
 	r.inbox(bo, id)
-	r.ok(bo.Complete(r.ctx, id, decision{Note: "yes"}))
-	r.is(bo.Complete(r.ctx, id, decision{Note: "again"}), tasks.ErrClosed)
+	Check(r.T, bo.Complete(r.ctx, id, decision{Note: "yes"}))
+	ErrorIs(r.T, bo.Complete(r.ctx, id, decision{Note: "again"}), tasks.ErrClosed)
 
 	r.reach("k", "DONE", "bo:yes pay")
 	r.logged("k", "OFFERED", "REASSIGNED sue", "OK bo")
@@ -50,7 +51,7 @@ func TestOfManyWhoCompleteAtOnceOneWins(t *testing.T) {
 	winner := slices.Index(errs, nil)
 	for i, err := range errs {
 		if i != winner {
-			r.is(err, tasks.ErrClosed)
+			ErrorIs(r.T, err, tasks.ErrClosed)
 		}
 	}
 	r.reach("k", "DONE", fmt.Sprintf("u%d:", winner))
@@ -60,43 +61,43 @@ func TestClaimCommentNudgeAndCopy(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, approval("approve").Groups("credit"))
 	id, ana, bo, cy := r.start("k", "approve"), r.desk("ana", "credit"), r.desk("bo", "credit"), r.desk("cy")
-	r.ok(ana.Claim(r.ctx, id))
+	Check(r.T, ana.Claim(r.ctx, id))
 	r.inbox(bo)
 	r.inbox(ana, id)
-	r.is(bo.Complete(r.ctx, id, nil), tasks.ErrNotAllowed)
-	r.is(bo.Release(r.ctx, id), tasks.ErrNotAllowed)
-	r.is(cy.Comment(r.ctx, id, "hello"), tasks.ErrNotAllowed)
+	ErrorIs(r.T, bo.Complete(r.ctx, id, nil), tasks.ErrNotAllowed)
+	ErrorIs(r.T, bo.Release(r.ctx, id), tasks.ErrNotAllowed)
+	ErrorIs(r.T, cy.Comment(r.ctx, id, "hello"), tasks.ErrNotAllowed)
 
-	r.ok(ana.CopyIn(r.ctx, id, "cy"))
+	Check(r.T, ana.CopyIn(r.ctx, id, "cy"))
 	r.lists(cy, tasks.Query{Box: tasks.Copied}, id)
-	r.ok(cy.Comment(r.ctx, id, `'; "<b>" \`))
-	r.ok(cy.Nudge(r.ctx, id, ""))
-	r.is(cy.Complete(r.ctx, id, nil), tasks.ErrNotAllowed)
-	r.is(cy.CopyIn(r.ctx, id, "dee"), tasks.ErrNotAllowed)
-	r.is(cy.Comment(r.ctx, id, "a\x00b"), orchestrator.ErrInvalid)
-	r.is(cy.Comment(r.ctx, id, strings.Repeat("x", 5000)), orchestrator.ErrTooLarge)
-	if got := must(bo.Get(r.ctx, id)).Comments; len(got) != 1 || got[0] != (tasks.Comment{By: "cy", At: r.now, Text: `'; "<b>" \`}) {
+	Check(r.T, cy.Comment(r.ctx, id, `'; "<b>" \`))
+	Check(r.T, cy.Nudge(r.ctx, id, ""))
+	ErrorIs(r.T, cy.Complete(r.ctx, id, nil), tasks.ErrNotAllowed)
+	ErrorIs(r.T, cy.CopyIn(r.ctx, id, "dee"), tasks.ErrNotAllowed)
+	ErrorIs(r.T, cy.Comment(r.ctx, id, "a\x00b"), orchestrator.ErrInvalid)
+	ErrorIs(r.T, cy.Comment(r.ctx, id, strings.Repeat("x", 5000)), orchestrator.ErrTooLarge)
+	if got := Must(bo.Get(r.ctx, id)).Comments; len(got) != 1 || got[0] != (tasks.Comment{By: "cy", At: r.Now(), Text: `'; "<b>" \`}) {
 		t.Errorf("comments: %+v", got)
 	}
 
-	r.ok(ana.Release(r.ctx, id))
+	Check(r.T, ana.Release(r.ctx, id))
 	r.inbox(bo, id)
 	r.logged("k", "CLAIMED ana", "COPIED ana", "COMMENTED cy", "NUDGED cy", "RELEASED ana")
-	r.is(ana.Claim(r.ctx, "no such id"), orchestrator.ErrNotFound)
-	r.is(r.desk("").Claim(r.ctx, id), orchestrator.ErrInvalid)
+	ErrorIs(r.T, ana.Claim(r.ctx, "no such id"), orchestrator.ErrNotFound)
+	ErrorIs(r.T, r.desk("").Claim(r.ctx, id), orchestrator.ErrInvalid)
 }
 
 func TestRejectionUndoes(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, step("reserve").Undo(mark("release")), approval("approve").Undo(mark("never")))
-	r.ok(r.desk("ana").Reject(r.ctx, r.start("by person", "approve"), "too much"))
+	Check(r.T, r.desk("ana").Reject(r.ctx, r.start("by person", "approve"), "too much"))
 	if got := r.reach("by person", "COMPENSATED", "reserve release"); got.Reason != "too much" {
 		t.Errorf("reason %q", got.Reason)
 	}
 	r.logged("by person", "REJECTED ana")
 
 	r = newRig(t, approval("approve").OnReject(step("rework")))
-	r.ok(r.desk("ana").Complete(r.ctx, r.start("by code", "approve"), decision{Note: "no", Refuse: true}))
+	Check(r.T, r.desk("ana").Complete(r.ctx, r.start("by code", "approve"), decision{Note: "no", Refuse: true}))
 	r.reach("by code", "DONE", "ana:no rework")
 }
 
@@ -108,14 +109,14 @@ func TestHybridOpensATaskOnlyWhenItsHandlerDeclines(t *testing.T) {
 		}
 		return mark("auto")(ctx, l)
 	}))
-	must(r.process.Start(r.ctx, "small", loan{Amount: 1}))
+	Must(r.process.Start(r.ctx, "small", loan{Amount: 1}))
 	r.reach("small", "DONE", "auto")
 	id, ana := r.start("large", "approve"), r.desk("ana")
 	r.inbox(ana, id)
-	if got := must(ana.Get(r.ctx, id)).Reason; got != "over the limit" {
+	if got := Must(ana.Get(r.ctx, id)).Reason; got != "over the limit" {
 		t.Errorf("reason %q", got)
 	}
-	r.ok(ana.Complete(r.ctx, id, nil))
+	Check(r.T, ana.Complete(r.ctx, id, nil))
 	r.reach("large", "DONE", "ana:")
 }
 
@@ -124,11 +125,11 @@ func TestComputedAssignmentOfNobodyParks(t *testing.T) {
 	r := newRig(t, approval("approve").Assign(func(_ context.Context, l *loan) (steps.Assignees, error) {
 		return steps.Assignees{Users: strings.Fields(l.Boss)}, nil
 	}))
-	must(r.process.Start(r.ctx, "gap", loan{}))
+	Must(r.process.Start(r.ctx, "gap", loan{}))
 	if got := r.reach("gap", "FAILED", ""); !strings.Contains(got.LastError, "names nobody") {
 		t.Errorf("error %q", got.LastError)
 	}
-	must(r.process.Start(r.ctx, "k", loan{Boss: "ana"}))
+	Must(r.process.Start(r.ctx, "k", loan{Boss: "ana"}))
 	id := r.open("k", "approve")
 	r.inbox(r.desk("ana"), id)
 	r.inbox(r.desk("bo"))
@@ -139,42 +140,42 @@ func TestDueDateReminderEscalationAndTimeout(t *testing.T) {
 	r := newRig(t, approval("approve").Users("ana").Due(time.Hour).Remind(2*time.Hour, step("remind")).
 		Escalate(3*time.Hour, steps.Assignees{Groups: []string{"heads"}}).Timeout(4*time.Hour, step("late")))
 	id, head := r.start("k", "approve"), r.desk("hal", "heads")
-	r.ok(r.desk("ana").Claim(r.ctx, id))
-	r.pass(2 * time.Hour)
+	Check(r.T, r.desk("ana").Claim(r.ctx, id))
+	r.Advance(2 * time.Hour)
 	r.logged("k", "PAST_DUE")
 	r.logged("k", "OK")
 	r.inbox(head)
-	r.pass(time.Hour)
+	r.Advance(time.Hour)
 	r.logged("k", "ESCALATED")
 	r.inbox(head, id)
-	r.pass(time.Hour)
+	r.Advance(time.Hour)
 	r.reach("k", "DONE", "remind late")
 	r.inbox(head)
-	r.is(head.Complete(r.ctx, id, nil), tasks.ErrClosed)
+	ErrorIs(r.T, head.Complete(r.ctx, id, nil), tasks.ErrClosed)
 }
 
 func TestDelayedSend(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, approval("approve").Groups("credit"))
 	id, ana, bo := r.start("k", "approve"), r.desk("ana", "credit"), r.desk("bo", "credit")
-	r.ok(ana.CompleteAt(r.ctx, id, decision{Note: "first"}, r.now.Add(time.Hour)))
+	Check(r.T, ana.CompleteAt(r.ctx, id, decision{Note: "first"}, r.Now().Add(time.Hour)))
 	r.lists(ana, tasks.Query{Box: tasks.Scheduled}, id)
 	r.inbox(bo)
-	if answers := must(bo.Get(r.ctx, id)).Answers; len(answers) > 0 {
+	if answers := Must(bo.Get(r.ctx, id)).Answers; len(answers) > 0 {
 		t.Errorf("an unsent answer is shown: %v", answers)
 	}
-	r.is(bo.CancelSend(r.ctx, id), orchestrator.ErrRefused)
-	r.ok(ana.CancelSend(r.ctx, id))
+	ErrorIs(r.T, bo.CancelSend(r.ctx, id), orchestrator.ErrRefused)
+	Check(r.T, ana.CancelSend(r.ctx, id))
 	r.inbox(bo, id)
-	r.ok(ana.CompleteAt(r.ctx, id, decision{Note: "second"}, r.now.Add(2*time.Hour)))
-	r.pass(time.Hour)
+	Check(r.T, ana.CompleteAt(r.ctx, id, decision{Note: "second"}, r.Now().Add(2*time.Hour)))
+	r.Advance(time.Hour)
 	r.logged("k", "SCHEDULED ana", "UNSCHEDULED ana", "SCHEDULED ana")
 	r.reach("k", "WAITING", "")
 
 	// The time decides, whether or not a worker has noticed it.
 	r.stop()
-	r.pass(time.Hour)
-	r.is(ana.CancelSend(r.ctx, id), tasks.ErrClosed)
+	r.Advance(time.Hour)
+	ErrorIs(r.T, ana.CancelSend(r.ctx, id), tasks.ErrClosed)
 	r.run()
 	r.reach("k", "DONE", "ana:second")
 }
@@ -183,17 +184,17 @@ func TestCompletionInTheHostsTransaction(t *testing.T) {
 	t.Parallel()
 	hold := func(t *testing.T) (*rig, string, func(commit bool)) {
 		r := newRig(t, step("reserve").Undo(mark("release")), approval("approve").Undo(mark("revoke")).Timeout(time.Hour, step("late")))
-		id, tx := r.start("k", "approve"), must(r.db.BeginTx(t.Context(), nil))
-		r.ok(r.desk("ana").WithTx(tx).Complete(r.ctx, id, decision{Note: "yes"}))
+		id, tx := r.start("k", "approve"), Must(r.DB.BeginTx(t.Context(), nil))
+		Check(r.T, r.desk("ana").WithTx(tx).Complete(r.ctx, id, decision{Note: "yes"}))
 		return r, id, func(commit bool) {
-			r.ok(map[bool]func() error{true: tx.Commit, false: tx.Rollback}[commit]())
-			r.pass(time.Second)
+			Check(r.T, map[bool]func() error{true: tx.Commit, false: tx.Rollback}[commit]())
+			r.Advance(time.Second)
 		}
 	}
 	t.Run("beats the timeout", func(t *testing.T) {
 		t.Parallel()
 		r, _, end := hold(t)
-		r.pass(time.Hour)
+		r.Advance(time.Hour)
 		r.logged("k", "TIMER")
 		end(true)
 		r.reach("k", "DONE", "reserve ana:yes")
@@ -201,7 +202,7 @@ func TestCompletionInTheHostsTransaction(t *testing.T) {
 	t.Run("rolled back, yields to the timeout", func(t *testing.T) {
 		t.Parallel()
 		r, _, end := hold(t)
-		r.pass(time.Hour)
+		r.Advance(time.Hour)
 		r.logged("k", "TIMER")
 		end(false)
 		r.reach("k", "DONE", "reserve late")
@@ -209,11 +210,11 @@ func TestCompletionInTheHostsTransaction(t *testing.T) {
 	t.Run("is recorded and undone by a cancel", func(t *testing.T) {
 		t.Parallel()
 		r, _, end := hold(t)
-		r.ok(r.process.Cancel(r.ctx, "k", "changed my mind"))
+		Check(r.T, r.process.Cancel(r.ctx, "k", "changed my mind"))
 		r.logged("k", "CANCEL")
 		end(true)
 		r.logged("k", "OK ana", "COMPENSATED", "COMPENSATED", "FINISHED")
-		if got := must(r.process.Get(r.ctx, "k")); got.Status != "CANCELLED" {
+		if got := Must(r.process.Get(r.ctx, "k")); got.Status != "CANCELLED" {
 			t.Errorf("status %s", got.Status)
 		}
 	})
@@ -223,8 +224,8 @@ func TestCancelClosesTheTask(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, approval("approve").Undo(mark("never")))
 	id, ana := r.start("k", "approve"), r.desk("ana")
-	r.ok(ana.CompleteAt(r.ctx, id, nil, r.now.Add(time.Hour)))
-	r.ok(r.process.Cancel(r.ctx, "k", "no longer needed"))
+	Check(r.T, ana.CompleteAt(r.ctx, id, nil, r.Now().Add(time.Hour)))
+	Check(r.T, r.process.Cancel(r.ctx, "k", "no longer needed"))
 	r.reach("k", "CANCELLED", "")
 	r.lists(ana, tasks.Query{Box: tasks.Scheduled})
 	if err := ana.Complete(r.ctx, id, nil); !errors.Is(err, tasks.ErrClosed) || !strings.Contains(err.Error(), "CANCELLED") {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/tasks"
@@ -33,7 +34,7 @@ func TestFormComesFromTheResultType(t *testing.T) {
 		`"months":{"type":"integer","format":"int8","minimum":6},"from":{"type":"string","format":"date-time"},` +
 		`"note":{"type":"string","description":"Optional","maxLength":5},"tags":{"type":"array","items":{"type":"string"}}},` +
 		`"required":["verdict","months"],"additionalProperties":false}`
-	if got := string(must(ana.Get(r.ctx, id)).Form); got != form {
+	if got := string(Must(ana.Get(r.ctx, id)).Form); got != form {
 		t.Errorf("form:\n got %s\nwant %s", got, form)
 	}
 	for result, want := range map[string]map[string]string{
@@ -50,11 +51,11 @@ func TestFormComesFromTheResultType(t *testing.T) {
 		}
 	}
 	for _, bad := range []string{`[]`, `{`, `{"note":"\u0000"}`} {
-		r.is(ana.Complete(r.ctx, id, json.RawMessage(bad)), orchestrator.ErrInvalid)
+		ErrorIs(r.T, ana.Complete(r.ctx, id, json.RawMessage(bad)), orchestrator.ErrInvalid)
 	}
-	r.is(ana.Complete(r.ctx, id, json.RawMessage(`{"months":1e999999999}`)), orchestrator.ErrTooLarge)
-	r.is(ana.Complete(r.ctx, id, terms{Note: strings.Repeat("x", 2<<20)}), orchestrator.ErrTooLarge)
-	r.ok(ana.Complete(r.ctx, id, json.RawMessage(`{"verdict":"grant","months":12.0,"from":null}`)))
+	ErrorIs(r.T, ana.Complete(r.ctx, id, json.RawMessage(`{"months":1e999999999}`)), orchestrator.ErrTooLarge)
+	ErrorIs(r.T, ana.Complete(r.ctx, id, terms{Note: strings.Repeat("x", 2<<20)}), orchestrator.ErrTooLarge)
+	Check(r.T, ana.Complete(r.ctx, id, json.RawMessage(`{"verdict":"grant","months":12.0,"from":null}`)))
 	r.reach("k", "DONE", "grant/12")
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/tasks"
@@ -17,12 +18,12 @@ func TestPagesHoldEachTaskOnce(t *testing.T) {
 	var want []string
 	for i := range 5 {
 		want = append(want, r.start(fmt.Sprint(i), "approve"))
-		r.pass(time.Duration(i%2) * time.Minute)
+		r.Advance(time.Duration(i%2) * time.Minute)
 	}
 	ana := r.desk("ana", "a", "b")
 	walk := func(box tasks.Box) (ids []string) {
 		for query := (tasks.Query{Box: box, Limit: 2}); ; {
-			page := must(ana.List(r.ctx, query))
+			page := Must(ana.List(r.ctx, query))
 			for _, task := range page.Tasks {
 				ids = append(ids, task.ID)
 			}
@@ -36,14 +37,14 @@ func TestPagesHoldEachTaskOnce(t *testing.T) {
 	}
 	r.lists(r.supervisor(), tasks.Query{Box: tasks.Everyone}, want...)
 	for _, id := range want {
-		r.ok(ana.Complete(r.ctx, id, nil))
+		Check(r.T, ana.Complete(r.ctx, id, nil))
 	}
 	if slices.Reverse(want); !slices.Equal(walk(tasks.Answered), want) {
 		t.Errorf("answered %v, want %v", walk(tasks.Answered), want)
 	}
-	r.is(errOf(ana.List(r.ctx, tasks.Query{Box: tasks.Everyone})), tasks.ErrNotAllowed)
+	ErrorIs(r.T, ErrOf(ana.List(r.ctx, tasks.Query{Box: tasks.Everyone})), tasks.ErrNotAllowed)
 	for _, bad := range []tasks.Query{{After: "x"}, {Limit: 501}, {Box: "drafts"}, {Box: tasks.Copied, Station: "x"}} {
-		r.is(errOf(ana.List(r.ctx, bad)), orchestrator.ErrInvalid)
+		ErrorIs(r.T, ErrOf(ana.List(r.ctx, bad)), orchestrator.ErrInvalid)
 	}
 }
 
@@ -53,28 +54,28 @@ func TestStation(t *testing.T) {
 	a, b, pat := r.start("A-1", "pack"), r.start("B-2", "pack"), r.desk("pat", "packers")
 	r.inbox(pat)
 	r.lists(pat, tasks.Query{Station: "dock"}, a, b)
-	if got := must(pat.Stations(r.ctx)); !slices.Equal(got, []tasks.Station{{Name: "dock", Open: 2, Oldest: r.now}}) {
+	if got := Must(pat.Stations(r.ctx)); !slices.Equal(got, []tasks.Station{{Name: "dock", Open: 2, Oldest: r.Now()}}) {
 		t.Errorf("stations %+v", got)
 	}
-	r.is(errOf(r.desk("eve").Scan(r.ctx, "dock", "A-1", nil)), tasks.ErrNotAllowed)
-	r.is(errOf(pat.Scan(r.ctx, "dock", "C-3", nil)), orchestrator.ErrNotFound)
+	ErrorIs(r.T, ErrOf(r.desk("eve").Scan(r.ctx, "dock", "A-1", nil)), tasks.ErrNotAllowed)
+	ErrorIs(r.T, ErrOf(pat.Scan(r.ctx, "dock", "C-3", nil)), orchestrator.ErrNotFound)
 	scan := func(key, step string, repeat bool) {
 		t.Helper()
-		if got := must(pat.Scan(r.ctx, "dock", key, nil)); got.Task.Step != step || got.Repeat != repeat || got.Task.Status != tasks.Done {
+		if got := Must(pat.Scan(r.ctx, "dock", key, nil)); got.Task.Step != step || got.Repeat != repeat || got.Task.Status != tasks.Done {
 			t.Fatalf("scan of %q: %+v", key, got)
 		}
 	}
 	scan(" a-1\r\n", "pack", false)
 	r.open("A-1", "label")
 	scan("A-1", "pack", true)
-	r.pass(11 * time.Hour)
+	r.Advance(11 * time.Hour)
 	scan("A-1", "label", false)
 	r.reach("A-1", "DONE", "")
-	r.pass(time.Minute)
+	r.Advance(time.Minute)
 	scan("A-1", "label", true)
 
 	for zone, want := range map[*time.Location]int{time.UTC: 2, time.FixedZone("east", 2*3600): 1} {
-		if got := must(pat.Tally(r.ctx, "dock", time.Time{}.In(zone))); got.Total != want || !slices.Equal(got.People, []tasks.PersonTally{{Person: "pat", Done: want}}) {
+		if got := Must(pat.Tally(r.ctx, "dock", time.Time{}.In(zone))); got.Total != want || !slices.Equal(got.People, []tasks.PersonTally{{Person: "pat", Done: want}}) {
 			t.Errorf("tally in %s: %+v", zone, got)
 		}
 	}
@@ -86,7 +87,7 @@ func BenchmarkInbox(b *testing.B) {
 	r := newRig(b, approval("approve").Users("model"))
 	r.start("k", "approve")
 	r.stop()
-	r.exec(`
+	r.Exec(`
 		INSERT INTO {s}.process_task (instance_id, run, process, business_key, step, status, opened_at, touched_at, state)
 		SELECT instance_id, n, process, business_key, step, status, opened_at + n * interval '1 second', touched_at, state || jsonb_build_object('run', n)
 		FROM {s}.process_task, generate_series(2, 1000000) n;
@@ -98,7 +99,7 @@ func BenchmarkInbox(b *testing.B) {
 	var slowest time.Duration
 	for b.Loop() {
 		began := time.Now()
-		if page := must(desk.List(r.ctx, tasks.Query{})); len(page.Tasks) != 50 {
+		if page := Must(desk.List(r.ctx, tasks.Query{})); len(page.Tasks) != 50 {
 			b.Fatalf("%d tasks", len(page.Tasks))
 		}
 		slowest = max(slowest, time.Since(began))

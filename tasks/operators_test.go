@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -15,20 +16,20 @@ import (
 
 func (r *rig) repair(key string, repair orchestrator.Repair) {
 	repair.Actor, repair.Reason, repair.Revision = "op", "test", orchestrator.AnyRevision
-	must(r.Repair(r.ctx, must(r.process.Get(r.ctx, key)).ID, repair))
+	Must(r.Repair(r.ctx, Must(r.process.Get(r.ctx, key)).ID, repair))
 }
 
 // sweeps checks that a dry run, and then a real one, find these.
 func (r *rig) sweeps(want map[sweeper.Kind]int) {
-	r.t.Helper()
-	s := must(sweeper.New(r.db, sweeper.Config{BatchSize: 1}))
+	r.T.Helper()
+	s := Must(sweeper.New(r.DB, sweeper.Config{BatchSize: 1}))
 	sealed.Open(s)(sealed.Open(r.Engine).Store) // for its schema and frozen clock
-	for _, report := range []sweeper.Report{must(s.DryRun(r.ctx)), must(s.Sweep(r.ctx))} {
+	for _, report := range []sweeper.Report{Must(s.DryRun(r.ctx)), Must(s.Sweep(r.ctx))} {
 		maps.DeleteFunc(report.Counts, func(kind sweeper.Kind, _ int) bool {
 			return !slices.Contains([]sweeper.Kind{sweeper.UntouchedTask, sweeper.ExpiredTask, sweeper.StrayTask}, kind)
 		})
 		if !maps.Equal(report.Counts, want) {
-			r.t.Fatalf("dry run %v found %v, want %v", report.DryRun, report.Counts, want)
+			r.T.Fatalf("dry run %v found %v, want %v", report.DryRun, report.Counts, want)
 		}
 	}
 }
@@ -51,13 +52,13 @@ func TestRepairsCloseTheTask(t *testing.T) {
 		id := r.start(key, "approve")
 		r.repair(key, c.Repair)
 		r.inbox(ana)
-		r.is(ana.Complete(r.ctx, id, nil), tasks.ErrClosed)
+		ErrorIs(r.T, ana.Complete(r.ctx, id, nil), tasks.ErrClosed)
 		r.reach(key, c.status, c.trail)
 	}
 
 	id := r.start("paused", "approve")
 	r.repair("paused", orchestrator.Repair{Action: orchestrator.ActionPause})
-	r.ok(ana.Complete(r.ctx, id, nil))
+	Check(r.T, ana.Complete(r.ctx, id, nil))
 	r.reach("paused", "PAUSED", "")
 	r.repair("paused", orchestrator.Repair{Action: orchestrator.ActionResume})
 	r.reach("paused", "DONE", "ana: a b")
@@ -67,17 +68,17 @@ func TestSweeperReportsAndExpiresUntouchedTasks(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, approval("first").Users("ana"), steps.Scope("limited", approval("second").RejectWhenUntouched()).Catch("untouched", step("gave up")))
 	ana, idle, worked := r.desk("ana"), r.start("idle", "first"), r.start("worked", "first")
-	r.pass(23 * time.Hour)
+	r.Advance(23 * time.Hour)
 	r.sweeps(nil)
-	r.ok(r.supervisor().Nudge(r.ctx, idle, ""))
-	r.ok(ana.Comment(r.ctx, worked, "on it"))
-	r.pass(time.Hour)
+	Check(r.T, r.supervisor().Nudge(r.ctx, idle, ""))
+	Check(r.T, ana.Comment(r.ctx, worked, "on it"))
+	r.Advance(time.Hour)
 	r.sweeps(map[sweeper.Kind]int{sweeper.UntouchedTask: 1})
 	r.logged("idle", "UNTOUCHED")
 
-	r.ok(ana.Complete(r.ctx, idle, nil))
+	Check(r.T, ana.Complete(r.ctx, idle, nil))
 	r.open("idle", "second")
-	r.pass(24 * time.Hour)
+	r.Advance(24 * time.Hour)
 	r.sweeps(map[sweeper.Kind]int{sweeper.UntouchedTask: 1, sweeper.ExpiredTask: 1})
 	r.reach("idle", "DONE", "ana: gave up")
 }
@@ -85,12 +86,12 @@ func TestSweeperReportsAndExpiresUntouchedTasks(t *testing.T) {
 func TestSweeperClosesATaskThatItsInstanceLeftBehind(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, approval("approve"))
-	id, ana, tx := r.start("k", "approve"), r.desk("ana"), must(r.db.BeginTx(r.ctx, nil))
-	r.ok(ana.WithTx(tx).Claim(r.ctx, id))
+	id, ana, tx := r.start("k", "approve"), r.desk("ana"), Must(r.DB.BeginTx(r.ctx, nil))
+	Check(r.T, ana.WithTx(tx).Claim(r.ctx, id))
 	r.repair("k", orchestrator.Repair{Action: orchestrator.ActionTerminate})
-	r.ok(tx.Commit())
+	Check(r.T, tx.Commit())
 	r.inbox(ana, id)
-	r.is(ana.Complete(r.ctx, id, nil), tasks.ErrClosed)
+	ErrorIs(r.T, ana.Complete(r.ctx, id, nil), tasks.ErrClosed)
 	r.sweeps(map[sweeper.Kind]int{sweeper.StrayTask: 1})
 	r.inbox(ana)
 	r.sweeps(nil)

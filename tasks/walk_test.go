@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/orchestrator/orchestratortest"
@@ -38,7 +39,7 @@ func TestRandomOperationsKeepInboxesAndUndoRight(t *testing.T) {
 		random, key := rand.New(rand.NewPCG(seed, 1)), fmt.Sprint(seed)
 		instance := process.Start(key, loan{}).ID
 		everything := func() []tasks.Task {
-			return must(tasks.For(kit.Engine(), tasks.Person{ID: "sue", Supervisor: true}).OfInstance(ctx, instance))
+			return Must(tasks.For(kit.Engine(), tasks.Person{ID: "sue", Supervisor: true}).OfInstance(ctx, instance))
 		}
 		for range 40 {
 			all := everything()
@@ -63,8 +64,8 @@ func TestRandomOperationsKeepInboxesAndUndoRight(t *testing.T) {
 			if random.IntN(2) == 0 {
 				kit.Settle()
 			}
-			inbox := must(desk(other).List(ctx, tasks.Query{})).Tasks
-			for _, task := range must(desk(other).OfInstance(ctx, instance)) {
+			inbox := Must(desk(other).List(ctx, tasks.Query{})).Tasks
+			for _, task := range Must(desk(other).OfInstance(ctx, instance)) {
 				if listed := slices.ContainsFunc(inbox, func(in tasks.Task) bool { return in.ID == task.ID }); listed != task.CanAnswer {
 					t.Fatalf("seed %d: listed for %s is %v: %+v", seed, other, listed, task)
 				}
@@ -81,7 +82,7 @@ func TestASubscriberLearnsWhomToNotify(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, approval("approve").Users("ana", "bo").InTurn())
 	ctx, stop := context.WithCancel(r.ctx)
-	subscription, notified, done := must(r.Subscribe(ctx, "mail")), make(chan string, 10), make(chan error)
+	subscription, notified, done := Must(r.Subscribe(ctx, "mail")), make(chan string, 10), make(chan error)
 	go func() {
 		done <- subscription.Run(ctx, func(ctx context.Context, e orchestrator.Event) error {
 			if e.Outcome != "OFFERED" {
@@ -99,8 +100,8 @@ func TestASubscriberLearnsWhomToNotify(t *testing.T) {
 		if got := <-notified; got != want {
 			t.Errorf("notified %s, want %s", got, want)
 		}
-		r.ok(r.desk(want).Complete(r.ctx, id, nil))
+		Check(r.T, r.desk(want).Complete(r.ctx, id, nil))
 	}
 	stop()
-	r.ok(<-done)
+	Check(r.T, <-done)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/steps/files"
 )
 
@@ -24,7 +25,7 @@ func TestBeanCallInAConditionIsAHandler(t *testing.T) {
 	}
 	r = r.replica()
 	r.record("a", "b")
-	r.check(files.Handle(r.handlers, "risk.score", func(_ context.Context, in struct {
+	Check(r.T, files.Handle(r.handlers, "risk.score", func(_ context.Context, in struct {
 		N         int
 		Arguments []int
 	}) (int, error) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 )
@@ -220,10 +220,10 @@ func TestASignalReachesOtherInstancesAndStartsProcesses(t *testing.T) {
 	r.deploy(source)
 	for _, start := range [][2]string{{"waiter", "1"}, {"waiter", "2"}, {"later", "3"}, {"p", "k"}} {
 		must(orchestrator.Open[json.RawMessage](r.Engine, start[0]).Start(t.Context(), start[1], []byte("{}")))
-		r.idle()
+		r.AwaitIdle()
 	}
 	r.take(action{wait: day, complete: "u"})
-	r.idle()
+	r.AwaitIdle()
 	if got := slices.Sorted(strings.FieldsSeq(r.calls())); !slices.Equal(got, []string{"parent(1)", "started(1)", "woken(1)", "woken(1)"}) {
 		t.Errorf("ran %q", got)
 	}
@@ -239,7 +239,7 @@ func TestTimerStartsThatEnd(t *testing.T) {
 		wait time.Duration
 		ran  string
 	}{{time.Hour, "a"}, {23 * time.Hour, "a b"}, {day, "a b b"}, {time.Hour, "a b b c"}} {
-		r.advance(turn.wait)
+		r.Advance(turn.wait)
 		r.deploy(source) // the same version counts from its first deployment
 		pgtest.Eventually(t, turn.ran, func() bool { return r.calls() == turn.ran })
 	}
@@ -261,7 +261,7 @@ func TestMovingABoxMakesNoNewVersion(t *testing.T) {
 		version    int
 	}{{"10", "a", 1}, {"20", "a", 1}, {"20", "b", 2}, {"30", "a", 1}, {"10", "a", 1}} {
 		got := r.deploy(drawn(c.x, c.handler))[0].Version
-		x := enginetest.Value[string](r, `SELECT graph->'drawing'->'shapes'->0->'box'->>'x' FROM {s}.process_definition ORDER BY activation DESC LIMIT 1`)
+		x := Value[string](r, `SELECT graph->'drawing'->'shapes'->0->'box'->>'x' FROM {s}.process_definition ORDER BY activation DESC LIMIT 1`)
 		if got != c.version || x != c.x {
 			t.Errorf("%+v: got version %d, drawn at %s", c, got, x)
 		}

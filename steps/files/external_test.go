@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/steptable/steptable/external"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -18,8 +19,8 @@ type fetched struct {
 
 // work does one piece of work as an outside worker would, and returns it, or nil if there is none.
 func (r *rig) work(topic, variables string) *fetched {
-	r.t.Helper()
-	r.idle()
+	r.T.Helper()
+	r.AwaitIdle()
 	api := must(external.New(r.Engine, func(*http.Request) (external.Account, error) {
 		return external.Account{Name: "worker", Topics: []string{topic}}, nil
 	}))
@@ -28,12 +29,12 @@ func (r *rig) work(topic, variables string) *fetched {
 		request, reply := httptest.NewRequest(http.MethodPost, "/external-task/"+path, strings.NewReader(body)), httptest.NewRecorder()
 		request.Header.Set("Content-Type", "application/json")
 		if api.ServeHTTP(reply, request); reply.Code/100 != 2 {
-			r.t.Fatalf("%s: %d %s", path, reply.Code, reply.Body)
+			r.T.Fatalf("%s: %d %s", path, reply.Code, reply.Body)
 		}
 		return reply.Body.Bytes()
 	}
 	var all []fetched
-	r.check(json.Unmarshal(post("fetchAndLock", `{"workerId": "w", "maxTasks": 1, "topics": [{"topicName": "`+topic+`", "lockDuration": 60000}]}`), &all))
+	Check(r.T, json.Unmarshal(post("fetchAndLock", `{"workerId": "w", "maxTasks": 1, "topics": [{"topicName": "`+topic+`", "lockDuration": 60000}]}`), &all))
 	if len(all) == 0 {
 		return nil
 	}

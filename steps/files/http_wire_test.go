@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/steps/files"
 )
 
@@ -20,13 +21,13 @@ func TestHTTPConflictAfterADoubtfulAttemptIsRetried(t *testing.T) {
 		w.WriteHeader([]int{504, 409, 200, 409}[calls.Add(1)-1])
 	})
 	r := newRig(t)
-	r.check(r.ServeFiles(must(files.NewHandlers(files.Config{HTTPHosts: []string{url}}))))
+	Check(r.T, r.ServeFiles(must(files.NewHandlers(files.Config{HTTPHosts: []string{url}}))))
 	r.deploy(httpStep(`"url": "` + url + `", "reject_on": [409]`))
 	for _, c := range [][2]string{{"retried", "DONE"}, {"first attempt", "COMPENSATED"}} {
 		must(r.process().Start(t.Context(), c[0], json.RawMessage(`{}`)))
 		for range 3 {
-			r.idle()
-			r.advance(time.Hour)
+			r.AwaitIdle()
+			r.Advance(time.Hour)
 		}
 		if got := r.rest(c[0]); string(got.Status) != c[1] {
 			t.Errorf("%s: got %s (%s), want %s", c[0], got.Status, got.LastError, c[1])

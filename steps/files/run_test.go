@@ -13,6 +13,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/payload"
@@ -36,7 +37,7 @@ func TestPaths(t *testing.T) { runPaths(t, paths) }
 
 // openTasks lists the tasks that are open in any instance, by their people and then oldest first.
 func (r *rig) openTasks() []tasks.Task {
-	open := must(tasks.For(r.Engine, tasks.Person{ID: "boss", Supervisor: true}).List(r.t.Context(), tasks.Query{Box: tasks.Everyone, Limit: 500})).Tasks
+	open := must(tasks.For(r.Engine, tasks.Person{ID: "boss", Supervisor: true}).List(r.T.Context(), tasks.Query{Box: tasks.Everyone, Limit: 500})).Tasks
 	slices.SortFunc(open, func(a, b tasks.Task) int {
 		return cmp.Or(slices.Compare(a.WaitsFor.Users, b.WaitsFor.Users), cmp.Compare(len(a.ID), len(b.ID)), cmp.Compare(a.ID, b.ID))
 	})
@@ -44,22 +45,22 @@ func (r *rig) openTasks() []tasks.Task {
 }
 
 func (r *rig) take(a action) {
-	r.t.Helper()
-	switch r.advance(a.wait); {
+	r.T.Helper()
+	switch r.Advance(a.wait); {
 	case a.signal != "":
-		r.check(r.process().Signal(r.t.Context(), "k", message(a.signal, a.body)))
+		Check(r.T, r.process().Signal(r.T.Context(), "k", message(a.signal, a.body)))
 	case a.cancel:
-		r.check(r.process().Cancel(r.t.Context(), "k", "changed my mind"))
+		Check(r.T, r.process().Cancel(r.T.Context(), "k", "changed my mind"))
 	case a.complete != "":
 		open := r.openTasks()
 		at := slices.IndexFunc(open, func(task tasks.Task) bool { return task.Step == a.complete })
 		if at < 0 {
-			r.t.Fatalf("no task is open at %q: %+v", a.complete, open)
+			r.T.Fatalf("no task is open at %q: %+v", a.complete, open)
 		}
 		person := tasks.Person{ID: append(open[at].WaitsFor.Users, "ann")[0], Groups: open[at].WaitsFor.Groups}
-		r.check(tasks.For(r.Engine, person).Complete(r.t.Context(), open[at].ID, json.RawMessage(cmp.Or(a.body, "{}"))))
+		Check(r.T, tasks.For(r.Engine, person).Complete(r.T.Context(), open[at].ID, json.RawMessage(cmp.Or(a.body, "{}"))))
 	case a.body != "":
-		must(r.Repair(r.t.Context(), r.rest("k").ID, orchestrator.Repair{
+		must(r.Repair(r.T.Context(), r.rest("k").ID, orchestrator.Repair{
 			Action: orchestrator.ActionEdit, Patch: []byte(a.body), Actor: "ann", Reason: "a test", Revision: orchestrator.AnyRevision,
 		}))
 	}
@@ -114,7 +115,7 @@ func TestNewVersionTakesNewStartsOnEveryReplica(t *testing.T) {
 		must(runner.process().Start(t.Context(), fmt.Sprint(i), []byte("{}")))
 	}
 	for i := range 4 {
-		runner.check(runner.process().Signal(t.Context(), fmt.Sprint(i), message("go", "")))
+		Check(runner.T, runner.process().Signal(t.Context(), fmt.Sprint(i), message("go", "")))
 		runner.rest(fmt.Sprint(i))
 	}
 	if got := runner.calls(); got != "old old new old" {
@@ -142,12 +143,12 @@ func TestTypedHandlersInATransaction(t *testing.T) {
 		Ledger   string `json:"ledger"`
 	}
 	r := newRig(t)
-	must(r.db.ExecContext(t.Context(), "CREATE TABLE "+r.schema+".entry (amount int)"))
+	must(r.DB.ExecContext(t.Context(), "CREATE TABLE "+r.Schema+".entry (amount int)"))
 	book := func(ctx context.Context, tx *sqlx.Tx, c claim) (verdict, error) {
-		_, err := tx.ExecContext(ctx, "INSERT INTO "+r.schema+".entry VALUES ($1)", c.Amount)
+		_, err := tx.ExecContext(ctx, "INSERT INTO "+r.Schema+".entry VALUES ($1)", c.Amount)
 		return verdict{Ledger: files.Settings(ctx)["ledger"]}, err
 	}
-	r.check(files.HandleTx(r.handlers, "book", book))
+	Check(r.T, files.HandleTx(r.handlers, "book", book))
 	if err := files.HandleTx(r.handlers, "book", book); !errors.Is(err, orchestrator.ErrInvalid) {
 		t.Errorf("a second registration gave %v", err)
 	}
@@ -159,7 +160,7 @@ func TestTypedHandlersInATransaction(t *testing.T) {
 	must(r.process().Start(t.Context(), "k", []byte(`{"amount": 7, "other": [1]}`)))
 	wantPayload(t, r.rest("k").Payload, `{"amount": 7, "other": [1], "approved": false, "ledger": "main"}`)
 	var total int
-	if r.check(r.db.QueryRowContext(t.Context(), "SELECT sum(amount) FROM "+r.schema+".entry").Scan(&total)); total != 7 {
+	if Check(r.T, r.DB.QueryRowContext(t.Context(), "SELECT sum(amount) FROM "+r.Schema+".entry").Scan(&total)); total != 7 {
 		t.Errorf("booked %d", total)
 	}
 }
@@ -179,7 +180,7 @@ func TestTimerStartFollowsTheDeployedVersion(t *testing.T) {
 	r := newRig(t)
 	r.record("a", "b")
 	r.deploy(bpmn(`<startEvent id="nightly">` + timer("timeCycle", "0 30 2 * * ?") + `</startEvent><work id="a"/><work id="b"/>[[start a]][[nightly b]]`))
-	r.advance(day)
+	r.Advance(day)
 	pgtest.Eventually(t, "the slot has run", func() bool { return r.calls() != "" })
 	if got := r.rest("nightly@2031-01-02T02:30:00Z"); r.calls() != "b" || got.Status != orchestrator.StatusDone {
 		t.Errorf("ran %q and is %s", r.calls(), got.Status)

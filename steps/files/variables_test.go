@@ -240,7 +240,7 @@ func TestRepairsInsideALoop(t *testing.T) {
 	id := r.rest("k").ID
 	repair := func(action orchestrator.Action) {
 		must(r.Repair(t.Context(), id, orchestrator.Repair{Action: action, Actor: "ann", Reason: "a test", Revision: orchestrator.AnyRevision}))
-		r.idle()
+		r.AwaitIdle()
 	}
 	migrate := func(source string) int {
 		r.deploy(source)

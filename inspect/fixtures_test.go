@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/inspect"
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -23,7 +23,7 @@ type order struct {
 // A rig runs an engine, and inspects it through another that has no handlers.
 type rig struct {
 	*inspect.Inspector
-	shared *enginetest.Rig
+	shared *Rig
 	t      *testing.T
 	db     *sql.DB
 	schema string
@@ -34,7 +34,7 @@ var rigConfig = orchestrator.Config{PollInterval: 20 * time.Millisecond, Shutdow
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	shared := enginetest.NewRig(t, rigConfig)
+	shared := NewRig(t, rigConfig)
 	r := &rig{shared: shared, t: t, db: shared.DB, schema: shared.Schema, engine: shared.Engine}
 	r.Inspector = inspect.New(r.newEngine())
 	return r
@@ -42,18 +42,18 @@ func newRig(t *testing.T) *rig {
 
 func (r *rig) newEngine() *orchestrator.Engine { return r.shared.Replica(rigConfig).Engine }
 
-func (r *rig) run() { enginetest.Background(r.t, r.engine.Run) }
+func (r *rig) run() { Background(r.t, r.engine.Run) }
 
 func (r *rig) define(name string, all ...steps.Step[order]) *orchestrator.Process[order] {
-	return must(orchestrator.Register(r.t.Context(), r.engine, steps.Define(name, all...)))
+	return Must(orchestrator.Register(r.t.Context(), r.engine, steps.Define(name, all...)))
 }
 
 func (r *rig) start(p *orchestrator.Process[order], key string) string {
-	return must(p.Start(r.t.Context(), key, order{})).ID
+	return Must(p.Start(r.t.Context(), key, order{})).ID
 }
 
 func (r *rig) repair(id string, action orchestrator.Action) {
-	must(r.engine.Repair(r.t.Context(), id, orchestrator.Repair{Action: action, Actor: "Ana", Reason: "ticket 7", Revision: orchestrator.AnyRevision}))
+	Must(r.engine.Repair(r.t.Context(), id, orchestrator.Repair{Action: action, Actor: "Ana", Reason: "ticket 7", Revision: orchestrator.AnyRevision}))
 }
 
 // explained waits until the explanation has all the parts.
@@ -65,7 +65,7 @@ func (r *rig) explained(id string, parts ...string) (report *inspect.Report) {
 		}
 	}()
 	pgtest.Eventually(r.t, strings.Join(parts, " … "), func() bool {
-		report = must(r.Instance(r.t.Context(), id))
+		report = Must(r.Instance(r.t.Context(), id))
 		for _, part := range parts {
 			if !strings.Contains(report.Explanation, part) {
 				return false

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/external"
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/task/camunda"
 	"github.com/steptable/steptable/orchestrator"
@@ -26,13 +26,11 @@ type order = json.RawMessage
 
 // rig is an engine with a frozen clock and one process, and its workers' endpoint on loopback.
 type rig struct {
-	*enginetest.Rig
-	t       *testing.T
+	*Rig
 	ctx     context.Context
 	process *orchestrator.Process[order]
 	handler *external.Handler
 	url     string
-	now     time.Time
 }
 
 // authenticate lets any name in with the password "secret". The account "mail" has one topic, and only "shop" may use processes.
@@ -52,11 +50,10 @@ func authenticate(r *http.Request) (external.Account, error) {
 
 func newRig(t *testing.T, all ...steps.Step[order]) *rig {
 	t.Parallel()
-	r := &rig{Rig: enginetest.NewRig(t, orchestrator.Config{DisableSweeper: true, PollInterval: 20 * time.Millisecond, Lease: 1000 * time.Hour}), t: t, ctx: t.Context()}
+	r := &rig{Rig: NewRig(t, orchestrator.Config{DisableSweeper: true, PollInterval: 20 * time.Millisecond, Lease: 1000 * time.Hour}), ctx: t.Context()}
 	r.Freeze(time.Date(2031, 3, 4, 12, 0, 0, 0, time.UTC))
-	r.pass(0)
-	r.process = enginetest.Register(r, steps.Define("shop", all...))
-	r.handler = must(external.New(r.Engine, authenticate))
+	r.process = Register(r, steps.Define("shop", all...))
+	r.handler = Must(external.New(r.Engine, authenticate))
 	server := httptest.NewServer(r.handler)
 	r.url = server.URL + "/engine-rest"
 	r.StartWorker()
@@ -64,85 +61,85 @@ func newRig(t *testing.T, all ...steps.Step[order]) *rig {
 	return r
 }
 
-func (r *rig) start(key, payload string) { must(r.process.Start(r.ctx, key, order(payload))) }
+func (r *rig) start(key, payload string) { Must(r.process.Start(r.ctx, key, order(payload))) }
 
 // post sends a request as an account, and checks its status.
 func (r *rig) post(account, path, body string, status int) []byte {
-	r.t.Helper()
+	r.T.Helper()
 	return r.send(account, http.MethodPost, "/external-task/"+path, body, status)
 }
 
 func (r *rig) send(account, method, path, body string, status int) []byte {
-	r.t.Helper()
-	request := must(http.NewRequestWithContext(r.ctx, method, r.url+path, strings.NewReader(body)))
+	r.T.Helper()
+	request := Must(http.NewRequestWithContext(r.ctx, method, r.url+path, strings.NewReader(body)))
 	if account != "" {
 		request.SetBasicAuth(account, "secret")
 	}
 	response, err := http.DefaultClient.Do(request)
-	r.ok(err)
+	Check(r.T, err)
 	defer response.Body.Close()
-	answer := must(io.ReadAll(response.Body))
+	answer := Must(io.ReadAll(response.Body))
 	var failure camunda.Error
 	if response.StatusCode != status || status >= 400 && (json.Unmarshal(answer, &failure) != nil || failure.Type == "" || failure.Message == "") {
-		r.t.Fatalf("%s %.200s: got %s %s, want %d", path, body, response.Status, answer, status)
+		r.T.Fatalf("%s %.200s: got %s %s, want %d", path, body, response.Status, answer, status)
 	}
 	return answer
 }
 
 // fetch locks, for a minute, what there is of a topic within the wait. filters are more JSON members.
 func (r *rig) fetch(worker, topic string, wait time.Duration, filters ...string) (tasks []camunda.Task) {
-	r.t.Helper()
+	r.T.Helper()
 	members := append(filters, fmt.Sprintf(`"topicName":%q,"lockDuration":60000`, topic))
 	body := fmt.Sprintf(`{"workerId":%q,"maxTasks":5,"asyncResponseTimeout":%d,"topics":[{%s}]}`, worker, wait.Milliseconds(), strings.Join(members, ","))
-	r.ok(json.Unmarshal(r.post("shop", "fetchAndLock", body, http.StatusOK), &tasks))
+	Check(r.T, json.Unmarshal(r.post("shop", "fetchAndLock", body, http.StatusOK), &tasks))
 	return tasks
 }
 
 func (r *rig) next(worker, topic string, filters ...string) camunda.Task {
-	r.t.Helper()
+	r.T.Helper()
 	tasks := r.fetch(worker, topic, 20*time.Second, filters...)
 	if len(tasks) != 1 {
-		r.t.Fatalf("%d tasks of %s, want one", len(tasks), topic)
+		r.T.Fatalf("%d tasks of %s, want one", len(tasks), topic)
 	}
 	return tasks[0]
 }
 
 func (r *rig) none(topic string, filters ...string) {
-	r.t.Helper()
+	r.T.Helper()
 	if tasks := r.fetch("w", topic, 0, filters...); tasks == nil || len(tasks) > 0 {
-		r.t.Fatalf("got %v, want an empty list", tasks)
+		r.T.Fatalf("got %v, want an empty list", tasks)
 	}
 }
 
 // answer sends a report as the task's own worker. members are the rest of its JSON.
 func (r *rig) answer(task camunda.Task, verb string, status int, members ...string) {
-	r.t.Helper()
+	r.T.Helper()
 	r.post("shop", task.ID+"/"+verb, "{"+strings.Join(append(members, fmt.Sprintf(`"workerId":%q`, task.WorkerID)), ",")+"}", status)
 }
 
 // reach waits for a status and, unless payload is empty, compares that.
 func (r *rig) reach(key string, status orchestrator.Status, payload string) (got orchestrator.Result[order]) {
-	r.t.Helper()
-	pgtest.Eventually(r.t, key+" is "+string(status), func() bool {
-		got = must(r.process.Get(r.ctx, key))
+	r.T.Helper()
+	pgtest.Eventually(r.T, key+" is "+string(status), func() bool {
+		got = Must(r.process.Get(r.ctx, key))
 		return got.Status == status || got.Status.Final()
 	})
 	var fields camunda.Fields
-	r.ok(json.Unmarshal(got.Payload, &fields))
-	if sorted := string(must(json.Marshal(fields))); got.Status != status || payload != "" && sorted != payload {
-		r.t.Fatalf("%s is %s (%s) with %s, want %s with %s", key, got.Status, got.Reason, sorted, status, payload)
+	Check(r.T, json.Unmarshal(got.Payload, &fields))
+	if sorted := string(Must(json.Marshal(fields))); got.Status != status || payload != "" && sorted != payload {
+		r.T.Fatalf("%s is %s (%s) with %s, want %s with %s", key, got.Status, got.Reason, sorted, status, payload)
 	}
 	return got
 }
 
 // logged waits until the history has n entries with this outcome.
 func (r *rig) logged(key string, outcome orchestrator.Outcome, n int) {
-	r.t.Helper()
-	id := must(r.process.Get(r.ctx, key)).ID
-	pgtest.Eventually(r.t, fmt.Sprint(n, " of ", outcome), func() bool {
+	r.T.Helper()
+	id := Must(r.process.Get(r.ctx, key)).ID
+	pgtest.Eventually(r.T, fmt.Sprint(n, " of ", outcome), func() bool {
 		count := 0
 		for entry, err := range r.History(r.ctx, id) {
-			if r.ok(err); entry.Outcome == outcome {
+			if Check(r.T, err); entry.Outcome == outcome {
 				count++
 			}
 		}
@@ -151,8 +148,8 @@ func (r *rig) logged(key string, outcome orchestrator.Outcome, n int) {
 }
 
 func (r *rig) repair(key string, action orchestrator.Action) {
-	id := must(r.process.Get(r.ctx, key)).ID
-	must(r.Repair(r.ctx, id, orchestrator.Repair{Action: action, Actor: "op", Reason: "test", Revision: orchestrator.AnyRevision}))
+	id := Must(r.process.Get(r.ctx, key)).ID
+	Must(r.Repair(r.ctx, id, orchestrator.Repair{Action: action, Actor: "op", Reason: "test", Revision: orchestrator.AnyRevision}))
 }
 
 func charge() steps.ExternalStep[order] { return steps.External[order]("charge card", "charge") }

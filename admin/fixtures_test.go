@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/admin"
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -28,11 +28,7 @@ const prefix = "/ops/console"
 
 // A desk is a console on a schema of its own, mounted under prefix.
 type desk struct {
-	*enginetest.Rig
-	t       testing.TB
-	db      *sql.DB
-	schema  string
-	engine  *orchestrator.Engine
+	*Rig
 	console http.Handler
 	mounted http.Handler
 	// role is what requests are made as.
@@ -44,8 +40,8 @@ type desk struct {
 var deskConfig = orchestrator.Config{PollInterval: 20 * time.Millisecond, ShutdownTimeout: time.Millisecond, DisableSweeper: true}
 
 func newDesk(t testing.TB, config admin.Config) *desk {
-	r := enginetest.NewRig(t, deskConfig)
-	d := &desk{Rig: r, t: t, db: r.DB, schema: r.Schema, engine: r.Engine, role: admin.RoleAdmin}
+	r := NewRig(t, deskConfig)
+	d := &desk{Rig: r, role: admin.RoleAdmin}
 	d.mount(config)
 	return d
 }
@@ -59,9 +55,9 @@ func (d *desk) mount(config admin.Config) {
 		config.Authorize = func(*http.Request) (admin.Actor, error) { return admin.Actor{Name: "ana", Role: d.role}, nil }
 	}
 	if config.Logger == nil {
-		config.Logger = slog.New(slog.NewTextHandler(d.t.Output(), nil))
+		config.Logger = slog.New(slog.NewTextHandler(d.T.Output(), nil))
 	}
-	d.console = must(admin.New(d.engine, config))
+	d.console = Must(admin.New(d.Engine, config))
 	mux := http.NewServeMux()
 	mux.Handle(prefix+"/", http.StripPrefix(prefix, d.console))
 	d.mounted = mux
@@ -73,7 +69,7 @@ var pickedUp = steps.NewSignal[vars]("picked up")
 
 // checkout parks at "charge" unless the payload has "funds", and then waits for a signal.
 func (d *desk) checkout(more ...steps.Step[vars]) *orchestrator.Process[vars] {
-	return must(orchestrator.Register(d.t.Context(), d.engine, steps.Define("checkout", append([]steps.Step[vars]{
+	return Must(orchestrator.Register(d.T.Context(), d.Engine, steps.Define("checkout", append([]steps.Step[vars]{
 		steps.Call("reserve", func(_ context.Context, v *vars) error {
 			(*v)["token"] = "secret-token"
 			return nil
@@ -92,8 +88,8 @@ func succeed(context.Context, *vars) error { return nil }
 
 // place starts an instance and runs it until it parks or waits.
 func (d *desk) place(p *orchestrator.Process[vars], key, payload string) orchestrator.Instance {
-	must(orchestrator.Open[json.RawMessage](d.engine, p.Name()).Start(d.t.Context(), key, json.RawMessage(payload)))
-	return must(p.Drive(d.t.Context(), key)).Instance
+	Must(orchestrator.Open[json.RawMessage](d.Engine, p.Name()).Start(d.T.Context(), key, json.RawMessage(payload)))
+	return Must(p.Drive(d.T.Context(), key)).Instance
 }
 
 // A reply is a response that has been read.
@@ -107,14 +103,14 @@ type reply struct {
 
 // send makes a request for a path below the prefix. header is pairs of name and value.
 func (d *desk) send(method, path string, body io.Reader, header ...string) reply {
-	d.t.Helper()
-	request := httptest.NewRequestWithContext(d.t.Context(), method, prefix+path, body)
+	d.T.Helper()
+	request := httptest.NewRequestWithContext(d.T.Context(), method, prefix+path, body)
 	for i := 0; i < len(header); i += 2 {
 		request.Header.Set(header[i], header[i+1])
 	}
 	recorder := httptest.NewRecorder()
 	d.mounted.ServeHTTP(recorder, request)
-	r := reply{d.t, method + " " + path, recorder.Code, recorder.Header(), recorder.Body.String()}
+	r := reply{d.T, method + " " + path, recorder.Code, recorder.Header(), recorder.Body.String()}
 	if d.contract != nil {
 		d.contract.check(request, r)
 	}
@@ -122,18 +118,18 @@ func (d *desk) send(method, path string, body io.Reader, header ...string) reply
 }
 
 func (d *desk) get(path string) reply {
-	d.t.Helper()
+	d.T.Helper()
 	return d.send("GET", path, nil)
 }
 
 func (d *desk) post(path string, body vars) reply {
-	d.t.Helper()
-	return d.send("POST", path, bytes.NewReader(must(json.Marshal(body))), "Content-Type", "application/json")
+	d.T.Helper()
+	return d.send("POST", path, bytes.NewReader(Must(json.Marshal(body))), "Content-Type", "application/json")
 }
 
 // submit posts a form, given as pairs of name and value.
 func (d *desk) submit(path string, fields ...string) reply {
-	d.t.Helper()
+	d.T.Helper()
 	form := url.Values{}
 	for i := 0; i < len(fields); i += 2 {
 		form.Set(fields[i], fields[i+1])
@@ -168,7 +164,7 @@ func (r reply) lacks(parts ...string) reply {
 func (r reply) resolve(link string) string {
 	r.t.Helper()
 	_, path, _ := strings.Cut(r.asked, " ")
-	target, below := strings.CutPrefix(must(must(url.Parse(prefix+path)).Parse(link)).RequestURI(), prefix+"/")
+	target, below := strings.CutPrefix(Must(Must(url.Parse(prefix+path)).Parse(link)).RequestURI(), prefix+"/")
 	if !below {
 		r.t.Fatalf("%s: %q leads out of the console", r.asked, link)
 	}

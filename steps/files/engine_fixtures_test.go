@@ -2,7 +2,6 @@ package files_test
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -10,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -21,12 +20,8 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 
 // rig is a running engine, with a clock that moves only when told to.
 type rig struct {
-	*enginetest.Rig
-	t        *testing.T
-	db       *sql.DB
-	schema   string
+	*Rig
 	handlers *files.Handlers
-	now      time.Time
 
 	mu  sync.Mutex
 	ran []string
@@ -35,17 +30,17 @@ type rig struct {
 var rigConfig = orchestrator.Config{PollInterval: 10 * time.Millisecond}
 
 func newRig(t *testing.T) *rig {
-	first := enginetest.NewRig(t, rigConfig)
+	first := NewRig(t, rigConfig)
 	first.Freeze(time.Date(2031, 1, 1, 9, 0, 0, 0, time.UTC))
-	return serveFiles(t, first)
+	return serveFiles(first)
 }
 
 // replica starts another engine on the same tables, with no handlers yet.
-func (r *rig) replica() *rig { return serveFiles(r.t, r.Replica(rigConfig)) }
+func (r *rig) replica() *rig { return serveFiles(r.Replica(rigConfig)) }
 
-func serveFiles(t *testing.T, shared *enginetest.Rig) *rig {
-	r := &rig{Rig: shared, t: t, db: shared.DB, schema: shared.Schema, now: shared.Now(), handlers: must(files.NewHandlers(files.Config{}))}
-	r.check(r.ServeFiles(r.handlers))
+func serveFiles(shared *Rig) *rig {
+	r := &rig{Rig: shared, handlers: must(files.NewHandlers(files.Config{}))}
+	Check(r.T, r.ServeFiles(r.handlers))
 	r.StartWorker()
 	return r
 }
@@ -53,7 +48,7 @@ func serveFiles(t *testing.T, shared *enginetest.Rig) *rig {
 // record registers handlers that note their calls; see paths.
 func (r *rig) record(names ...string) {
 	for _, name := range names {
-		r.check(files.Handle(r.handlers, name, func(ctx context.Context, vars files.Vars) (any, error) {
+		Check(r.T, files.Handle(r.handlers, name, func(ctx context.Context, vars files.Vars) (any, error) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			if r.ran = append(r.ran, name); vars["x"] != nil {
@@ -91,9 +86,9 @@ func (r *rig) calls() string {
 }
 
 func (r *rig) deploy(source string) []orchestrator.Deployment {
-	r.t.Helper()
-	deployed, err := r.Deploy(r.t.Context(), load(r.t, source))
-	r.check(err)
+	r.T.Helper()
+	deployed, err := r.Deploy(r.T.Context(), load(r.T, source))
+	Check(r.T, err)
 	return deployed
 }
 
@@ -103,9 +98,9 @@ func (r *rig) process() *orchestrator.Process[json.RawMessage] {
 
 // rest returns the instance of "p" with this key, once nothing is due.
 func (r *rig) rest(key string) orchestrator.Result[json.RawMessage] {
-	r.t.Helper()
-	r.idle()
-	return must(r.process().Get(r.t.Context(), key))
+	r.T.Helper()
+	r.AwaitIdle()
+	return must(r.process().Get(r.T.Context(), key))
 }
 
 func message(name, body string) steps.Message {

@@ -5,30 +5,26 @@ import (
 	"testing"
 	"time"
 
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/orchestrator"
 )
 
 // rig adds this package's fixtures to the shared one.
 type rig struct {
-	*enginetest.Rig
-	t      testing.TB
-	db     *sql.DB
-	schema string
-	logs   *enginetest.Log
+	*Rig
 }
 
-func rigOf(r *enginetest.Rig) *rig {
-	return &rig{Rig: r, t: r.T, db: r.DB, schema: r.Schema, logs: r.Logs}
+func rigOf(r *Rig) *rig {
+	return &rig{Rig: r}
 }
 
 func newRig(t testing.TB, config orchestrator.Config) *rig {
 	t.Helper()
-	return rigOf(enginetest.NewRig(t, config))
+	return rigOf(NewRig(t, config))
 }
 
 func onSchema(t testing.TB, db *sql.DB, schema string) *rig {
-	return rigOf(enginetest.OnSchema(t, db, schema))
+	return rigOf(OnSchema(t, db, schema))
 }
 
 func (r *rig) replica(config orchestrator.Config) *rig { return rigOf(r.Replica(config)) }

@@ -2,13 +2,12 @@ package tasks_test
 
 import (
 	"context"
-	"database/sql"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -46,23 +45,18 @@ func step(word string) steps.Action[loan] { return steps.Call(word, mark(word)) 
 
 // rig is an engine with a frozen clock and one process, in a schema of its own.
 type rig struct {
-	*enginetest.Rig
-	t       testing.TB
+	*Rig
 	ctx     context.Context
-	db      *sql.DB
-	schema  string
 	process *orchestrator.Process[loan]
-	now     time.Time
 	stop    func()
 }
 
 func newRig(t testing.TB, all ...steps.Step[loan]) *rig {
 	t.Helper()
-	shared := enginetest.NewRig(t, orchestrator.Config{DisableSweeper: true, PollInterval: 20 * time.Millisecond, Lease: 1000 * time.Hour, ShutdownTimeout: 20 * time.Second})
-	r := &rig{Rig: shared, t: t, ctx: t.Context(), db: shared.DB, schema: shared.Schema}
+	shared := NewRig(t, orchestrator.Config{DisableSweeper: true, PollInterval: 20 * time.Millisecond, Lease: 1000 * time.Hour, ShutdownTimeout: 20 * time.Second})
+	r := &rig{Rig: shared, ctx: t.Context()}
 	r.Freeze(time.Date(2031, 3, 4, 12, 0, 0, 0, time.UTC))
-	r.pass(0)
-	r.process = enginetest.Register(r, steps.Define("loan", all...))
+	r.process = Register(r, steps.Define("loan", all...))
 	r.run()
 	return r
 }
@@ -79,17 +73,17 @@ func (r *rig) supervisor() *tasks.Desk {
 
 // start starts an instance and returns the id of its first task.
 func (r *rig) start(key, step string) string {
-	r.t.Helper()
-	must(r.process.Start(r.ctx, key, loan{Amount: 100}))
+	r.T.Helper()
+	Must(r.process.Start(r.ctx, key, loan{Amount: 100}))
 	return r.open(key, step)
 }
 
 // open waits for the step's open task.
 func (r *rig) open(key, step string) (id string) {
-	r.t.Helper()
-	instance := must(r.process.Get(r.ctx, key)).ID
-	pgtest.Eventually(r.t, step+" is open", func() bool {
-		for _, task := range must(r.supervisor().OfInstance(r.ctx, instance)) {
+	r.T.Helper()
+	instance := Must(r.process.Get(r.ctx, key)).ID
+	pgtest.Eventually(r.T, step+" is open", func() bool {
+		for _, task := range Must(r.supervisor().OfInstance(r.ctx, instance)) {
 			if task.Step == step && task.Status == tasks.Open {
 				id = task.ID
 			}
@@ -101,25 +95,25 @@ func (r *rig) open(key, step string) (id string) {
 
 // reach waits for a status, and compares the trail.
 func (r *rig) reach(key string, status orchestrator.Status, trail string) (got orchestrator.Result[loan]) {
-	r.t.Helper()
-	pgtest.Eventually(r.t, key+" is "+string(status), func() bool {
-		got = must(r.process.Get(r.ctx, key))
+	r.T.Helper()
+	pgtest.Eventually(r.T, key+" is "+string(status), func() bool {
+		got = Must(r.process.Get(r.ctx, key))
 		return got.Status == status || got.Status.Final()
 	})
 	if joined := strings.Join(got.Payload.Trail, " "); got.Status != status || joined != trail {
-		r.t.Fatalf("%s is %s (%s) with trail %q, want %s with %q", key, got.Status, got.Reason, joined, status, trail)
+		r.T.Fatalf("%s is %s (%s) with trail %q, want %s with %q", key, got.Status, got.Reason, joined, status, trail)
 	}
 	return got
 }
 
 // logged waits for the history to hold these "OUTCOME actor" entries, in order.
 func (r *rig) logged(key string, want ...string) {
-	r.t.Helper()
-	id := must(r.process.Get(r.ctx, key)).ID
-	pgtest.Eventually(r.t, "the history has "+strings.Join(want, ", "), func() bool {
+	r.T.Helper()
+	id := Must(r.process.Get(r.ctx, key)).ID
+	pgtest.Eventually(r.T, "the history has "+strings.Join(want, ", "), func() bool {
 		rest := want
 		for entry, err := range r.History(r.ctx, id) {
-			if r.ok(err); len(rest) > 0 && strings.TrimSpace(string(entry.Outcome)+" "+entry.Actor) == rest[0] {
+			if Check(r.T, err); len(rest) > 0 && strings.TrimSpace(string(entry.Outcome)+" "+entry.Actor) == rest[0] {
 				rest = rest[1:]
 			}
 		}
@@ -128,17 +122,17 @@ func (r *rig) logged(key string, want ...string) {
 }
 
 func (r *rig) lists(desk *tasks.Desk, query tasks.Query, want ...string) {
-	r.t.Helper()
+	r.T.Helper()
 	var got []string
-	for _, task := range must(desk.List(r.ctx, query)).Tasks {
+	for _, task := range Must(desk.List(r.ctx, query)).Tasks {
 		got = append(got, task.ID)
 	}
 	if !slices.Equal(got, want) {
-		r.t.Fatalf("%+v lists %v, want %v", query, got, want)
+		r.T.Fatalf("%+v lists %v, want %v", query, got, want)
 	}
 }
 
 func (r *rig) inbox(desk *tasks.Desk, want ...string) {
-	r.t.Helper()
+	r.T.Helper()
 	r.lists(desk, tasks.Query{}, want...)
 }
