@@ -46,7 +46,7 @@ func (d *desk) hold(process, tenant, mark string) (h holding) {
 		Must(p.Start(ctx, key, payload))
 		h.ids = append(h.ids, Must(p.Drive(ctx, key)).ID)
 	}
-	Must(d.Engine.Repair(ctx, h.ids[2], orchestrator.Repair{Action: orchestrator.ActionTerminate, Actor: mark + "-admin", Reason: mark, Revision: orchestrator.AnyRevision}))
+	Must(d.Repair(ctx, h.ids[2], orchestrator.Repair{Action: orchestrator.ActionTerminate, Actor: mark + "-admin", Reason: mark, Revision: orchestrator.AnyRevision}))
 	Must(p.Drive(ctx, mark+"-ended"))
 	for _, task := range Must(tasks.For(d.Engine, tasks.Person{ID: "boss", Supervisor: true}).OfInstance(ctx, h.ids[1])) {
 		h.tasks = append(h.tasks, task.ID)
@@ -59,7 +59,7 @@ func (d *desk) hold(process, tenant, mark string) (h holding) {
 // fileRequest has ana file a request for a tenant, in a flow that is named after the process.
 func (d *desk) fileRequest(studio *flows.Studio, process, tenant, mark string) (id string) {
 	ctx, key := d.T.Context(), process+"-buy"
-	if _, err := d.Engine.Graph(ctx, key, 0); err != nil {
+	if _, err := d.Graph(ctx, key, 0); err != nil {
 		shop := studio.For("olga", []string{"*"})
 		Must(shop.Publish(ctx, Must(shop.NewFlow(ctx, "purchase", "Buy for "+mark, key)), 1, mark))
 	}

@@ -32,7 +32,7 @@ func TestFiltersTakeTheNamesThatPagesShow(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, admin.Config{})
 	parked := d.place(d.checkout(), "parked", `{}`).ID
-	Must(0, d.Engine.ServeFiles(Must(files.NewHandlers(files.Config{}))))
+	Must(0, d.ServeFiles(Must(files.NewHandlers(files.Config{}))))
 	d.send("POST", "/api/deployments", strings.NewReader(`<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL"><process id="claim" isExecutable="true">
 		<startEvent id="s"/><userTask id="Activity_0x7" name="Review the claim"/><endEvent id="e"/>
 		<sequenceFlow id="a" sourceRef="s" targetRef="Activity_0x7"/><sequenceFlow id="b" sourceRef="Activity_0x7" targetRef="e"/></process></definitions>`)).is(200)

@@ -58,7 +58,7 @@ func TestEveryLinkWorksAndUsersTextStaysText(t *testing.T) {
 	))))
 	id := d.place(p, markup, `{}`).ID
 	Must(0, p.SetSchedule(t.Context(), orchestrator.Schedule[vars]{Name: markup, Cron: "@yearly"}))
-	Must(d.Engine.Repair(t.Context(), id, orchestrator.Repair{
+	Must(d.Repair(t.Context(), id, orchestrator.Repair{
 		Action: "edit", Actor: markup, Reason: markup, Revision: orchestrator.AnyRevision, Patch: fmt.Appendf(nil, "{%q: %[1]q}", markup),
 	}))
 	Must(0, p.Signal(t.Context(), markup, steps.NewSignal[string]("other "+markup).With(markup, markup)))
@@ -95,7 +95,7 @@ func TestSearch(t *testing.T) {
 	next := regexp.MustCompile(`rel="next" href="([^"]*)"`).FindStringSubmatch(first.body)[1]
 	d.get(first.resolve(html.UnescapeString(next))).is(200, short).lacks(long)
 
-	Must(d.Engine.Repair(t.Context(), long, orchestrator.Repair{Action: "terminate", Actor: "ana", Reason: "r", Revision: orchestrator.AnyRevision}))
+	Must(d.Repair(t.Context(), long, orchestrator.Repair{Action: "terminate", Actor: "ana", Reason: "r", Revision: orchestrator.AnyRevision}))
 	again := d.submit("/instances/"+long+"/run-again", "reason", "r", "revision", revision(d.Stored(long))).redirected()
 	if got := d.get("/instances?q=order-10").redirected(); got+"?done=run-again" != again || strings.Contains(got, long) {
 		t.Errorf("the key opens %s, and its new run is %s", got, again)
@@ -190,7 +190,7 @@ func TestDeployForm(t *testing.T) {
 
 	// The service's own deployments are recorded when they change the version, as a rollback does.
 	for _, content := range []string{goodFile, strings.Replace(goodFile, "hello", "bye", 1), goodFile, goodFile} {
-		Must(d.Engine.Deploy(t.Context(), Must(files.Load([]byte(content)))))
+		Must(d.Deploy(t.Context(), Must(files.Load([]byte(content)))))
 	}
 	d.holdToContract()
 	listed := regexp.MustCompile(`"version":\d|"actor":"\w+"`).FindAllString(d.get("/api/audit/deployments").is(200).body, -1)

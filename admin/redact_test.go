@@ -23,7 +23,7 @@ func TestRedactedFieldsShowNowhere(t *testing.T) {
 	id := d.place(p, "order-1", sensitive).ID
 	Must(0, p.Signal(t.Context(), "order-1", pickedUp.With("m", vars{"token": "secret-4"})))
 	Must(0, p.SetSchedule(t.Context(), orchestrator.Schedule[vars]{Name: "s", Cron: "@yearly", Payload: vars{"token": "secret-5"}}))
-	Must(d.Engine.Repair(t.Context(), id, orchestrator.Repair{
+	Must(d.Repair(t.Context(), id, orchestrator.Repair{
 		Action: "edit", Actor: "bo", Reason: "r", Revision: orchestrator.AnyRevision, Patch: []byte(`{"card": {"number": "secret-6", "secret-key": 1}, "items": []}`),
 	}))
 	replies := d.crawl()

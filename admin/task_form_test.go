@@ -67,7 +67,7 @@ func TestFormsReadWhatPeopleType(t *testing.T) {
 func TestATaskWithNoFormTakesJSON(t *testing.T) {
 	t.Parallel()
 	o := newOffice(t, steps.Call("unused", succeed))
-	Must(0, o.Engine.ServeFiles(Must(files.NewHandlers(files.Config{}))))
+	Must(0, o.ServeFiles(Must(files.NewHandlers(files.Config{}))))
 	o.send("POST", "/api/deployments", strings.NewReader(`<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL"><process id="plain" isExecutable="true">
 		<startEvent id="s"/><userTask id="review"/><endEvent id="e"/>
 		<sequenceFlow id="a" sourceRef="s" targetRef="review"/><sequenceFlow id="b" sourceRef="review" targetRef="e"/></process></definitions>`)).is(200)

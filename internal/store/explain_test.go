@@ -235,7 +235,8 @@ func TestForeignKeysReferOnlyToRowsOfOneInstance(t *testing.T) {
 	targets, err := InTx(t.Context(), r.Store, pg.Read, func(tx *Tx) ([]string, error) {
 		return pg.Column[string](tx, `
 			SELECT DISTINCT c.relname FROM pg_constraint k JOIN pg_class c ON c.oid = k.confrelid
-			WHERE k.connamespace = '{s}'::regnamespace AND c.relname NOT LIKE 'process_task%'`)
+			WHERE k.connamespace = '{s}'::regnamespace AND c.relname NOT LIKE 'process_task%'
+			  AND c.relname NOT IN ('process_decision_file', 'process_design') -- only a deployment refers to these`)
 	})
 	r.check(err)
 	if fmt.Sprint(targets) != "[process_instance]" {
