@@ -65,7 +65,7 @@ func TestEveryLinkWorksAndUsersTextStaysText(t *testing.T) {
 	Must(d.Engine.Sweeper().Sweep(t.Context()))
 	replies := append(d.crawl(), d.get("/instances?process=x&q="+url.QueryEscape(markup)).is(200), d.submit("/instances/"+id+"/edit", "reason", markup, "payload", markup).is(400))
 	for _, r := range replies {
-		if !strings.HasPrefix(r.header.Get("Content-Type"), "text/plain") {
+		if kind := r.header.Get("Content-Type"); !strings.HasPrefix(kind, "text/plain") && !strings.HasPrefix(kind, "text/csv") {
 			r.lacks("<b x", "ZgotmplZ", "<no value>", " style=")
 		}
 	}

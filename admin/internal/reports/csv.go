@@ -88,7 +88,7 @@ func seconds(d time.Duration, measured int) string {
 	if measured == 0 {
 		return ""
 	}
-	return strconv.FormatFloat(d.Seconds(), 'f', -1, 64)
+	return strconv.FormatFloat(float64(d.Microseconds())/1e6, 'f', -1, 64)
 }
 
 var (
