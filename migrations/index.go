@@ -73,6 +73,11 @@ func (f File) indexes() []index {
 	return all
 }
 
+// errBuildUnderWay says that the server goes on with the build of a replica that was
+// killed. That build may wait for any open transaction, such as the one with the migration
+// lock, or a DROP that queued behind it. So it must be waited for with none open.
+var errBuildUnderWay = errors.New("another session is building the index")
+
 // build makes the index valid without blocking writers. Its statements have no
 // parameters and set nothing, so they are safe through PgBouncer.
 func (i index) build(ctx context.Context, db *sql.DB) error {
@@ -82,19 +87,11 @@ func (i index) build(ctx context.Context, db *sql.DB) error {
 		return err
 	}
 	defer conn.Close()
-	for {
-		valid, building, err := i.state(ctx, conn)
-		if err != nil || valid {
-			return err
-		}
-		if !building {
-			break
-		}
-		// The server goes on with the build of a replica that was killed. A DROP
-		// that queued behind it would hold a snapshot that the build waits for.
-		if err := pause(ctx); err != nil {
-			return err
-		}
+	switch valid, building, err := i.state(ctx, conn); {
+	case err != nil || valid:
+		return err
+	case building:
+		return errBuildUnderWay
 	}
 	for _, statement := range []string{i.drop(), i.create()} {
 		if _, err := conn.ExecContext(ctx, statement); err != nil {

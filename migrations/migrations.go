@@ -91,7 +91,11 @@ func Up(ctx context.Context, db *sql.DB, config Config) error {
 	if db == nil || db.Stats().MaxOpenConnections == 1 {
 		return text.Invalid("migrations.Up needs a *sql.DB that allows two connections")
 	}
-	if err := up(ctx, db, schema, files); err != nil {
+	err = up(ctx, db, schema, files)
+	for errors.Is(err, errBuildUnderWay) && pause(ctx) == nil {
+		err = up(ctx, db, schema, files)
+	}
+	if err != nil {
 		return fmt.Errorf("migrate schema %s: %w", schema, errors.Join(ctx.Err(), err))
 	}
 	return nil
