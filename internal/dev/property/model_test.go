@@ -43,6 +43,7 @@ type instance struct {
 	body    []*node
 	top     *frame
 	isChild bool
+	hasNext bool // a sibling has yet to start
 	flag    bool
 	second  bool // it has handed over
 	passes  map[string]int
@@ -103,7 +104,9 @@ func (m *model) write(line string) {
 	m.mark(stepRan)
 }
 
-func (m *model) ask() {
+func (m *model) ask(parked *instance) {
+	// A parked child does not count against its step's limit, so the next one starts beside it.
+	m.unordered = m.unordered || parked.hasNext
 	m.write(asked)
 	m.mark(personNeeded)
 }
@@ -402,7 +405,7 @@ func (m *model) spawn(f *frame, item int, onward func()) {
 		onward()
 		return
 	}
-	child := &instance{body: f.body, isChild: true}
+	child := &instance{body: f.body, isChild: true, hasNext: item+1 < f.count}
 	f.child, child.ended = child, func(status string) {
 		if m.childEnded(f); status == "DONE" || f.tolerates {
 			m.spawn(f, item+1, onward)
@@ -473,7 +476,7 @@ func (m *model) stop(frames ...*frame) {
 		in.undo = slices.DeleteFunc(in.undo, func(e *entry) bool { return e == last })
 		switch {
 		case last.barrier:
-			m.ask()
+			m.ask(in)
 		case last.effect != "":
 			m.write("undo " + last.effect)
 		}
@@ -497,7 +500,7 @@ func (m *model) haltAll(inside func(*frame) bool, undoing bool) {
 		case f.doubt != "" && f.undo:
 			f.in.undo = append(f.in.undo, &entry{in: f, effect: f.doubt, unknown: true})
 		case f.doubt != "" && f.noReturn && undoing:
-			m.ask()
+			m.ask(f.in)
 			m.complete(f, f.doubt)
 		case f.child != nil && undoing:
 			m.mark(childStopped)
