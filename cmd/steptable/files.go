@@ -63,7 +63,7 @@ func (c *cli) findings(file checkedFile) {
 }
 
 func (c *cli) needs(r files.Report) {
-	for _, need := range []string{quoted("handler", r.Handlers), quoted("topic", r.Topics), quoted("host", r.Hosts), quoted("process", r.Calls), quoted("decision", r.Decides)} {
+	for _, need := range []string{quoted("handler", r.RequiredHandlers()), quoted("topic", r.Topics), quoted("host", r.Hosts), quoted("process", r.Calls), quoted("decision", r.Decides)} {
 		if need != "" {
 			say(c.stdout, "  needs %s", need)
 		}

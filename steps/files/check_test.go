@@ -52,8 +52,8 @@ func TestReportListsWhatTheFileNeeds(t *testing.T) {
 			<c:inputParameter name="url">https://Ledger.test:443/entries/${id}</c:inputParameter>
 			<c:inputParameter name="method">GET</c:inputParameter></c:inputOutput></c:connector>`)+`</serviceTask>
 		[[start a b c d e f g h]]`))
-	got := [][]string{file.Processes, file.Handlers, file.Decides, file.Topics, file.Calls, file.Hosts}
-	want := [][]string{{"p"}, {"charge", "mailer.send", "org.managerOf", "ship"}, {"risk"}, {"print"}, {"audit"}, {"https://ledger.test"}}
+	got := [][]string{file.Processes, file.Handlers, file.RequiredHandlers(), file.Decides, file.Topics, file.Calls, file.Hosts}
+	want := [][]string{{"p"}, {"charge", "mailer.send", "org.managerOf", "risk", "ship"}, {"charge", "mailer.send", "org.managerOf", "ship"}, {"risk"}, {"print"}, {"audit"}, {"https://ledger.test"}}
 	if !slices.EqualFunc(got, want, slices.Equal) {
 		t.Errorf("got %q\nwant %q", got, want)
 	}

@@ -18,7 +18,8 @@ type Report struct {
 	Decisions []string `json:"decisions"`
 	// Decides are the decisions that the processes use. Each must be deployed, or have a handler of its name.
 	Decides []string `json:"decides"`
-	// Handlers must be registered in every replica that is to run the file.
+	// Handlers are those that the file's steps name. Each must be registered in every replica
+	// that is to run the file, but a deployed decision will do for one that is also in Decides.
 	Handlers []string `json:"handlers"`
 	// Topics need outside workers.
 	Topics []string `json:"topics"`
@@ -29,6 +30,14 @@ type Report struct {
 	// Faults keep the file from loading. Warnings do not.
 	Faults   []Finding `json:"faults"`
 	Warnings []Finding `json:"warnings"`
+}
+
+// RequiredHandlers returns the Handlers that no deployed decision can stand in for.
+func (r Report) RequiredHandlers() []string {
+	return slices.DeleteFunc(slices.Clone(r.Handlers), func(name string) bool {
+		_, found := slices.BinarySearch(r.Decides, name)
+		return found
+	})
 }
 
 // Finding is one fault or warning.
@@ -77,11 +86,13 @@ func newReport(loaded *check.File) Report {
 	for _, d := range loaded.Graphs.Decisions {
 		r.Decisions = append(r.Decisions, d.Key)
 	}
-	own := map[string]bool{}
+	own, required := map[string]bool{}, map[string]bool{}
 	for _, g := range loaded.Graphs.All() {
 		own[g.Process] = true
-		r.addNeeds(g)
+		r.addNeeds(g, required)
 	}
+	// A handler wins over the decision of its name, which is then never asked.
+	r.Decides = slices.DeleteFunc(r.Decides, func(key string) bool { return required[key] })
 	r.Calls = slices.DeleteFunc(r.Calls, func(process string) bool { return own[process] })
 	for _, names := range []*[]string{&r.Decides, &r.Handlers, &r.Topics, &r.Hosts, &r.Calls} {
 		slices.Sort(*names)
@@ -90,11 +101,17 @@ func newReport(loaded *check.File) Report {
 	return r
 }
 
-func (r *Report) addNeeds(g *graph.Graph) {
+func (r *Report) addNeeds(g *graph.Graph, required map[string]bool) {
 	for _, ref := range g.Refs() {
 		needs, _ := recipe.Of(ref) // this release has just written it
 		r.Decides = append(r.Decides, needs.Needs().Decisions...)
-		if r.Handlers = append(r.Handlers, needs.Handlers()...); needs.HTTP != nil {
+		for _, name := range needs.Handlers() {
+			r.Handlers, required[name] = append(r.Handlers, name), true
+		}
+		if needs.Decision != nil {
+			r.Handlers = append(r.Handlers, needs.Decision.Key)
+		}
+		if needs.HTTP != nil {
 			r.Hosts = append(r.Hosts, needs.HTTP.Origin)
 		}
 	}

@@ -72,7 +72,7 @@ func runPaths(t *testing.T, paths map[string]path) {
 			t.Parallel()
 			r := newRig(t)
 			file := load(t, c.file)
-			r.record(append(file.Handlers, file.Decides...)...)
+			r.record(file.Handlers...)
 			r.deploy(c.file)
 			must(r.process().Start(t.Context(), "k", []byte(cmp.Or(c.vars, "{}"))))
 			got := r.rest("k")
