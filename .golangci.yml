@@ -49,7 +49,7 @@ linters:
     depguard:
       rules:
         internal:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/dev/{chaos,enginetest}/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/dev/{chaos,enginetest}/**", "!${base-path}/internal/studio/**", "!$test"]
           deny:
             - {pkg: github.com/steptable/steptable/admin, desc: &private "internal packages import no public one"}
             - {pkg: github.com/steptable/steptable/orchestrator, desc: *private}
@@ -57,9 +57,9 @@ linters:
             - {pkg: github.com/steptable/steptable/steps, desc: *private}
             - {pkg: github.com/steptable/steptable/migrations, desc: *private}
         admin:
-          files: ["${base-path}/admin/**", "!$test"]
+          files: ["${base-path}/admin/**", "!${base-path}/admin/designer/**", "!$test"]
           deny:
-            - {pkg: github.com/steptable/steptable/internal/, desc: "the console uses only the public API"}
+            - {pkg: github.com/steptable/steptable/internal/, desc: "the console, but for the designer, uses only the public API"}
         below-admin:
           files: ["${base-path}/orchestrator/**", "${base-path}/sweeper/**", "${base-path}/steps/**", "${base-path}/migrations/**", "!$test"]
           deny:

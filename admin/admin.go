@@ -32,13 +32,13 @@ type Role int
 // The roles.
 const (
 	// RoleParticipant sees only its own tasks, and nothing of instances.
-	RoleParticipant Role = iota + 1
+	RoleParticipant = Role(web.RoleParticipant)
 	// RoleViewer reads everything.
-	RoleViewer
+	RoleViewer = Role(web.RoleViewer)
 	// RoleOperator repairs single instances, but for terminating them, and retries in bulk.
-	RoleOperator
+	RoleOperator = Role(web.RoleOperator)
 	// RoleAdmin also terminates, repairs in bulk, migrates, deploys and erases.
-	RoleAdmin
+	RoleAdmin = Role(web.RoleAdmin)
 )
 
 // String is the role's name in lower case.

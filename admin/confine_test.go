@@ -19,6 +19,7 @@ import (
 	"github.com/steptable/steptable/flows"
 	"github.com/steptable/steptable/internal/dev/browsertest"
 	. "github.com/steptable/steptable/internal/dev/enginetest"
+	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/tasks"
@@ -60,7 +61,7 @@ func (d *desk) hold(process, tenant, mark string) (h holding) {
 func (d *desk) fileRequest(studio *flows.Studio, process, tenant, mark string) (id string) {
 	ctx, key := d.T.Context(), process+"-buy"
 	if _, err := d.Graph(ctx, key, 0); err != nil {
-		shop := studio.For("olga", []string{"*"})
+		shop := sealed.Open(studio).For("olga", []string{"*"})
 		Must(shop.Publish(ctx, Must(shop.NewFlow(ctx, "purchase", "Buy for "+mark, key)), 1, mark))
 	}
 	ctx = orchestrator.Confine(ctx, orchestrator.Scope{Tenants: []string{tenant}})

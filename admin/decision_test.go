@@ -8,6 +8,7 @@ import (
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/decisions"
 	. "github.com/steptable/steptable/internal/dev/enginetest"
+	"github.com/steptable/steptable/internal/file/dmn"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/steps/files"
@@ -16,11 +17,11 @@ import (
 func TestInstanceShowsItsDecisionsWithoutHiddenFields(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, admin.Config{Redact: func(f admin.Field) bool { return f.Name == "card" }})
-	source := Must(decisions.SetTable(nil, decisions.Table{
+	source := Must(dmn.SetGrid(nil, dmn.Grid{
 		Key:     "risk",
-		Inputs:  []decisions.Column{{Label: "<Amount>", Expression: "amount"}, {Expression: "card.number"}, {Expression: `get value(card, "number")`}},
-		Outputs: []decisions.Column{{Expression: "level"}},
-		Rules:   []decisions.Rule{{When: []string{"-", "-", "-"}, Then: []string{"card.number"}}},
+		Inputs:  []dmn.Column{{Label: "<Amount>", Expression: "amount"}, {Expression: "card.number"}, {Expression: `get value(card, "number")`}},
+		Outputs: []dmn.Column{{Expression: "level"}},
+		Rules:   []dmn.Row{{When: []string{"-", "-", "-"}, Then: []string{"card.number"}}},
 	}))
 	Must(d.Deploy(t.Context(), Must(files.Load(source))))
 	p := Define(d.Rig, steps.Call("rate", func(ctx context.Context, v *files.Vars) error {

@@ -4,7 +4,7 @@
 //
 //	approver, err := decisions.Evaluate[string](ctx, "approver", order)
 //
-// [Parse] checks and evaluates a file with no database, for tests and editors.
+// [Parse] checks and evaluates a file with no database, for tests.
 // docs/decisions.md has the rest.
 package decisions
 

@@ -16,6 +16,7 @@ import (
 	"github.com/steptable/steptable/encryption"
 	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
+	"github.com/steptable/steptable/internal/file/dmn"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/orchestrator/orchestratortest"
 	"github.com/steptable/steptable/steps"
@@ -30,9 +31,9 @@ type order struct {
 }
 
 func approverSource(low, high string) []byte {
-	return enginetest.Must(decisions.SetTable(nil, decisions.Table{
-		Key: "approver", Inputs: []decisions.Column{{Label: "Amount", Expression: "amount"}}, Outputs: []decisions.Column{{Expression: "group"}},
-		Rules: []decisions.Rule{{When: []string{low}, Then: []string{`"managers"`}}, {When: []string{high}, Then: []string{`"directors"`}}},
+	return enginetest.Must(dmn.SetGrid(nil, dmn.Grid{
+		Key: "approver", Inputs: []dmn.Column{{Label: "Amount", Expression: "amount"}}, Outputs: []dmn.Column{{Expression: "group"}},
+		Rules: []dmn.Row{{When: []string{low}, Then: []string{`"managers"`}}, {When: []string{high}, Then: []string{`"directors"`}}},
 	}))
 }
 
@@ -158,7 +159,7 @@ const process = `<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL
 func TestFileUsesDecisionsEverywhere(t *testing.T) {
 	kit, _ := newKit(t)
 	file := enginetest.Must(files.Load([]byte(process)))
-	enginetest.Equal(t, "the needs", slices.Concat(file.Decides, file.Handlers), []string{"approver"})
+	enginetest.Equal(t, "the needs", slices.Concat(file.Decides, file.RequiredHandlers()), []string{"approver"})
 	kit.DeployFile(file)
 	kit.DeployFile(approver("<= 200", "> 200"))
 	kit.DeployFile(approver("<= 100", "> 100"))

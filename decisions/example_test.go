@@ -3,25 +3,20 @@ package decisions_test
 import (
 	"encoding/json"
 	"fmt"
-	"log"
 
 	"github.com/steptable/steptable/decisions"
 )
 
 func ExampleParse() {
-	source, err := decisions.SetTable(nil, decisions.Table{
-		Key: "approver", HitPolicy: "UNIQUE",
-		Inputs:  []decisions.Column{{Expression: "amount"}},
-		Outputs: []decisions.Column{{Expression: "group"}},
-		Rules: []decisions.Rule{
-			{When: []string{"< 10000"}, Then: []string{`"managers"`}},
-			{When: []string{"> 10000"}, Then: []string{`"directors"`}},
-		},
-	})
-	if err != nil {
-		log.Fatal(err)
-	}
-	model, report := decisions.Parse(source)
+	model, report := decisions.Parse([]byte(`
+		<definitions xmlns="https://www.omg.org/spec/DMN/20191111/MODEL/">
+		  <decision id="approver"><decisionTable>
+		    <input><inputExpression><text>amount</text></inputExpression></input>
+		    <output name="group"/>
+		    <rule><inputEntry><text>&lt; 10000</text></inputEntry><outputEntry><text>"managers"</text></outputEntry></rule>
+		    <rule><inputEntry><text>&gt; 10000</text></inputEntry><outputEntry><text>"directors"</text></outputEntry></rule>
+		  </decisionTable></decision>
+		</definitions>`))
 	fmt.Println(report.Warnings[0].Message)
 
 	result, err := model.Evaluate("approver", json.RawMessage(`{"amount": 12000}`))

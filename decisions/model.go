@@ -33,7 +33,7 @@ type Finding struct {
 	Message string `json:"message"`
 }
 
-// Parse reads and checks a DMN file. The model is never nil, so that the tables of a faulty file can be shown.
+// Parse reads and checks a DMN file. If the report has faults, the model refuses to evaluate.
 func Parse(source []byte) (*Model, Report) {
 	m := dmn.Load(source)
 	m.Analyse()

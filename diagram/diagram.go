@@ -13,13 +13,10 @@ import (
 	"github.com/steptable/steptable/orchestrator"
 )
 
-// Mark is what a diagram shows on one step.
-type Mark = orchestrator.Mark
-
 // SVG draws the process with marks, which are keyed by step ID and may be nil.
 // A process from a BPMN file keeps the file's layout. All text is escaped, and
 // the result has no styles or scripts, so it is safe to inline in a page.
-func SVG(g *orchestrator.Graph, marks map[string]Mark) string {
+func SVG(g *orchestrator.Graph, marks map[string]orchestrator.Mark) string {
 	converted := make(map[string]draw.Mark, len(marks))
 	for id, mark := range marks {
 		converted[id] = draw.Mark(mark)

@@ -32,7 +32,7 @@ func TestDrawsTheStoredGraph(t *testing.T) {
 	}
 	g.Steps[0].Title = "changed"
 	for want, got := range map[string]string{
-		`class="d-node d-current" data-step="pay"`: diagram.SVG(g, map[string]diagram.Mark{"pay": {Current: true}}),
+		`class="d-node d-current" data-step="pay"`: diagram.SVG(g, map[string]orchestrator.Mark{"pay": {Current: true}}),
 		`"pay"`:      diagram.Mermaid(g),
 		`name="pay"`: diagram.BPMN(g),
 	} {

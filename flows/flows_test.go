@@ -6,6 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
@@ -13,10 +16,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/steptable/steptable/external"
+	"github.com/steptable/steptable/external/client"
 	"github.com/steptable/steptable/flows"
 	. "github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/flow"
+	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/internal/studio"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/steps/files"
@@ -35,7 +42,7 @@ type office struct {
 	*Rig
 	ctx    context.Context
 	studio *flows.Studio
-	shop   *flows.Workshop
+	shop   *studio.Workshop
 	calls  Notes[string]
 }
 
@@ -50,7 +57,7 @@ func open(t *testing.T) *office {
 		}
 	}
 	o.studio = Must(flows.New(o.Engine, config))
-	o.shop = o.studio.For("olga", []string{"*"})
+	o.shop = sealed.Open(o.studio).For("olga", []string{"*"})
 	Check(t, o.ServeFiles(handlers))
 	return o
 }
@@ -70,19 +77,19 @@ func approval(id string, people ...flow.Person) *flow.Card {
 	return &flow.Card{ID: id, Name: id, Kind: flow.Approval, People: people}
 }
 
-func edit[T any](o *office, id flows.ID, change func(*T)) flows.Draft {
+func edit[T any](o *office, id studio.ID, change func(*T)) studio.Draft {
 	draft, document := Must(o.shop.Open(o.ctx, id)), new(T)
 	Check(o.T, json.Unmarshal(draft.Document, document))
 	change(document)
 	return Must(o.shop.Save(o.ctx, id, draft.Revision, Must(json.Marshal(document))))
 }
 
-func (o *office) publish(id flows.ID) (int, error) {
+func (o *office) publish(id studio.ID) (int, error) {
 	return o.shop.Publish(o.ctx, id, Must(o.shop.Open(o.ctx, id)).Revision, "")
 }
 
 // build publishes the purchase template's form with other cards.
-func (o *office) build(key string, cards ...*flow.Card) flows.ID {
+func (o *office) build(key string, cards ...*flow.Card) studio.ID {
 	id := Must(o.shop.NewFlow(o.ctx, "purchase", "", key))
 	edit(o, id, func(f *flow.Flow) { f.Cards = cards })
 	Must(o.publish(id))
@@ -123,8 +130,8 @@ func (o *office) reach(instance string, status orchestrator.Status) orchestrator
 
 func TestEveryTemplateIsReadyToPublish(t *testing.T) {
 	o := open(t)
-	for i, shop := range []*flows.Workshop{o.shop, Must(flows.New(o.Engine, flows.Config{})).For("olga", []string{"*"})} {
-		for _, template := range flows.Templates() {
+	for i, shop := range []*studio.Workshop{o.shop, sealed.Open(Must(flows.New(o.Engine, flows.Config{}))).For("olga", []string{"*"})} {
+		for _, template := range studio.Templates() {
 			id := Must(shop.NewFlow(o.ctx, template.Key, "Заявка", ""))
 			Equal(t, "the key", id.Key, template.Key+[]string{"", "-2"}[i])
 			Equal(t, "the warnings", Must(shop.Preview(o.ctx, id)).Warnings, nil)
@@ -229,8 +236,8 @@ func TestConditionsAgreeInTrialsAndForReal(t *testing.T) {
 	}
 	Mentions(t, Must(o.shop.Try(o.ctx, id, json.RawMessage(`{"requester": "li", "item": "x", "amount": 1}`))).Stuck, "At “At2” it would get stuck", "excludes li")
 
-	edit(o, flows.ID{Kind: flows.Flow, Key: "inner"}, func(f *flow.Flow) { f.Cards[0] = &flow.Card{ID: "Back", Kind: flow.Call, Process: "buy"} })
-	ErrorIs(t, ErrOf(o.publish(flows.ID{Kind: flows.Flow, Key: "inner"})), orchestrator.ErrInvalidDefinition, "not on offer")
+	edit(o, studio.ID{Kind: studio.Flow, Key: "inner"}, func(f *flow.Flow) { f.Cards[0] = &flow.Card{ID: "Back", Kind: flow.Call, Process: "buy"} })
+	ErrorIs(t, ErrOf(o.publish(studio.ID{Kind: studio.Flow, Key: "inner"})), orchestrator.ErrInvalidDefinition, "not on offer")
 }
 
 func TestApproversFromATableWhoseColumnsAreInUse(t *testing.T) {
@@ -256,6 +263,57 @@ func TestApproversFromATableWhoseColumnsAreInUse(t *testing.T) {
 	ErrorIs(t, ErrOf(o.publish(table)), orchestrator.ErrInvalidDefinition, "would break the published flow")
 }
 
+func TestCardsCallAHostAndATopic(t *testing.T) {
+	t.Parallel()
+	o := &office{Rig: NewRig(t, orchestrator.Config{}), ctx: t.Context()}
+	erp := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		o.calls.Add(r.Method + " " + r.URL.RequestURI() + " " + string(Must(io.ReadAll(r.Body))))
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{}`)
+	}))
+	defer erp.Close()
+	handlers := Must(files.NewHandlers(files.Config{HTTPHosts: []string{erp.URL}}))
+	o.studio = Must(flows.New(o.Engine, flows.Config{Handlers: handlers, Directory: directory, HTTPHosts: []string{erp.URL}, Steps: []flows.Step{
+		{Title: "Book", Topic: "book", Sets: []flows.Variable{{Key: "budget", Type: "text"}}}, {Title: "Unbook", Topic: "unbook"},
+	}}))
+	o.shop = sealed.Open(o.studio).For("olga", []string{"*"})
+	Check(t, o.ServeFiles(handlers))
+	o.build("buy",
+		&flow.Card{ID: "Order", Kind: flow.Automatic,
+			Action: flow.Action{Method: "POST", URL: erp.URL + "/orders?for=${item}", Body: `{"item": "${item}", "amount": ${amount}}`},
+			Undo:   flow.Action{Method: "DELETE", URL: erp.URL + "/orders/${requester}"}},
+		&flow.Card{ID: "Book", Kind: flow.Automatic, Action: flow.Action{Topic: "book"}, Undo: flow.Action{Topic: "unbook"}},
+		&flow.Card{ID: "Over", Kind: flow.Condition, Branches: []*flow.Branch{
+			{ID: "Yes", Rules: []flow.Rule{{Field: "budget", Op: "=", Value: "spent", As: flow.Text}}, Cards: []*flow.Card{approval("Extra", users("li")...)}}, {ID: "No", Otherwise: true},
+		}})
+
+	endpoint := Must(external.New(o.Engine, func(*http.Request) (external.Account, error) {
+		return external.Account{Name: "erp", AllTopics: true}, nil
+	}))
+	server := httptest.NewServer(endpoint)
+	t.Cleanup(func() { endpoint.Close(); server.Close() })
+	type booking struct {
+		Item   string `json:"item"`
+		Budget string `json:"budget"`
+	}
+	for _, topic := range []string{"book", "unbook"} {
+		Background(t, func(ctx context.Context) error {
+			return client.Run(ctx, client.Config{URL: server.URL}, topic, func(_ context.Context, _ client.Task, b *booking) error {
+				o.calls.Add(topic + " " + b.Item)
+				b.Budget = "spent"
+				return nil
+			})
+		})
+	}
+	o.StartWorker()
+	id := Must(o.studio.As(person("tom")).Submit(o.ctx, "buy", "once", json.RawMessage(`{"item": "27\" & co", "amount": 5.5}`)))
+	Check(t, tasks.For(o.Engine, person("li")).Reject(o.ctx, o.await("li", id, "Extra").ID, "no"))
+	o.reach(id, orchestrator.StatusCompensated)
+	Equal(t, "the calls", o.calls.All(), []string{
+		`POST /orders?for=27%22%20%26%20co {"item": "27\" \u0026 co", "amount": 5.5}`, `book 27" & co`, `unbook 27" & co`, "DELETE /orders/tom ",
+	})
+}
+
 func TestVersionsRightsAndConflicts(t *testing.T) {
 	o := open(t)
 	id := o.build("buy", approval("First", users("li")...))
@@ -267,11 +325,11 @@ func TestVersionsRightsAndConflicts(t *testing.T) {
 	ErrorIs(t, ErrOf(o.shop.Publish(o.ctx, id, stale.Revision, "")), orchestrator.ErrChanged)
 	Equal(t, "the revision after a repeated save", Must(o.shop.Save(o.ctx, id, stale.Revision, fresh.Document)).Revision, fresh.Revision)
 
-	other, confined := o.studio.For("li", []string{"leave*", "bu"}), orchestrator.Confine(o.ctx, orchestrator.Scope{Tenants: []string{"acme"}})
+	other, confined := sealed.Open(o.studio).For("li", []string{"leave*", "bu"}), orchestrator.Confine(o.ctx, orchestrator.Scope{Tenants: []string{"acme"}})
 	for _, err := range []error{
 		ErrOf(other.Open(o.ctx, id)), ErrOf(other.Save(o.ctx, id, fresh.Revision, stale.Document)), ErrOf(other.Publish(o.ctx, id, fresh.Revision, "")),
 		ErrOf(other.RollBack(o.ctx, id, 1, "")), ErrOf(other.NewFlow(o.ctx, "blank", "", "payroll")), ErrOf(other.Import(o.ctx, Must(o.shop.File(o.ctx, id, 1)), true)),
-		ErrOf(other.Open(o.ctx, flows.ID{Kind: flows.Table, Key: "buy-limits"})), ErrOf(o.shop.Publish(confined, id, fresh.Revision, "")),
+		ErrOf(other.Open(o.ctx, studio.ID{Kind: studio.Table, Key: "buy-limits"})), ErrOf(o.shop.Publish(confined, id, fresh.Revision, "")),
 	} {
 		ErrorIs(t, err, tasks.ErrNotAllowed)
 	}
@@ -357,12 +415,28 @@ func TestRequests(t *testing.T) {
 	o.answer("li", second, "First", `{}`)
 	Equal(t, "the ways back past a point of no return", Must(tasks.For(o.Engine, person("li")).Get(o.ctx, o.await("li", second, "Last").ID)).ReturnTo, nil)
 	ErrorIs(t, tom.Withdraw(o.ctx, second, ""), orchestrator.ErrRefused, "cannot be undone")
-	listed := Must(tom.Requests(o.ctx, ""))
+	list := func(ctx context.Context, after string) ([]flows.Request, string) {
+		requests, next, err := tom.Requests(ctx, after)
+		Check(t, err)
+		return requests, next
+	}
+	listed, _ := list(o.ctx, "")
 	Equal(t, "the list", fmt.Sprintln(len(listed), listed[0].BusinessKey, listed[1].WithdrawnBy), "2 PUR-1002 tom\n")
 
 	acme := orchestrator.Confine(o.ctx, orchestrator.Scope{Tenants: []string{"acme"}})
 	own := Must(tom.Request(acme, Must(tom.Submit(acme, "buy", "acme's", json.RawMessage(`{"item": "desk", "amount": 5}`)))))
-	Equal(t, "a tenant's request", fmt.Sprintln(own.Tenant, own.BusinessKey, len(Must(tom.Requests(acme, "")))), "acme PUR-1001 1\n")
+	listed, _ = list(acme, "")
+	Equal(t, "a tenant's request", fmt.Sprintln(own.Tenant, own.BusinessKey, len(listed)), "acme PUR-1001 1\n")
+
+	for range 17 {
+		o.file("tom", "buy", 5)
+	}
+	listed, next := list(o.ctx, "")
+	Equal(t, "a page that is just full", fmt.Sprint(len(listed), next), "20")
+	o.file("tom", "buy", 5)
+	_, next = list(o.ctx, "")
+	listed, next = list(o.ctx, next)
+	Equal(t, "the second page", fmt.Sprint(len(listed), listed[0].ID, next), "1"+first)
 
 	edit(o, id, func(f *flow.Flow) { f.Starters = []flow.Person{{Kind: flow.Group, Value: "finance"}} })
 	Must(o.publish(id))
@@ -372,7 +446,7 @@ func TestRequests(t *testing.T) {
 
 // BenchmarkSave stores and checks a flow of 100 cards, as the editor does after each change.
 func BenchmarkSave(b *testing.B) {
-	shop := Must(flows.New(NewRig(b, orchestrator.Config{}).Engine, flows.Config{Directory: directory})).For("olga", []string{"*"})
+	shop := sealed.Open(Must(flows.New(NewRig(b, orchestrator.Config{}).Engine, flows.Config{Directory: directory}))).For("olga", []string{"*"})
 	draft := Must(shop.Open(b.Context(), Must(shop.NewFlow(b.Context(), "purchase", "", ""))))
 	f := Must(flow.Decode(draft.Document))
 	for f.Cards = nil; len(f.Cards) < 50; {

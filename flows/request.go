@@ -10,16 +10,17 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
-	"github.com/steptable/steptable/steps"
 	"github.com/tidwall/gjson"
 
 	"github.com/steptable/steptable/internal/flow"
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/studio"
 	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/tasks"
 )
 
@@ -42,19 +43,19 @@ type Form struct {
 	prefix string
 }
 
-func (q *Requester) mayStart(r row) bool {
-	return r.Kind == Flow && r.Published.Prefix != "" && (len(r.Published.Starters) == 0 || slices.ContainsFunc(r.Published.Starters, func(p flow.Person) bool {
+func (q *Requester) mayStart(r studio.Published) bool {
+	return r.Prefix != "" && (len(r.Starters) == 0 || slices.ContainsFunc(r.Starters, func(p flow.Person) bool {
 		return p.Kind == flow.User && p.Value == q.person.ID || p.Kind == flow.Group && slices.Contains(q.person.Groups, p.Value)
 	}))
 }
 
-func formOf(r row) Form {
-	return Form{Process: r.Key, Name: cmp.Or(r.Published.Name, r.Key), Description: r.Published.Description, prefix: r.Published.Prefix}
+func formOf(r studio.Published) Form {
+	return Form{Process: r.Key, Name: r.Name, Description: r.Description, prefix: r.Prefix}
 }
 
 // Forms lists the flows that the person may start, by name.
 func (q *Requester) Forms(ctx context.Context) (forms []Form, _ error) {
-	rows, err := store.InTx(ctx, q.studio.store, pg.Read, allRows)
+	rows, err := store.InTx(ctx, q.studio.store, pg.Read, studio.PublishedFlows)
 	for _, r := range rows {
 		if q.mayStart(r) {
 			forms = append(forms, formOf(r))
@@ -70,7 +71,7 @@ func (q *Requester) Form(ctx context.Context, process string) (Form, error) {
 }
 
 func (q *Requester) form(tx *store.Tx, process string) (Form, error) {
-	r, err := readRow(tx, ID{Flow, process})
+	r, err := studio.PublishedFlow(tx, process)
 	if err != nil {
 		return Form{}, err
 	}
@@ -89,9 +90,7 @@ func (q *Requester) form(tx *store.Tx, process string) (Form, error) {
 	return form, nil
 }
 
-const (
-	firstNumber = 1001
-)
+const firstNumber = 1001
 
 // Submit starts a request and returns its instance's id. Its business key is the flow's prefix and the next number.
 // token is yours to make up for each form: submitting with the same one again returns the first request.
@@ -120,7 +119,7 @@ func (q *Requester) Submit(ctx context.Context, process, token string, answers j
 
 func (q *Requester) start(ctx context.Context, tx *store.Tx, process string, answers json.RawMessage) (string, error) {
 	// Publishing waits, so that the form and the instance are of one version.
-	if err := holdRow(tx, ID{Flow, process}); err != nil {
+	if err := studio.HoldFlow(tx, process); err != nil {
 		return "", err
 	}
 	form, err := q.form(tx, process)
@@ -137,7 +136,9 @@ func (q *Requester) start(ctx context.Context, tx *store.Tx, process string, ans
 	for key := range gjson.GetBytes(form.Schema, "properties").Map() {
 		variables[key] = json.RawMessage(cmp.Or(given[key].Raw, "null"))
 	}
-	variables[flow.Requester] = encode(q.person.ID)
+	if variables[flow.Requester], err = json.Marshal(q.person.ID); err != nil {
+		return "", err
+	}
 	instances := orchestrator.Open[map[string]json.RawMessage](q.studio.engine, process).WithTx(tx.AsHost())
 	for {
 		number, err := nextNumber(tx, tenant.Key(tenant.Default(ctx, ""), form.prefix))
@@ -151,15 +152,6 @@ func (q *Requester) start(ctx context.Context, tx *store.Tx, process string, ans
 			return started.ID, desk.Attach(ctx, started.ID, uploads...)
 		}
 	}
-}
-
-func holdRow(tx *store.Tx, id ID) error {
-	defer tx.Unconfine()()
-	if text.NameFault(id.Key) != "" {
-		return nil // reading it says so
-	}
-	_, err := tx.Exec(`SELECT FROM {s}.process_design WHERE kind = $1 AND key = $2 FOR KEY SHARE`, id.Kind, id.Key)
-	return err
 }
 
 func nextNumber(tx *store.Tx, prefix string) (int64, error) {
@@ -182,28 +174,30 @@ type Request struct {
 	Tasks []tasks.Task
 }
 
-// RequestsPage is how many requests [Requester.Requests] returns at most.
-const RequestsPage = 20
+const pageSize = 20
 
-// Requests lists the person's requests, the newest first. before is "", or the id of the last one of the page before.
-func (q *Requester) Requests(ctx context.Context, before string) ([]Request, error) {
-	if err := cmp.Or(text.CheckName("the person's ID", q.person.ID), checkID(cmp.Or(before, store.FirstID))); err != nil {
-		return nil, err
+// Requests lists up to 20 of the person's requests, the newest first. after is "", or the
+// next of the page before. next is empty on the last page.
+func (q *Requester) Requests(ctx context.Context, after string) (requests []Request, next string, _ error) {
+	if err := cmp.Or(text.CheckName("the person's ID", q.person.ID), checkID(cmp.Or(after, store.FirstID))); err != nil {
+		return nil, "", err
 	}
 	ids, err := store.InTx(ctx, q.studio.store, pg.Read, func(tx *store.Tx) ([]string, error) {
 		return pg.Column[string](tx, `
 			SELECT instance_id FROM {s}.process_request WHERE requester = $1 AND instance_id < $2 ORDER BY instance_id DESC LIMIT $3`,
-			q.person.ID, cmp.Or(before, "ffffffff-ffff-ffff-ffff-ffffffffffff"), RequestsPage)
+			q.person.ID, cmp.Or(after, "ffffffff-ffff-ffff-ffff-ffffffffffff"), pageSize+1)
 	})
-	var requests []Request
+	if len(ids) > pageSize {
+		ids, next = ids[:pageSize], ids[pageSize-1]
+	}
 	for _, id := range ids {
 		if request, err := q.read(ctx, id); err == nil {
 			requests = append(requests, request)
 		} else if !errors.Is(err, pg.ErrNotFound) {
-			return nil, err
+			return nil, "", err
 		}
 	}
-	return requests, err
+	return requests, next, err
 }
 
 func checkID(id string) error {
@@ -243,7 +237,10 @@ func (q *Requester) read(ctx context.Context, id string) (r Request, err error) 
 	for key := range gjson.GetBytes(r.Schema, "properties").Map() {
 		answers[key] = json.RawMessage(cmp.Or(all[key].Raw, "null"))
 	}
-	r.Name, r.Payload, r.LastError = cmp.Or(version.Graph.Title, r.Process), encode(answers), ""
+	r.Name, r.LastError = cmp.Or(version.Graph.Title, r.Process), ""
+	if r.Payload, err = json.Marshal(answers); err != nil {
+		return r, err
+	}
 	if r.Status == orchestrator.StatusCancelled {
 		for entry, err := range q.studio.engine.History(ctx, id) {
 			if err != nil {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/steptable/steptable/admin/internal/form"
 	"github.com/steptable/steptable/admin/internal/web"
-	"github.com/steptable/steptable/flows"
+	"github.com/steptable/steptable/internal/studio"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/steps/files"
 )
@@ -27,10 +27,10 @@ func (p pages) addDesigns(c *web.Console) {
 	for _, kind := range kinds {
 		p.addDraftAPI(c, kind)
 	}
-	web.Accept(c, "POST /api/designer/tables", operation("createTable", "Make an empty decision table for a flow"), func(r *web.Request, in newTable) (flows.ID, error) {
+	web.Accept(c, "POST /api/designer/tables", operation("createTable", "Make an empty decision table for a flow"), func(r *web.Request, in newTable) (studio.ID, error) {
 		w, err := p.workshop(r)
 		if err != nil {
-			return flows.ID{}, err
+			return studio.ID{}, err
 		}
 		return w.NewTable(r.Context(), in.Name, in.Flow)
 	})
@@ -65,33 +65,33 @@ type (
 	}
 )
 
-func (p pages) addDraftAPI(c *web.Console, kind flows.Kind) {
+func (p pages) addDraftAPI(c *web.Console, kind studio.Kind) {
 	path, name := "/api/designer/"+string(kind)+"s/{key}", web.Capital(string(kind))
-	web.Answer(c, "GET "+path, operation("get"+name+"Draft", "A draft with its faults"), func(r *web.Request) (flows.Draft, error) {
+	web.Answer(c, "GET "+path, operation("get"+name+"Draft", "A draft with its faults"), func(r *web.Request) (studio.Draft, error) {
 		w, err := p.workshop(r)
 		if err != nil {
-			return flows.Draft{}, err
+			return studio.Draft{}, err
 		}
-		return w.Open(r.Context(), flows.ID{Kind: kind, Key: r.PathValue("key")})
+		return w.Open(r.Context(), studio.ID{Kind: kind, Key: r.PathValue("key")})
 	})
-	web.Accept(c, "POST "+path, operation("save"+name+"Draft", "Replace a draft, at the revision that you saw"), func(r *web.Request, in draftChange) (flows.Draft, error) {
+	web.Accept(c, "POST "+path, operation("save"+name+"Draft", "Replace a draft, at the revision that you saw"), func(r *web.Request, in draftChange) (studio.Draft, error) {
 		w, err := p.workshop(r)
 		if err != nil {
-			return flows.Draft{}, err
+			return studio.Draft{}, err
 		}
-		return w.Save(r.Context(), flows.ID{Kind: kind, Key: r.PathValue("key")}, in.Revision, in.Document)
+		return w.Save(r.Context(), studio.ID{Kind: kind, Key: r.PathValue("key")}, in.Revision, in.Document)
 	})
 }
 
 // A listed design has its address.
 type listed struct {
-	flows.Design
+	studio.Design
 	Path, Editor string
 }
 
 type listData struct {
 	Flows, Tables []listed
-	Templates     []flows.Template
+	Templates     []studio.Template
 }
 
 func (p pages) listPage(r *web.Request, problem *web.Problem) error {
@@ -107,10 +107,10 @@ func (p pages) listPage(r *web.Request, problem *web.Problem) error {
 	for _, d := range designs {
 		editors.Users = append(editors.Users, d.UpdatedBy)
 	}
-	data, names := listData{Templates: flows.Templates()}, form.LookUpNames(r, editors)
+	data, names := listData{Templates: studio.Templates()}, form.LookUpNames(r, editors)
 	for _, d := range designs {
 		list := &data.Flows
-		if d.Kind == flows.Table {
+		if d.Kind == studio.Table {
 			list = &data.Tables
 		}
 		*list = append(*list, listed{d, pathOf(d.ID), names.User(d.UpdatedBy)})
@@ -119,7 +119,7 @@ func (p pages) listPage(r *web.Request, problem *web.Problem) error {
 }
 
 type newData struct {
-	Template flows.Template
+	Template studio.Template
 	Typed    url.Values
 }
 
@@ -128,7 +128,7 @@ func (p pages) newPage(r *web.Request, typed url.Values, problem *web.Problem) e
 	if _, err := p.workshop(r); err != nil {
 		return err
 	}
-	for _, t := range append(flows.Templates(), flows.Template{Key: "table", Name: "Decision table"}, flows.Template{Key: "import", Name: "Open a file"}) {
+	for _, t := range append(studio.Templates(), studio.Template{Key: "table", Name: "Decision table"}, studio.Template{Key: "import", Name: "Open a file"}) {
 		if t.Key == typed.Get("template") {
 			return r.Render(web.View{Template: "new-design", Title: t.Name, Section: section, Problem: problem, Data: newData{t, typed}})
 		}
@@ -144,7 +144,7 @@ func (p pages) create(r *web.Request) error {
 	if err != nil {
 		return err
 	}
-	var id flows.ID
+	var id studio.ID
 	switch typed := r.PostForm; typed.Get("template") {
 	case "import":
 		id, err = importUpload(r, w)
@@ -159,25 +159,25 @@ func (p pages) create(r *web.Request) error {
 	return r.Redirect("designer/" + pathOf(id))
 }
 
-func importUpload(r *web.Request, w *flows.Workshop) (flows.ID, error) {
+func importUpload(r *web.Request, w *studio.Workshop) (studio.ID, error) {
 	upload, _, err := r.FormFile("file")
 	if err != nil {
-		return flows.ID{}, web.Invalid("choose a file first")
+		return studio.ID{}, web.Invalid("choose a file first")
 	}
 	defer upload.Close()
 	file, err := io.ReadAll(io.LimitReader(upload, files.MaxBytes+1))
 	if err != nil {
-		return flows.ID{}, err
+		return studio.ID{}, err
 	}
 	return w.Import(r.Context(), file, r.PostForm.Has("replace"))
 }
 
 type editorData struct {
-	flows.Draft
+	studio.Draft
 	Path, Script string
 }
 
-func editorPage(r *web.Request, w *flows.Workshop, id flows.ID) error {
+func editorPage(r *web.Request, w *studio.Workshop, id studio.ID) error {
 	draft, err := w.Open(r.Context(), id)
 	if err != nil {
 		return err
@@ -186,7 +186,7 @@ func editorPage(r *web.Request, w *flows.Workshop, id flows.ID) error {
 	return r.Render(web.View{Template: "editor", Title: draft.Name, Section: section, Data: data})
 }
 
-func sendFile(r *web.Request, w *flows.Workshop, id flows.ID) error {
+func sendFile(r *web.Request, w *studio.Workshop, id studio.ID) error {
 	release, err := r.Number("release")
 	if err != nil {
 		return err
@@ -195,7 +195,7 @@ func sendFile(r *web.Request, w *flows.Workshop, id flows.ID) error {
 	if err != nil {
 		return err
 	}
-	name := id.Key + map[flows.Kind]string{flows.Flow: ".bpmn", flows.Table: ".dmn"}[id.Kind]
+	name := id.Key + map[studio.Kind]string{studio.Flow: ".bpmn", studio.Table: ".dmn"}[id.Kind]
 	r.ResponseHeader().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
 	return r.Send(http.StatusOK, "application/octet-stream", file)
 }

@@ -18,17 +18,19 @@ import (
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/admin/internal/web"
 	"github.com/steptable/steptable/flows"
+	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/internal/studio"
 )
 
 //go:embed templates assets script/*.js
 var embedded embed.FS
 
 // Pages returns what admin.Config.Designer takes. The studio must be on the console's engine.
-func Pages(studio *flows.Studio) admin.Designer {
-	if studio == nil {
+func Pages(s *flows.Studio) admin.Designer {
+	if s == nil {
 		return admin.Designer{}
 	}
-	return admin.Designer(web.Extend(pages{studio}.area()))
+	return admin.Designer(web.Extend(pages{s}.area()))
 }
 
 type pages struct{ studio *flows.Studio }
@@ -36,7 +38,7 @@ type pages struct{ studio *flows.Studio }
 func (p pages) area() web.Area {
 	return web.Area{Files: embedded, Add: func(c *web.Console) {
 		if c.Config.Directory == nil {
-			c.Config.Directory = p.studio.Directory()
+			c.Config.Directory = sealed.Open(p.studio).Directory()
 		}
 		p.addRequests(c)
 		p.addDesigns(c)
@@ -70,20 +72,20 @@ func sendScript(r *web.Request) error {
 var errNowhere = &web.Problem{Status: http.StatusNotFound, Code: "not_found", Message: "There is nothing at this address."}
 
 // kinds are in the order of the list.
-var kinds = []flows.Kind{flows.Flow, flows.Table}
+var kinds = []studio.Kind{studio.Flow, studio.Table}
 
 // pathOf is a design's address below "designer/".
-func pathOf(id flows.ID) string { return string(id.Kind) + "s/" + url.PathEscape(id.Key) }
+func pathOf(id studio.ID) string { return string(id.Kind) + "s/" + url.PathEscape(id.Key) }
 
 // handler is that of a route about one design.
-type handler func(r *web.Request, w *flows.Workshop, id flows.ID) error
+type handler func(r *web.Request, w *studio.Workshop, id studio.ID) error
 
 // workshop refuses somebody who may design nothing.
-func (p pages) workshop(r *web.Request) (*flows.Workshop, error) {
+func (p pages) workshop(r *web.Request) (*studio.Workshop, error) {
 	if len(r.Actor.Designs) == 0 {
 		return nil, &web.Problem{Status: http.StatusForbidden, Code: "forbidden", Message: "You have no right to design. Ask an administrator for it."}
 	}
-	return p.studio.For(r.Actor.Name, r.Actor.Designs), nil
+	return sealed.Open(p.studio).For(r.Actor.Name, r.Actor.Designs), nil
 }
 
 // designPage adds a page for flows and for tables.
@@ -97,7 +99,7 @@ func (p pages) designPage(c *web.Console, method, suffix string, serve handler) 
 			if err != nil {
 				return err
 			}
-			return serve(r, w, flows.ID{Kind: kind, Key: r.PathValue("key")})
+			return serve(r, w, studio.ID{Kind: kind, Key: r.PathValue("key")})
 		})
 	}
 }

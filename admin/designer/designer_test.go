@@ -17,6 +17,7 @@ import (
 	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/internal/flow"
 	"github.com/steptable/steptable/internal/flow/bpmn"
+	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -34,7 +35,7 @@ func TestTheScriptIsUnder100kB(t *testing.T) {
 
 func TestAConsoleWithoutTheDesignerDoesNotLinkIt(t *testing.T) {
 	for line := range strings.Lines(string(enginetest.Must(exec.Command("go", "list", "-deps", "..").Output()))) {
-		if strings.Contains(line, "steptable/flows") || strings.Contains(line, "internal/flow") || strings.Contains(line, "designer") {
+		if strings.Contains(line, "steptable/flows") || strings.Contains(line, "internal/flow") || strings.Contains(line, "studio") || strings.Contains(line, "designer") {
 			t.Errorf("package admin imports %s", line)
 		}
 	}
@@ -43,7 +44,7 @@ func TestAConsoleWithoutTheDesignerDoesNotLinkIt(t *testing.T) {
 func TestEveryRouteOfADesignNeedsItsRight(t *testing.T) {
 	rig := enginetest.NewRig(t, orchestrator.Config{})
 	studio := enginetest.Must(flows.New(rig.Engine, flows.Config{}))
-	shop := studio.For("olga", []string{"buy"})
+	shop := sealed.Open(studio).For("olga", []string{"buy"})
 	id := enginetest.Must(shop.NewFlow(t.Context(), "purchase", `<b>Buy</b>`, "buy"))
 	enginetest.Must(shop.Publish(t.Context(), id, 1, `<b>note</b>`))
 	send := func(actor admin.Actor, method, path, body string) *httptest.ResponseRecorder {

@@ -7,23 +7,23 @@ import (
 
 	"github.com/steptable/steptable/admin/internal/form"
 	"github.com/steptable/steptable/admin/internal/web"
-	"github.com/steptable/steptable/flows"
+	"github.com/steptable/steptable/internal/studio"
 	"github.com/steptable/steptable/steps"
 )
 
 func (p pages) addReleases(c *web.Console) {
-	p.designPage(c, http.MethodGet, "/publish", func(r *web.Request, w *flows.Workshop, id flows.ID) error { return publishPage(r, w, id, nil) })
+	p.designPage(c, http.MethodGet, "/publish", func(r *web.Request, w *studio.Workshop, id studio.ID) error { return publishPage(r, w, id, nil) })
 	p.designPage(c, http.MethodPost, "/publish", publish)
-	p.designPage(c, http.MethodGet, "/history", func(r *web.Request, w *flows.Workshop, id flows.ID) error { return historyPage(r, w, id, nil) })
+	p.designPage(c, http.MethodGet, "/history", func(r *web.Request, w *studio.Workshop, id studio.ID) error { return historyPage(r, w, id, nil) })
 	p.designPage(c, http.MethodPost, "/history", changeHistory)
 }
 
 type publishData struct {
-	flows.Preview
+	studio.Preview
 	Path, Note string
 }
 
-func publishPage(r *web.Request, w *flows.Workshop, id flows.ID, problem *web.Problem) error {
+func publishPage(r *web.Request, w *studio.Workshop, id studio.ID, problem *web.Problem) error {
 	preview, err := w.Preview(r.Context(), id)
 	if err != nil {
 		return err
@@ -36,7 +36,7 @@ func revisionOf(r *web.Request) int64 {
 	return revision
 }
 
-func publish(r *web.Request, w *flows.Workshop, id flows.ID) error {
+func publish(r *web.Request, w *studio.Workshop, id studio.ID) error {
 	if _, err := w.Publish(r.Context(), id, revisionOf(r), r.PostForm.Get("note")); err != nil {
 		return publishPage(r, w, id, r.ProblemOf(err))
 	}
@@ -44,13 +44,13 @@ func publish(r *web.Request, w *flows.Workshop, id flows.ID) error {
 }
 
 type historyData struct {
-	flows.Design
+	studio.Design
 	Path     string
-	Releases []flows.Release
+	Releases []studio.Release
 	Names    form.Names
 }
 
-func historyPage(r *web.Request, w *flows.Workshop, id flows.ID, problem *web.Problem) error {
+func historyPage(r *web.Request, w *studio.Workshop, id studio.ID, problem *web.Problem) error {
 	design, releases, err := w.Releases(r.Context(), id)
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func historyPage(r *web.Request, w *flows.Workshop, id flows.ID, problem *web.Pr
 	return r.Render(page)
 }
 
-func changeHistory(r *web.Request, w *flows.Workshop, id flows.ID) error {
+func changeHistory(r *web.Request, w *studio.Workshop, id studio.ID) error {
 	release, err := web.WholeNumber("the release", r.PostForm.Get("release"))
 	if err != nil {
 		return err

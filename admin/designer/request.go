@@ -167,14 +167,12 @@ type requestsData struct {
 
 func (p pages) requestsPage(r *web.Request) error {
 	before := r.URL.Query().Get("before")
-	all, err := p.requester(r).Requests(r.Context(), before)
+	all, next, err := p.requester(r).Requests(r.Context(), before)
 	if err != nil {
 		return err
 	}
-	data := requestsData{Later: before != ""}
-	if data.Requests, _ = describe(r, all...); len(all) == flows.RequestsPage {
-		data.Next = all[len(all)-1].ID
-	}
+	data := requestsData{Next: next, Later: before != ""}
+	data.Requests, _ = describe(r, all...)
 	return r.Render(web.View{Template: "requests", Title: mySection, Section: mySection, Data: data})
 }
 

@@ -6,15 +6,15 @@ import (
 
 	"github.com/steptable/steptable/admin/internal/form"
 	"github.com/steptable/steptable/admin/internal/web"
-	"github.com/steptable/steptable/flows"
+	"github.com/steptable/steptable/internal/studio"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/tasks"
 )
 
 type tryData struct {
-	Kind  flows.Kind
+	Kind  studio.Kind
 	Form  *form.Field
-	Trial *flows.Trial
+	Trial *studio.Trial
 	Names form.Names
 	// Problem is about the answers as a whole.
 	Problem string
@@ -24,7 +24,7 @@ type tryData struct {
 func (d tryData) Path() string { return strings.Join(d.Trial.Path, " ") }
 
 // tryPage is shown in the editor's side panel. Unless do is "try", it has only the form.
-func tryPage(r *web.Request, w *flows.Workshop, id flows.ID) error {
+func tryPage(r *web.Request, w *studio.Workshop, id studio.ID) error {
 	schema, err := w.SampleForm(r.Context(), id)
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func tryPage(r *web.Request, w *flows.Workshop, id flows.ID) error {
 	return r.Render(web.View{Template: "try", Title: "Try it", Section: section, Data: data})
 }
 
-func (d *tryData) try(r *web.Request, w *flows.Workshop, id flows.ID) error {
+func (d *tryData) try(r *web.Request, w *studio.Workshop, id studio.ID) error {
 	if err := d.Form.Accept(r, nil); err != nil {
 		return err
 	}

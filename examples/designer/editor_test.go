@@ -10,10 +10,11 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/steptable/steptable/flows"
 	"github.com/steptable/steptable/internal/dev/browsertest"
 	"github.com/steptable/steptable/internal/dev/enginetest"
 	"github.com/steptable/steptable/internal/flow"
+	"github.com/steptable/steptable/internal/sealed"
+	"github.com/steptable/steptable/internal/studio"
 )
 
 func (b *tour) wantCards(want string) {
@@ -21,13 +22,13 @@ func (b *tour) wantCards(want string) {
 	enginetest.Equal(b.t, "the cards", browsertest.Eval[string](b.Browser, `[...document.querySelectorAll(".ds-card:not(.ds-request) b")].map(e => e.textContent).join(", ")`), want)
 }
 
-func (b *tour) stored(key string) (flows.Draft, *flow.Flow) {
-	draft := enginetest.Must(b.studio.For("li", []string{"*"}).Open(b.t.Context(), flows.ID{Kind: flows.Flow, Key: key}))
+func (b *tour) stored(key string) (studio.Draft, *flow.Flow) {
+	draft := enginetest.Must(sealed.Open(b.studio).For("li", []string{"*"}).Open(b.t.Context(), studio.ID{Kind: studio.Flow, Key: key}))
 	return draft, enginetest.Must(flow.Decode(draft.Document))
 }
 
-func (b *tour) store(draft flows.Draft, f *flow.Flow) {
-	enginetest.Must(b.studio.For("li", []string{"*"}).Save(b.t.Context(), draft.ID, draft.Revision, enginetest.Must(json.Marshal(f))))
+func (b *tour) store(draft studio.Draft, f *flow.Flow) {
+	enginetest.Must(sealed.Open(b.studio).For("li", []string{"*"}).Save(b.t.Context(), draft.ID, draft.Revision, enginetest.Must(json.Marshal(f))))
 }
 
 func TestEditingByKeyboardAndWithOthers(t *testing.T) {
@@ -203,7 +204,7 @@ func TestAHundredCardsAndAFileFromElsewhere(t *testing.T) {
 	b.retype("#panel [name=name]", "Проверить")
 	b.Await("#saved", "Saved")
 	b.Screenshot("locked")
-	if file := enginetest.Must(b.studio.For("olga", []string{"*"}).File(t.Context(), flows.ID{Kind: flows.Flow, Key: "expense"}, 0)); !strings.Contains(string(file), `name="Проверить"`) {
+	if file := enginetest.Must(sealed.Open(b.studio).For("olga", []string{"*"}).File(t.Context(), studio.ID{Kind: studio.Flow, Key: "expense"}, 0)); !strings.Contains(string(file), `name="Проверить"`) {
 		t.Errorf("the new name is not in the file:\n%s", file)
 	}
 }

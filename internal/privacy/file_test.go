@@ -7,6 +7,7 @@ import (
 	"github.com/steptable/steptable/encryption"
 	"github.com/steptable/steptable/flows"
 	"github.com/steptable/steptable/internal/dev/enginetest"
+	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps/files"
 	"github.com/steptable/steptable/tasks"
@@ -62,7 +63,7 @@ func TestARequestIsEncryptedAndErased(t *testing.T) {
 	r, ctx := enginetest.NewRig(t, configWith(encryption.NewKey("k1"))), t.Context()
 	check(t, r.ServeFiles(must(files.NewHandlers(files.Config{}))))
 	studio := must(flows.New(r.Engine, flows.Config{}))
-	shop, tom := studio.For("olga", []string{"*"}), studio.As(tasks.Person{ID: "tom the requester"})
+	shop, tom := sealed.Open(studio).For("olga", []string{"*"}), studio.As(tasks.Person{ID: "tom the requester"})
 	must(shop.Publish(ctx, must(shop.NewFlow(ctx, "purchase", "Buy", "buy")), 1, ""))
 	id := must(tom.Submit(ctx, "buy", "once", must(json.Marshal(map[string]any{"item": email, "amount": 5}))))
 	request := must(tom.Request(ctx, id))
@@ -76,5 +77,7 @@ func TestARequestIsEncryptedAndErased(t *testing.T) {
 	r.WantNoTrace(email)
 	must(r.Erase(ctx, erasure("", request.BusinessKey)))
 	r.WantNoTrace("tom the requester")
-	enginetest.Equal(t, "the person's requests", len(must(tom.Requests(ctx, ""))), 0)
+	left, _, err := tom.Requests(ctx, "")
+	check(t, err)
+	enginetest.Equal(t, "the person's requests", len(left), 0)
 }

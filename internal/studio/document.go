@@ -1,4 +1,4 @@
-package flows
+package studio
 
 import (
 	"cmp"
@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/steptable/steptable/decisions"
+	"github.com/steptable/steptable/internal/file/dmn"
 	"github.com/steptable/steptable/internal/flow"
 	"github.com/steptable/steptable/internal/flow/bpmn"
 	"github.com/steptable/steptable/internal/text"
@@ -96,26 +96,25 @@ func (d *document) file() ([]byte, error) {
 		return bpmn.Write(d.flow, d.source)
 	}
 	rows, _ := d.grid.Compile(nil)
-	var old decisions.Table
+	var old dmn.Grid
 	if d.source != nil {
-		model, _ := decisions.Parse(d.source)
-		old = model.Tables()[0] // readFile has seen it
+		old = dmn.Load(d.source).Grids()[0] // readFile has seen it
 	}
-	t := decisions.Table{Key: d.grid.Key, Name: d.grid.Name, HitPolicy: d.grid.HitPolicy, Inputs: columnsOf(d.grid.Inputs, old.Inputs), Outputs: columnsOf(d.grid.Outputs, old.Outputs)}
+	t := dmn.Grid{Key: d.grid.Key, Name: d.grid.Name, HitPolicy: d.grid.HitPolicy, Inputs: columnsOf(d.grid.Inputs, old.Inputs), Outputs: columnsOf(d.grid.Outputs, old.Outputs)}
 	if t.HitPolicy == old.HitPolicy {
 		t.Aggregation = old.Aggregation
 	}
 	for _, r := range rows {
-		t.Rules = append(t.Rules, decisions.Rule{ID: d.grid.Rows[r.Row-1].ID, When: r.When, Then: r.Then, Note: r.Note})
+		t.Rules = append(t.Rules, dmn.Row{ID: d.grid.Rows[r.Row-1].ID, When: r.When, Then: r.Then, Note: r.Note})
 	}
-	return decisions.SetTable(d.source, t)
+	return dmn.SetGrid(d.source, t)
 }
 
 // columnsOf keeps what the source says of a column and the grid does not show.
-func columnsOf(values []flow.Value, old []decisions.Column) (columns []decisions.Column) {
+func columnsOf(values []flow.Value, old []dmn.Column) (columns []dmn.Column) {
 	for _, v := range values {
-		var c decisions.Column
-		if at := slices.IndexFunc(old, func(c decisions.Column) bool { return c.Expression == v.Key }); at >= 0 {
+		var c dmn.Column
+		if at := slices.IndexFunc(old, func(c dmn.Column) bool { return c.Expression == v.Key }); at >= 0 {
 			c = old[at]
 		}
 		if was := valueOf(c); c.Expression == "" || was.Type != v.Type || !slices.Equal(was.Choices, v.Choices) {
@@ -132,7 +131,7 @@ func columnsOf(values []flow.Value, old []decisions.Column) (columns []decisions
 	return columns
 }
 
-func valueOf(c decisions.Column) flow.Value {
+func valueOf(c dmn.Column) flow.Value {
 	v := flow.Value{Key: c.Expression, Label: cmp.Or(c.Label, c.Expression), Type: flow.Text}
 	switch c.Type {
 	case "number", "integer", "long", "double":
@@ -149,7 +148,7 @@ func valueOf(c decisions.Column) flow.Value {
 	return v
 }
 
-func gridOf(t decisions.Table) *flow.Grid {
+func gridOf(t dmn.Grid) *flow.Grid {
 	g := &flow.Grid{Key: t.Key, Name: cmp.Or(t.Name, t.Key), HitPolicy: t.HitPolicy, Inputs: []flow.Value{}, Outputs: []flow.Value{}, Rows: []flow.GridRow{}}
 	for _, c := range t.Inputs {
 		g.Inputs = append(g.Inputs, valueOf(c))
@@ -170,11 +169,11 @@ func gridOf(t decisions.Table) *flow.Grid {
 
 // readFile reads a BPMN file, or a DMN file with one table.
 func readFile(file []byte) (*document, error) {
-	if model, report := decisions.Parse(file); len(report.Decisions) > 0 {
-		if len(report.Decisions) > 1 || len(model.Tables()) == 0 {
+	if model := dmn.Load(file); len(model.Decisions) > 0 {
+		if len(model.Decisions) > 1 || len(model.Grids()) == 0 {
 			return nil, text.Invalid("the designer opens a DMN file with one decision, which is a table; deploy this one as a file, and flows can use its tables")
 		}
-		d := gridDocument(gridOf(model.Tables()[0]))
+		d := gridDocument(gridOf(model.Grids()[0]))
 		d.source = file
 		return d, nil
 	}

@@ -1,4 +1,4 @@
-package flows
+package studio
 
 import (
 	"bytes"

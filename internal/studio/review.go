@@ -1,4 +1,4 @@
-package flows
+package studio
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/steptable/steptable/decisions"
+	"github.com/steptable/steptable/internal/file/dmn"
 	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/flow"
 	"github.com/steptable/steptable/internal/flow/bpmn"
@@ -80,7 +81,7 @@ func (s *Studio) isHandler(id ID) bool {
 
 // survey reads what a design may use, and what uses it.
 func (w *Workshop) survey(tx *store.Tx, r row) (v *review, err error) {
-	v = &review{Findings: []flow.Finding{}, Offer: w.studio.offer, Names: []tasks.Entry{}, Reserved: flow.Reserved, UsedBy: []flow.Named{}, Fields: []flow.Value{}}
+	v = &review{Findings: []flow.Finding{}, Offer: w.studio.config.Offer, Names: []tasks.Entry{}, Reserved: flow.Reserved, UsedBy: []flow.Named{}, Fields: []flow.Value{}}
 	defer tx.Reconfine()()
 	rows, err := allRows(tx)
 	if err != nil {
@@ -125,7 +126,7 @@ func (w *Workshop) surveyUser(tx *store.Tx, v *review, table string, user row, i
 		return err
 	}
 	v.UsedBy = append(v.UsedBy, flow.Named{Key: user.Key, Name: user.design().Name})
-	for _, value := range append(draft.flow.Values(&w.studio.offer), flow.Value{Key: flow.Requester, Label: "The requester", Type: flow.Someone}) {
+	for _, value := range append(draft.flow.Values(&w.studio.config.Offer), flow.Value{Key: flow.Requester, Label: "The requester", Type: flow.Someone}) {
 		if !slices.ContainsFunc(v.Fields, func(other flow.Value) bool { return other.Key == value.Key }) {
 			v.Fields = append(v.Fields, value)
 		}
@@ -174,9 +175,8 @@ func (s *Studio) tablesIn(tx *store.Tx, digest string) ([]flow.TableOffer, error
 	if err != nil {
 		return nil, err
 	}
-	model, _ := decisions.Parse(source)
 	var tables []flow.TableOffer
-	for _, t := range model.Tables() {
+	for _, t := range dmn.Load(source).Grids() {
 		if g := gridOf(t); givesOneRow(t.HitPolicy) {
 			tables = append(tables, flow.TableOffer{Named: flow.Named{Key: g.Key, Name: g.Name}, Inputs: g.Inputs, Outputs: g.Outputs})
 		}
@@ -281,7 +281,7 @@ func (w *Workshop) checkNeeds(v *review, report files.Report) {
 			}
 		}
 	}
-	need("handler", report.Handlers, func(name string) bool {
+	need("handler", report.RequiredHandlers(), func(name string) bool {
 		return name == managerHandler && v.Offer.Directory || slices.ContainsFunc(v.Offer.Steps, func(s flow.Step) bool { return s.Handler == name })
 	})
 	need("table", report.Decides, func(name string) bool {

@@ -1,25 +1,15 @@
-// Package flows keeps the approval flows and decision tables that business people
-// build in the console's designer, and the requests that employees file on them.
-//
-//	studio, err := flows.New(engine, flows.Config{Handlers: handlers, Directory: directory})
-//	console, err := admin.New(engine, admin.Config{Authorize: whoIs, Designer: designer.Pages(studio)})
-//
-// A published flow is a BPMN file like any other. docs/designer.md has the rest.
-package flows
+// Package studio stores, checks, tries and publishes the designer's drafts. It stands
+// on the public engine. Package flows configures it, and admin/designer has its pages.
+package studio
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
 
-	"golang.org/x/text/currency"
-
-	"github.com/steptable/steptable/internal/file/recipe"
 	"github.com/steptable/steptable/internal/flow"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
@@ -31,98 +21,32 @@ import (
 	"github.com/steptable/steptable/tasks"
 )
 
-// Config says what designers may build with. A flow can use nothing else.
+// Config is flows.Config once it has been checked.
 type Config struct {
-	// Handlers are those that you give to Engine.ServeFiles. New adds the one that
-	// finds managers, so call it in every replica that runs flows. Leave it nil in one that runs none.
-	Handlers *files.Handlers
-	// Directory lets designers pick people, groups and managers. Without it, they type ids.
+	Handlers  *files.Handlers
 	Directory tasks.Directory
-	// Steps are the automatic steps on offer.
-	Steps []Step
-	// HTTPHosts are those of files.Config.HTTPHosts that flows may call.
-	HTTPHosts []string
-	// Processes can be run as sub-processes, as published flows can.
 	Processes []string
-	// Currency is that of the templates' amounts. The default is "EUR".
-	Currency string
+	Currency  string
+	// Offer has the steps and hosts. A review adds the tables and processes.
+	Offer flow.Offer
 }
 
-// Step is a handler or an outside workers' topic that designers can choose. It is given the request's answers.
-type Step struct {
-	// Title is what designers see: "Place the order".
-	Title string
-	// Handler or Topic is set. InTx says that the handler was registered with files.HandleTx.
-	Handler, Topic string
-	InTx           bool
-	// Sets lists the variables of its result that conditions may use.
-	Sets []Variable
-}
-
-// Variable is a part of a step's result.
-type Variable struct {
-	Key, Label string
-	// Type is "text", "number", "date", "yesno" or "user".
-	Type string
-}
-
-// Studio is safe for concurrent use. Its engine need not be running.
+// Studio is an engine's designs. It is safe for concurrent use.
 type Studio struct {
 	engine *orchestrator.Engine
 	store  *store.Store
 	config Config
-	// offer is the part that the configuration fixes.
-	offer flow.Offer
 	// deployed caches the columns of the tables in each DMN file, by its digest.
 	deployed sync.Map
 }
 
-// New checks the configuration. It does not touch the database.
+// New also registers the handler that finds managers.
 func New(engine *orchestrator.Engine, config Config) (*Studio, error) {
-	if engine == nil {
-		return nil, text.Invalid("the engine is nil")
-	}
-	config.Currency = cmp.Or(config.Currency, "EUR")
-	if unit, err := currency.ParseISO(config.Currency); err != nil || unit.String() != config.Currency {
-		return nil, text.Invalid("Config.Currency is %q; give an ISO 4217 code such as EUR", config.Currency)
-	}
 	s := &Studio{engine: engine, store: sealed.Open(engine).Store, config: config}
-	s.offer = flow.Offer{Steps: []flow.Step{}, Hosts: []string{}, Directory: config.Directory != nil}
-	for _, step := range config.Steps {
-		offered, err := step.offered()
-		if err != nil {
-			return nil, err
-		}
-		s.offer.Steps = append(s.offer.Steps, offered)
-	}
-	for _, host := range config.HTTPHosts {
-		if !strings.Contains(host, "://") {
-			host = "https://" + host
-		}
-		address, err := url.Parse(host)
-		if err != nil || recipe.Origin(address) == "" {
-			return nil, text.Invalid("Config.HTTPHosts has %q; write it as in files.Config", host)
-		}
-		s.offer.Hosts = append(s.offer.Hosts, recipe.Origin(address))
-	}
 	if config.Handlers != nil && config.Directory != nil {
 		return s, files.Handle(config.Handlers, managerHandler, s.manager)
 	}
 	return s, nil
-}
-
-func (step Step) offered() (flow.Step, error) {
-	offered := flow.Step{Title: step.Title, Action: flow.Action{Handler: step.Handler, Topic: step.Topic, InTx: step.InTx}}
-	if step.Title == "" || (step.Handler == "") == (step.Topic == "") || step.InTx && step.Handler == "" {
-		return offered, text.Invalid("the step %q needs a Title, and either a Handler or a Topic", cmp.Or(step.Title, step.Handler, step.Topic))
-	}
-	for _, v := range step.Sets {
-		if v.Key == "" || !slices.Contains([]flow.Type{flow.Text, flow.Number, flow.Date, flow.YesNo, flow.Someone}, flow.Type(v.Type)) {
-			return offered, text.Invalid("the variable %q of the step %q needs a Key, and the Type text, number, date, yesno or user", v.Key, step.Title)
-		}
-		offered.Sets = append(offered.Sets, flow.Value{Key: v.Key, Label: cmp.Or(v.Label, v.Key), Type: flow.Type(v.Type)})
-	}
-	return offered, nil
 }
 
 // Directory returns that of the configuration, which may be nil.

@@ -12,10 +12,10 @@ import (
 	"github.com/steptable/steptable/tasks"
 )
 
-// Role mirrors admin.Role.
+// Role is what an actor may do. Each includes those before it.
 type Role int
 
-// The roles, as in package admin.
+// The roles, which package admin publishes and describes.
 const (
 	RoleParticipant Role = iota + 1
 	RoleViewer

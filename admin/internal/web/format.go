@@ -212,6 +212,6 @@ func highlight(data json.RawMessage) []token {
 }
 
 // Drawing inlines a diagram, whose package escapes all of its text.
-func Drawing(g *orchestrator.Graph, marks map[string]diagram.Mark) template.HTML {
+func Drawing(g *orchestrator.Graph, marks map[string]orchestrator.Mark) template.HTML {
 	return template.HTML(diagram.SVG(g, marks))
 }

@@ -10,14 +10,15 @@ import (
 	"github.com/steptable/steptable/internal/text"
 )
 
-// Grid is a decision table as text. decisions.Table is its documented twin.
+// Grid is a decision table as text, for the designer.
 type Grid struct {
 	Key, Name, HitPolicy, Aggregation string
 	Inputs, Outputs                   []Column
 	Rules                             []Row
 }
 
-// Column is one of a Grid.
+// Column is an input or an output of a Grid. ID ties it to the file's own, whose other
+// settings are then kept. Expression computes an input, and names an output.
 type Column struct{ ID, Label, Expression, Type, Values, Default string }
 
 // Row is a rule of a Grid.

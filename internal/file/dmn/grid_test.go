@@ -1,4 +1,4 @@
-package decisions_test
+package dmn_test
 
 import (
 	"reflect"
@@ -6,30 +6,33 @@ import (
 	"testing"
 
 	"github.com/steptable/steptable/decisions"
-	"github.com/steptable/steptable/internal/dev/enginetest"
+	"github.com/steptable/steptable/internal/file/dmn"
 )
 
-func TestSetTableKeepsTheRestOfTheFile(t *testing.T) {
+func TestSetGridKeepsTheRestOfTheFile(t *testing.T) {
 	const source = `<m:definitions xmlns:m="https://www.omg.org/spec/DMN/20191111/MODEL/" xmlns:c="http://camunda.org/schema/1.0/dmn">
 		<!-- agreed in March --><m:decision id="d" name="Fee" c:versionTag="v1"><m:decisionTable>
 		<m:input id="i" c:inputVariable="x"><m:inputExpression><m:text>n</m:text></m:inputExpression></m:input><m:output id="o" name="fee"/>
 		<m:rule id="r"><m:inputEntry expressionLanguage="juel"><m:text>x gt 1</m:text></m:inputEntry><m:outputEntry><m:text>1</m:text></m:outputEntry></m:rule>
 		</m:decisionTable></m:decision><m:decision id="other"><m:literalExpression><m:text>7</m:text></m:literalExpression></m:decision></m:definitions>`
-	model, _ := decisions.Parse([]byte(source))
-	table := model.Tables()[0]
-	table.Inputs = append([]decisions.Column{{ID: "new", Label: `"A" & <b>`, Expression: "tier", Values: `"a", "<b>"`}}, table.Inputs...)
+	table := dmn.Load([]byte(source)).Grids()[0]
+	table.Inputs = append([]dmn.Column{{ID: "new", Label: `"A" & <b>`, Expression: "tier", Values: `"a", "<b>"`}}, table.Inputs...)
 	table.Rules[0].When, table.Rules[0].Note, table.Outputs[0].Default = []string{`"<b>"`, "x gt 1"}, "</m:rule>", "0"
 
-	edited := enginetest.Must(decisions.SetTable([]byte(source), table))
-	enginetest.Mentions(t, string(edited), "agreed in March", `c:versionTag="v1"`)
+	edited, err := dmn.SetGrid([]byte(source), table)
+	if err != nil || !strings.Contains(string(edited), "agreed in March") || !strings.Contains(string(edited), `c:versionTag="v1"`) {
+		t.Fatalf("%v\n%s", err, edited)
+	}
 	model, report := decisions.Parse(edited)
-	if got := model.Tables(); !reflect.DeepEqual(got, []decisions.Table{table}) || strings.Join(report.Decisions, " ") != "d other" {
+	if got := dmn.Load(edited).Grids(); !reflect.DeepEqual(got, []dmn.Grid{table}) || strings.Join(report.Decisions, " ") != "d other" {
 		t.Fatalf("read back %+v, %+v from\n%s", got, report, edited)
 	}
-	enginetest.Equal(t, "the fee", string(enginetest.Must(model.Evaluate("d", []byte(`{"tier": "<b>", "n": 2}`))).Value), "1")
+	if fee, err := model.Evaluate("d", []byte(`{"tier": "<b>", "n": 2}`)); err != nil || string(fee.Value) != "1" {
+		t.Errorf("the fee is %s, %v", fee.Value, err)
+	}
 
 	table.Key = "other"
-	if _, err := decisions.SetTable(edited, table); err == nil {
+	if _, err := dmn.SetGrid(edited, table); err == nil {
 		t.Error("a table replaced an expression")
 	}
 }
