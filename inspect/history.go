@@ -119,7 +119,7 @@ type AuditEntry struct {
 type Audit struct {
 	Entries []AuditEntry `json:"entries"`
 	// Earlier is the value of before that gives the next page, or 0 on the last.
-	// A page of one actor's entries may be short or empty and still have a next.
+	// A page may be short or empty and still have a next.
 	Earlier int64 `json:"earlier,omitempty"`
 }
 
@@ -149,7 +149,7 @@ func (in *Inspector) Audit(ctx context.Context, actor string, before int64) (Aud
 		}
 		if len(rows) > maxListed {
 			audit.Earlier = rows[maxListed-1].ID
-		} else if actor != "" {
+		} else {
 			audit.Earlier, err = search.AuditWindowEnd(tx, before, auditWindow)
 		}
 		return audit, err

@@ -31,9 +31,10 @@ var (
 		{"examine kept signals", (*pass).examineSignals},
 		{"look for unserved versions", (*pass).reportUnserved},
 		{"finish erasures", (*pass).finishErasures},
+		{"add partitions", (*pass).addPartitions},
 	}
 	pruneDuties = []duty{
-		{"prune instances", (*pass).pruneInstances},
+		{"prune instances", (*pass).pruneWithPartitions},
 		{"prune signals", (*pass).pruneSignals},
 		{"remove versions", (*pass).removeVersions},
 	}
@@ -53,6 +54,8 @@ type pass struct {
 	listed map[Kind]int
 	// live counts the instances that examineLive saw.
 	live map[store.VersionID]int
+	// partitioned says that the log is. It is known only to a pruning.
+	partitioned bool
 }
 
 // perform runs a job's duties. The report has no StartedAt if it could not begin.

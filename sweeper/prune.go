@@ -116,7 +116,9 @@ func (w *pass) fell(ctx context.Context, doomed forest) error {
 	for _, level := range slices.Backward(doomed) {
 		for some := range slices.Chunk(level, w.config.BatchSize) {
 			for more := true; more; {
-				pruned, err := batch(ctx, w, func(tx *store.Tx) (sweep.Pruned, error) { return sweep.Prune(tx, some, w.config.Archive != nil) })
+				pruned, err := batch(ctx, w, func(tx *store.Tx) (sweep.Pruned, error) {
+					return sweep.Prune(tx, some, sweep.PruneOptions{Whole: w.config.Archive != nil, Partitioned: w.partitioned})
+				})
 				if err != nil {
 					return err
 				}

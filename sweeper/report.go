@@ -47,6 +47,8 @@ const (
 	StuckParked Kind = "stuck_parked"
 	// Pruned is a deleted instance. These are counted but not listed.
 	Pruned Kind = "pruned"
+	// DroppedPartition is a dropped partition of the log; see [Sweeper.PartitionLog]. A dry run does not count these.
+	DroppedPartition Kind = "dropped_partition"
 	// RemovedVersion is a deleted version of a process.
 	RemovedVersion Kind = "removed_version"
 )

@@ -112,7 +112,7 @@ func (c *cli) root() *cobra.Command {
 	}
 	group("Look", c.find(), c.show(), c.list(), c.unmatched(), c.processes())
 	group("Repair", c.repairs()...)
-	group("Operate", c.migrate(), c.check(), c.deploy(), c.start(), c.migrateInstances(), c.relabel(), c.sweep(), c.erase(), c.encrypt(), c.serve())
+	group("Operate", c.migrate(), c.check(), c.deploy(), c.start(), c.migrateInstances(), c.relabel(), c.sweep(), c.partitionLog(), c.erase(), c.encrypt(), c.serve())
 	return root
 }
 

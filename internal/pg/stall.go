@@ -15,6 +15,7 @@ type stallLimit int
 const (
 	untilBegun stallLimit = iota + 1
 	untilEnded
+	noLimit
 )
 
 type stallLimitKey struct{}
@@ -30,12 +31,24 @@ func EndPromptly(ctx context.Context) context.Context {
 	return context.WithValue(ctx, stallLimitKey{}, untilEnded)
 }
 
+// AllowLong returns a context whose transactions may last until its deadline, however far off that is.
+func AllowLong(ctx context.Context) context.Context {
+	return context.WithValue(ctx, stallLimitKey{}, noLimit)
+}
+
 // Prompt reports whether ctx came from BeginPromptly or EndPromptly.
-func Prompt(ctx context.Context) bool { return ctx.Value(stallLimitKey{}) != nil }
+func Prompt(ctx context.Context) bool {
+	limit := ctx.Value(stallLimitKey{})
+	return limit == untilBegun || limit == untilEnded
+}
 
 // bound returns the context of one transaction. Call begun once the server has answered.
 func (db *DB) bound(ctx context.Context) (_ context.Context, begun, cancel func()) {
 	limit, _ := ctx.Value(stallLimitKey{}).(stallLimit)
+	if limit == noLimit {
+		ctx, cancel = context.WithCancel(ctx)
+		return ctx, func() {}, cancel
+	}
 	if limit == untilEnded {
 		ctx, cancel = context.WithTimeoutCause(ctx, db.IdleTxTimeout, errStalled)
 		return ctx, func() {}, cancel

@@ -65,16 +65,12 @@ type rewrite struct {
 // run goes by the rows' places, which needs no index. An update may move a row behind it, so it repeats.
 func (r *rewrite) run(ctx context.Context, s *store.Store, progress func(rows int)) error {
 	for range maxPasses {
-		pages, err := store.InTx(ctx, s, pg.Read, func(tx *store.Tx) (int64, error) {
-			return pg.Value[int64](tx, `
-				SELECT max(pg_relation_size(oid)) / current_setting('block_size')::int FROM pg_class
-				WHERE oid = $1::text::regclass OR oid IN (SELECT relid FROM pg_partition_tree($1::text::regclass))`, s.Schema+"."+r.Name)
-		})
+		before, err := r.storage(ctx, s)
 		if err != nil {
 			return err
 		}
 		clean := true
-		for page := int64(0); page <= pages; {
+		for page := int64(0); page <= before.Pages; {
 			from := page
 			done, err := store.InTx(ctx, s, pg.Idempotent, func(tx *store.Tx) (batch, error) { return r.batch(tx, from) })
 			if err != nil {
@@ -87,12 +83,27 @@ func (r *rewrite) run(ctx context.Context, s *store.Store, progress func(rows in
 				page += windowPages
 			}
 		}
-		if clean {
-			return nil
+		// A new partition may have rows of an old one, in places that the pass had left behind.
+		if after, err := r.storage(ctx, s); err != nil || clean && after.Files == before.Files {
+			return err
 		}
 		pg.Pause(ctx, passGap)
 	}
 	return fmt.Errorf("%w: rows keep being written without key %q, or stay locked; make it the first key of every replica, wait two minutes, and encrypt again", machine.ErrRefused, r.key)
+}
+
+// storage is the files of a table or of its partitions, and the pages of the largest.
+type storage struct {
+	Files string
+	Pages int64
+}
+
+func (r *rewrite) storage(ctx context.Context, s *store.Store) (storage, error) {
+	return store.InTx(ctx, s, pg.Read, func(tx *store.Tx) (storage, error) {
+		return pg.Get[storage](tx, `
+			SELECT string_agg(relfilenode::text, ' ' ORDER BY oid) AS files, max(pg_relation_size(oid)) / current_setting('block_size')::int AS pages
+			FROM pg_class WHERE oid = $1::text::regclass OR oid IN (SELECT relid FROM pg_partition_tree($1::text::regclass))`, s.Schema+"."+r.Name)
+	})
 }
 
 // passGap lets the transactions end whose rows a pass had to skip.

@@ -49,7 +49,8 @@ var eventsSQL = `
 		ORDER BY instance_id, seq LIMIT $4
 	), dropped AS (
 		DELETE FROM {s}.process_event WHERE ctid = ANY(ARRAY(
-			SELECT ctid FROM queued q WHERE NOT EXISTS (SELECT FROM {s}.process_step_log WHERE instance_id = q.instance_id AND seq = q.seq OFFSET 0)))
+			SELECT ctid FROM queued q WHERE NOT EXISTS (SELECT FROM {s}.process_step_log WHERE instance_id = q.instance_id AND seq = q.seq OFFSET 0)
+				OR NOT EXISTS (SELECT FROM {s}.process_instance WHERE id = q.instance_id OFFSET 0)))
 	), entry AS (
 		SELECT l.*, sum(size) OVER (ORDER BY q.instance_id, q.seq) - size AS bytes_before
 		FROM queued q, LATERAL (

@@ -18,7 +18,8 @@ func HistoryBefore(tx *store.Tx, id string, before, limit int) ([]store.LogRow, 
 
 // PayloadAfter replays the log up to and including entry seq. It refuses to replay more than limit changes.
 func PayloadAfter(tx *store.Tx, id string, seq, limit int) (json.RawMessage, error) {
-	if _, err := pg.Value[int](tx, `SELECT seq FROM {s}.process_step_log WHERE instance_id = $1 AND seq = $2::bigint`, id, seq); err != nil {
+	if _, err := pg.Value[int](tx, `
+		SELECT seq FROM {s}.process_step_log WHERE instance_id = $1 AND seq = $2::bigint AND EXISTS (SELECT FROM {s}.process_instance WHERE id = $1)`, id, seq); err != nil {
 		return nil, fmt.Errorf("entry %d of instance %s: %w", seq, id, err)
 	}
 	doc := json.RawMessage("null")
@@ -133,11 +134,13 @@ type AuditRow struct {
 
 // Audit looks at the window entries with an actor that precede before, and
 // returns up to limit of them, newest first; only actor's, unless that is "".
+// It passes over those of deleted instances, which a partitioned log keeps for a while.
 func Audit(tx *store.Tx, before int64, actor string, window, limit int) ([]AuditRow, error) {
 	return pg.Select[AuditRow](tx, `
 		SELECT l.id, `+store.LogColumns+`, i.process, i.business_key AS key, i.process_version AS version
 		FROM (SELECT * FROM (SELECT * FROM {s}.process_step_log WHERE actor IS NOT NULL AND id < $1 ORDER BY id DESC LIMIT $3) w
-		      WHERE $2 = '' OR lower(actor) = lower($2) ORDER BY id DESC LIMIT $4) l
+		      WHERE ($2 = '' OR lower(actor) = lower($2)) AND EXISTS (SELECT FROM {s}.process_instance WHERE id = w.instance_id OFFSET 0)
+		      ORDER BY id DESC LIMIT $4) l
 		JOIN {s}.process_instance i ON i.id = l.instance_id ORDER BY l.id DESC`, before, actor, window, limit)
 }
 

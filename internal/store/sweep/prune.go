@@ -8,9 +8,10 @@ import (
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
+	"github.com/steptable/steptable/internal/store/partition"
 )
 
-// pruneRows is the most log or inbox rows that one statement deletes.
+// pruneRows is the most inbox rows that one statement deletes.
 const pruneRows = 10_000
 
 // PruneCandidate is an instance as pruning sees it.
@@ -89,12 +90,18 @@ type Pruned struct {
 	More bool
 }
 
+// PruneOptions say how Prune treats histories.
+type PruneOptions struct {
+	// A long history goes in several calls. With Whole, each instance goes in one, so
+	// that an interruption leaves no part of it to be archived as if it were all.
+	Whole bool
+	// Partitioned leaves the histories that will soon go with their partition.
+	Partitioned bool
+}
+
 // Prune deletes instances with their history and mail. It passes over those that
 // are locked, have changed, or still have children or unsent events.
-//
-// A long history goes in several calls. With whole, each instance goes in one, so
-// that an interruption leaves no part of it to be archived as if it were all.
-func Prune(tx *store.Tx, targets []PruneTarget, whole bool) (Pruned, error) {
+func Prune(tx *store.Tx, targets []PruneTarget, options PruneOptions) (Pruned, error) {
 	ids, err := pg.Column[string](tx, `
 		SELECT locked.id FROM unnest($1::uuid[], $2::bigint[], $3::uuid[], $4::bigint[]) AS d(id, revision, root, root_revision),
 		LATERAL (
@@ -109,7 +116,7 @@ func Prune(tx *store.Tx, targets []PruneTarget, whole bool) (Pruned, error) {
 		return Pruned{}, err
 	}
 	var pruned Pruned
-	if whole {
+	if options.Whole {
 		n, err := fitting(tx, ids)
 		if err != nil {
 			return Pruned{}, err
@@ -120,14 +127,24 @@ func Prune(tx *store.Tx, targets []PruneTarget, whole bool) (Pruned, error) {
 		`DELETE FROM {s}.process_inbox WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_inbox WHERE kind = 'signal' AND instance_id = ANY($1::uuid[]) LIMIT $2))`,
 		`DELETE FROM {s}.process_inbox WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_inbox WHERE delivered_at IS NULL AND instance_id = ANY($1::uuid[]) LIMIT $2))`,
 		`DELETE FROM {s}.process_label_signal WHERE id = ANY(ARRAY(SELECT id FROM {s}.process_label_signal WHERE instance_id = ANY($1::uuid[]) LIMIT $2))`,
-		`DELETE FROM {s}.process_step_log WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_step_log WHERE instance_id = ANY($1::uuid[]) LIMIT $2))`,
 	} {
 		for full := true; full; {
 			n, err := tx.Exec(statement, pq.Array(ids), pruneRows)
 			full = n == pruneRows
-			if err != nil || full && !whole {
+			if err != nil || full && !options.Whole {
 				return Pruned{More: true}, err
 			}
+		}
+	}
+	logged := ids
+	if options.Partitioned {
+		if logged, err = partition.ToDelete(tx, ids); err != nil {
+			return Pruned{}, err
+		}
+	}
+	for full := true; full; {
+		if full, err = partition.DeleteRows(tx, logged); err != nil || full && !options.Whole {
+			return Pruned{More: true}, err
 		}
 	}
 	if err := passOnFiles(tx, ids); err != nil {
