@@ -42,8 +42,8 @@ func (r *rig) clone(id, prefix string, n int, at time.Time) {
 		WITH made AS (
 			INSERT INTO {s}.process_instance (id, business_key, created_at, updated_at, process, process_version, generation, priority,
 				state_format, status, current_step, state, payload, finished_at)
-			SELECT (lpad(to_hex($4::bigint), 12, '0') || left(md5($2 || n), 20))::uuid, $2 || n, created_at, updated_at, process, process_version, 1, 0,
-				state_format, status, current_step, state, payload, finished_at
+			SELECT (lpad(to_hex($4::bigint), 12, '0') || left(md5($2), 8) || lpad(to_hex(n), 12, '0'))::uuid, $2 || n, created_at, updated_at, process, process_version, 1, 0,
+				state_format, status, current_step, state, payload, finished_at - n * interval '1 microsecond'
 			FROM {s}.process_instance, generate_series(1, $3::int) n WHERE id = $1 RETURNING id
 		)
 		INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, duration, run, attempt, step, outcome, detail, actor, change)

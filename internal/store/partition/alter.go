@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,7 +90,7 @@ func alter(ctx context.Context, s *store.Store, write func(*store.Tx, *script) e
 			if err == nil {
 				err = write(tx, next)
 			}
-			if err != nil || len(next.statements) == 0 {
+			if err = cmp.Or(err, ctx.Err()); err != nil || len(next.statements) == 0 {
 				return err
 			}
 			// With the commit in the same message, no lock waits for this client.

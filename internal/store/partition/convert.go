@@ -36,6 +36,9 @@ func (s *script) wrap(tx *store.Tx) error {
 	if err := checkDependents(tx); err != nil {
 		return err
 	}
+	if err := checkIDs(tx); err != nil {
+		return err
+	}
 	// A partitioned index takes the name of each, and adopts it.
 	indexes, err := pg.Select[struct{ Name, Renamed, Definition string }](tx, `
 		SELECT quote_ident(c.relname) AS name, quote_ident('process_step_log_first_' || row_number() OVER (ORDER BY c.oid)) AS renamed,
@@ -79,6 +82,17 @@ BEGIN
 	RETURN NULL;
 END $$;
 CREATE TRIGGER process_step_log_guard BEFORE DELETE ON %[1]s.process_step_log EXECUTE FUNCTION %[1]s.process_step_log_guard()`
+
+// checkIDs refuses, before anything is changed, a large log that rangeOfDefault would.
+func checkIDs(tx *store.Tx) error {
+	last, err := pg.Value[string](tx, `
+		SELECT coalesce((SELECT instance_id FROM {s}.process_step_log WHERE pg_table_size('{s}.process_step_log') > $1 ORDER BY 1 DESC LIMIT 1), $2)`,
+		smallDefault, store.FirstID)
+	if err != nil {
+		return err
+	}
+	return checkSkew(last, tx.Store.Clock.Now().Std())
+}
 
 // checkDependents refuses what the host has tied to the table itself, and would so stay with the old rows.
 func checkDependents(tx *store.Tx) error {

@@ -156,12 +156,11 @@ func rangeOfDefault(tx *store.Tx, now time.Time) (*idRange, error) {
 	held, err := pg.Get[struct{ First, Last string }](tx, `
 		SELECT coalesce((SELECT instance_id FROM {s}.process_step_log_default ORDER BY 1 LIMIT 1), $1) AS first,
 			coalesce((SELECT instance_id FROM {s}.process_step_log_default ORDER BY 1 DESC LIMIT 1), $1) AS last`, l.gaps(lastID)[0].From)
+	if err == nil {
+		err = checkSkew(held.Last, now)
+	}
 	if err != nil {
 		return nil, err
-	}
-	if timeOf(held.Last).After(now.Add(maxSkew)) {
-		return nil, fmt.Errorf("%w: the id of instance %s is from %s, as when a host's clock is wrong; no partitions can be added until retention has deleted it",
-			machine.ErrRefused, held.Last, timeOf(held.Last).Format(time.DateOnly))
 	}
 	end := now.Add(max(l.span, minMargin, time.Duration(l.defaultBytes/slowRead)*time.Second))
 	if last := timeOf(held.Last); last.After(end) {
@@ -174,6 +173,15 @@ func rangeOfDefault(tx *store.Tx, now time.Time) (*idRange, error) {
 	}
 	return nil, fmt.Errorf("%w: %s has rows of several missing ranges; no partitions can be added until retention has deleted the earlier ones",
 		machine.ErrRefused, defaultTable)
+}
+
+// checkSkew refuses an id that would stretch one partition far into the future.
+func checkSkew(id string, now time.Time) error {
+	if timeOf(id).After(now.Add(maxSkew)) {
+		return fmt.Errorf("%w: the id of instance %s is from %s, as when a host's clock is wrong; no partitions can be added until retention has deleted it",
+			machine.ErrRefused, id, timeOf(id).Format(time.DateOnly))
+	}
+	return nil
 }
 
 // validate reads the whole default partition, under a lock that holds up no query.
