@@ -18,15 +18,18 @@ import (
 
 // result is one measurement, and the JSON line that reports it.
 type result struct {
-	Engine       string  `json:"engine"`
-	Workload     string  `json:"workload"`
-	Instances    int     `json:"n"`
-	PerSecond    float64 `json:"per_s,omitempty"` // of the workload's unit
-	P50Millis    float64 `json:"p50_ms,omitempty"`
-	P99Millis    float64 `json:"p99_ms,omitempty"`
-	WALBytesEach float64 `json:"wal_bytes_each"`
-	PeakRSSMB    float64 `json:"peak_rss_mb,omitempty"`
-	Durable      bool    `json:"durable"` // fsync and synchronous_commit were on
+	Engine           string  `json:"engine"`
+	Workload         string  `json:"workload"`
+	Instances        int     `json:"n"`
+	PerSecond        float64 `json:"per_s,omitempty"` // of the workload's unit
+	P50Millis        float64 `json:"p50_ms,omitempty"`
+	P99Millis        float64 `json:"p99_ms,omitempty"`
+	WALBytesEach     float64 `json:"wal_bytes_each"`
+	ClientMicrosEach float64 `json:"client_cpu_us_each,omitempty"`
+	ServerMicrosEach float64 `json:"server_cpu_us_each,omitempty"`
+	AllocatedEach    float64 `json:"allocated_bytes_each"`
+	PeakRSSMB        float64 `json:"peak_rss_mb,omitempty"`
+	Durable          bool    `json:"durable"` // fsync and synchronous_commit were on
 }
 
 // measure runs one workload on one engine, in a schema that it drops afterwards.
@@ -127,6 +130,10 @@ func timeWork(ctx context.Context, t *trial, e engine, r *result) error {
 	if err != nil {
 		return err
 	}
+	before, err := readUsage(ctx, t.db)
+	if err != nil {
+		return err
+	}
 	n, began := t.instances, time.Now()
 	switch t.shape {
 	case backlog:
@@ -152,6 +159,11 @@ func timeWork(ctx context.Context, t *trial, e engine, r *result) error {
 	if t.shape != oneAtATime {
 		r.PerSecond = math.Round(units / time.Since(began).Seconds())
 	}
+	after, err := readUsage(ctx, t.db)
+	if err != nil {
+		return err
+	}
+	r.setUsage(before, after, units)
 	walAfter, err := walPosition(ctx, t.db)
 	if err != nil {
 		return err
