@@ -83,8 +83,10 @@ func (m *machine) noteChange(change payload.Patch) {
 		return
 	}
 	for _, t := range m.Tokens {
-		for _, trigger := range m.node(t).Triggers {
-			if trigger.On != graph.OnCondition || !m.Listens(t, &trigger) || slices.Contains(t.Conditions, trigger.Name) {
+		triggers := m.node(t).Triggers
+		for i := range triggers {
+			trigger := &triggers[i]
+			if trigger.On != graph.OnCondition || !m.Listens(t, trigger) || slices.Contains(t.Conditions, trigger.Name) {
 				continue
 			}
 			if seen := m.changedVariables(t, change); len(seen) > 0 && (len(trigger.Watch) == 0 || slices.ContainsFunc(trigger.Watch, seen.Touches)) {

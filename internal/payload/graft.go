@@ -11,7 +11,7 @@ func graft(stored, before, after string, depth int) string {
 	switch {
 	case before == after:
 		return stored
-	case depth > maxDepth:
+	case stored == before, depth > maxDepth: // there is nothing to keep, or no telling what
 	case isObject(after) && (isObject(before) || before == "") && (isObject(stored) || isNothing(stored)):
 		return graftMembers(parseObject(stored), parseObject(before), parseObject(after), depth)
 	case isList(after) && isList(before):

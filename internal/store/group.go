@@ -2,11 +2,12 @@ package store
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/steptable/steptable/internal/stack"
 )
 
 const (
@@ -48,12 +49,16 @@ type request[In, Out any] struct {
 	out    Out
 	stored bool
 	done   chan struct{}
+	// answered is done once the caller has its answer, or has gone.
+	answered sync.WaitGroup
 }
 
 // do reports false if the request may not have been stored, for whatever reason.
 // The caller then tries it alone, and so gets the error that is its own.
 func (g *group[In, Out]) do(ctx context.Context, in In) (out Out, stored bool) {
 	r := &request[In, Out]{ctx: ctx, in: in, done: make(chan struct{})}
+	r.answered.Add(1)
+	defer r.answered.Done()
 	g.mu.Lock()
 	g.queue = append(g.queue, r)
 	var stalled <-chan time.Time
@@ -86,9 +91,14 @@ func (g *group[In, Out]) do(ctx context.Context, in In) (out Out, stored bool) {
 func (g *group[In, Out]) addSender() {
 	g.senders++
 	go func() {
+		stack.Grow()
 		for batch := g.next(); batch != nil; batch = g.next() {
 			g.send(batch)
-			runtime.Gosched() // the callers that were just answered may have their next requests ready
+			// A caller in a loop asks again as soon as it has its answer. If the first
+			// to do so were sent alone, the rest would wait out a commit of one row.
+			for _, r := range batch {
+				r.answered.Wait()
+			}
 		}
 	}()
 }

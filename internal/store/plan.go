@@ -57,7 +57,9 @@ func (s *Store) Plan(i *Instance, events ...machine.Event) (*Write, error) {
 	if err != nil {
 		return nil, err
 	}
-	state, effects, err := machine.Apply(i.Graph, i.State, now, events...)
+	after := *i
+	var effects machine.Effects
+	after.State, effects, err = machine.Apply(i.Graph, i.State, now, events...)
 	switch {
 	case err != nil:
 		return nil, err
@@ -66,8 +68,6 @@ func (s *Store) Plan(i *Instance, events ...machine.Event) (*Write, error) {
 	case effects.NeedsFamily:
 		return nil, errFamilyNeeded
 	}
-	after := *i
-	after.State = state
 	return s.planned(i, &after, effects, now)
 }
 

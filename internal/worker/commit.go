@@ -139,8 +139,12 @@ func uncommitted(r machine.Result, err error) machine.Result {
 func (rn *runner) commit(in intent, events ...machine.Event) {
 	if w, err := in.optimistic(rn.runtime.store, rn.instance, events); err == nil && w.Simple() && rn.runtime.commitInGroup(rn.ctx, w) {
 		rn.adopt(w)
-		return
+	} else {
+		rn.commitUnderLock(in, events)
 	}
+}
+
+func (rn *runner) commitUnderLock(in intent, events []machine.Event) {
 	for retry := (backoff{}); rn.ctx.Err() == nil; {
 		w, err := store.Change(rn.ctx, rn.runtime.work, rn.id, in.underLock(rn.lease, events))
 		result, succeeded := soleSuccess(events)
@@ -224,10 +228,9 @@ func (rn *runner) holdForKey(cause error, unused bool) {
 
 // lacksKey finds out, before anything has run, whether the claimed instance cannot be decrypted.
 func (rn *runner) lacksKey() error {
-	loaded := *rn.instance
-	err := loaded.Unreadable
-	if err == nil && loaded.Encrypted && loaded.Payload == nil { // its payload may have an older key than its state
-		id := loaded.ID
+	err := rn.instance.Unreadable
+	if err == nil && rn.instance.Encrypted && rn.instance.Payload == nil { // its payload may have an older key than its state
+		loaded, id := *rn.instance, rn.id
 		if loaded.Payload, err = store.InTx(rn.ctx, rn.runtime.work, pg.Write, func(tx *store.Tx) ([]byte, error) { return tx.Payload(id) }); err == nil {
 			rn.instance = &loaded
 		}
