@@ -25,7 +25,8 @@ type window struct {
 }
 
 // Ahead returns, for each fast gate, how many of its queue will be called
-// within half a window. They are at most limit in all.
+// within a window. They are at most limit in all. With fewer, waking and claiming
+// them would take as long as their wait, and each pass would find only a handful.
 func (p *Pace) Ahead(now time.Time, limit int) map[Gate]int {
 	if age := now.Sub(p.since); age >= paceWindow {
 		if p.earlier = p.recent; age >= 2*paceWindow {
@@ -37,7 +38,7 @@ func (p *Pace) Ahead(now time.Time, limit int) map[Gate]int {
 	for _, w := range []window{p.earlier, p.recent} {
 		for need, n := range w.begun {
 			// The first round of permits says nothing about how long they are held.
-			if n = (n - need.Size) / 2; n > ahead[need.Gate] {
+			if n -= need.Size; n > ahead[need.Gate] {
 				ahead[need.Gate] = n
 			}
 		}

@@ -22,8 +22,8 @@ func TestOnlyAFastGateWakesItsQueueEarly(t *testing.T) {
 		then           time.Duration
 	}{
 		{"one round of permits", 5, 0, 0},
-		{"five rounds", 20, 10, 0},
-		{"a window later", 0, 10, paceWindow},
+		{"five rounds", 20, 20, 0},
+		{"a window later", 0, 20, paceWindow},
 		{"after a rest", 0, 0, 2 * paceWindow},
 		{"very fast", 1000, 64, 0},
 	} {
