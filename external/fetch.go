@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
-	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/task"
 	"github.com/steptable/steptable/internal/task/camunda"
@@ -54,7 +53,7 @@ func (h *Handler) await(ctx context.Context, f *fetch) ([]camunda.Task, error) {
 	defer leave()
 	over := time.After(f.wait)
 	for {
-		tasks, err := store.InTx(ctx, h.worker.Store, pg.Write, f.lock)
+		tasks, err := f.from(ctx, h.worker.Store)
 		if err != nil || len(tasks) > 0 || f.wait == 0 {
 			return tasks, err
 		}
@@ -135,12 +134,12 @@ func milliseconds(field string, value, least int64, most time.Duration) (time.Du
 	return time.Duration(value) * time.Millisecond, nil
 }
 
-func (f *fetch) lock(tx *store.Tx) ([]camunda.Task, error) {
+func (f *fetch) lock(tx *store.Tx, limit int) ([]camunda.Task, error) {
 	tasks := []camunda.Task{}
 	if len(f.wants) == 0 {
 		return tasks, nil
 	}
-	ready, err := task.LockReady(tx.Tx, f.wants, f.limit)
+	ready, err := task.LockReady(tx.Tx, f.wants, limit)
 	if err != nil || len(ready) == 0 {
 		return tasks, err
 	}

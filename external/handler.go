@@ -82,7 +82,7 @@ func New(engine *orchestrator.Engine, authenticate func(*http.Request) (Account,
 		return nil, text.Invalid("external.New needs an engine and a function that authenticates workers, as they can read and change payloads")
 	}
 	h := &Handler{worker: sealed.Open(engine), authenticate: authenticate, closed: make(chan struct{})}
-	h.worker.Store.Listen(h.polls.hear)
+	h.worker.Store.ListenToAll(h.polls.hear)
 	return h, nil
 }
 

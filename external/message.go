@@ -63,7 +63,13 @@ func (h *Handler) correlate(w http.ResponseWriter, r *http.Request, account Acco
 	if m.BusinessKey != "" {
 		c.BusinessKey = c.start.Key
 	}
-	results, err := store.InTx(ctx, h.worker.Store, pg.Write, c.deliver)
+	source := h.worker.Store
+	if m.ProcessInstanceID != "" {
+		source = source.ForID(m.ProcessInstanceID)
+	} else if m.BusinessKey != "" {
+		source = source.ForKey(c.BusinessKey)
+	}
+	results, err := store.InTx(ctx, source, pg.Write, c.deliver)
 	switch {
 	case err != nil:
 	case m.ResultEnabled:
@@ -92,6 +98,7 @@ func (c *correlation) deliver(tx *store.Tx) ([]camunda.Correlation, error) {
 	}
 	results := []camunda.Correlation{}
 	for _, to := range recipients {
+		tx := tx.ForID(to.ID)
 		if err := c.handler.worker.CheckBody(tx, to.Process, c.MessageName, c.start.Payload); err != nil {
 			return nil, err
 		}
@@ -129,12 +136,24 @@ func (c *correlation) signal(process, key string) store.Signal {
 // recipients are the instances that wait for the message and match it.
 func (c *correlation) recipients(tx *store.Tx) (all []store.Recipient, err error) {
 	if c.ProcessInstanceID == "" && c.BusinessKey == "" {
-		all, err = tx.Listeners(c.MessageName, c.account.mayUse)
-	} else {
-		all, err = c.named(tx)
+		return store.Gather(tx, func(tx *store.Tx) ([]store.Recipient, error) {
+			all, err := tx.Listeners(c.MessageName, c.account.mayUse)
+			if err != nil {
+				return nil, err
+			}
+			return c.withKeys(tx, all)
+		})
 	}
-	if err != nil || len(c.keys) == 0 {
-		return all, err
+	if all, err = c.named(tx); err != nil {
+		return nil, err
+	}
+	return c.withKeys(tx, all)
+}
+
+// withKeys keeps those whose variables match the correlation keys.
+func (c *correlation) withKeys(tx *store.Tx, all []store.Recipient) ([]store.Recipient, error) {
+	if len(c.keys) == 0 {
+		return all, nil
 	}
 	var matching []store.Recipient
 	for some := range slices.Chunk(all, 100) {
@@ -187,7 +206,7 @@ func (c *correlation) named(tx *store.Tx) ([]store.Recipient, error) {
 
 // starters are the current versions that begin on the message.
 func (c *correlation) starters(tx *store.Tx) ([]*store.Version, error) {
-	all, err := tx.CurrentVersions()
+	all, err := tx.Any().CurrentVersions()
 	return slices.DeleteFunc(all, func(v *store.Version) bool {
 		return !c.account.mayUse(v.Process) || !slices.ContainsFunc(v.Graph.Starters, func(s graph.Starter) bool { return s.Signal == c.MessageName })
 	}), err

@@ -41,7 +41,7 @@ func (h *Handler) report(w http.ResponseWriter, r *http.Request, account Account
 	}
 	workID, err := task.ParseID(id)
 	if err == nil {
-		err = store.Do(r.Context(), s, pg.Write, func(tx *store.Tx) error {
+		err = store.Do(r.Context(), s.ForID(workID.InstanceID), pg.Write, func(tx *store.Tx) error {
 			rep := &report{Report: body, by: task.Locker{WorkerID: body.WorkerID, Account: account.Name}, maxPayload: s.MaxPayload}
 			if err := rep.load(tx, workID, account); err != nil {
 				return err

@@ -43,7 +43,7 @@ func (h *Handler) start(w http.ResponseWriter, r *http.Request, account Account)
 	if err != nil {
 		return err
 	}
-	s, err := store.InTx(r.Context(), h.worker.Store, pg.Idempotent, func(tx *store.Tx) (_ snapshot, err error) {
+	s, err := store.InTx(r.Context(), h.worker.Store.ForKey(start.Key), pg.Idempotent, func(tx *store.Tx) (_ snapshot, err error) {
 		if err := h.worker.CheckPayload(tx, id.Process, start.Payload); err != nil {
 			return snapshot{}, err
 		}
@@ -85,7 +85,7 @@ func (h *Handler) newStart(owner, key string, variables camunda.Variables) (star
 // settleStart refuses a taken key unless the request is a repeat. Camunda would
 // start a second instance, so its callers would not notice that nothing had.
 func settleStart(tx *store.Tx, started store.Started, start store.Start, variables camunda.Variables) (snapshot, error) {
-	if started.Created {
+	if tx = tx.ForID(started.ID); started.Created {
 		if err := task.RememberTypes(tx, started.ID, variables); err != nil {
 			return snapshot{}, err
 		}

@@ -70,7 +70,7 @@ func (h *Handler) read(r *http.Request, account Account) (snapshot, error) {
 	if err != nil {
 		return snapshot{}, err
 	}
-	return store.InTx(r.Context(), h.worker.Store, pg.ReadByIndex, func(tx *store.Tx) (snapshot, error) {
+	return store.InTx(r.Context(), h.worker.Store.ForID(id), pg.ReadByIndex, func(tx *store.Tx) (snapshot, error) {
 		s, err := readSnapshot(tx, id)
 		if err != nil {
 			return s, err
@@ -167,7 +167,7 @@ func (h *Handler) modify(w http.ResponseWriter, r *http.Request, account Account
 	if err != nil {
 		return err
 	}
-	_, err = store.Change(r.Context(), h.worker.Store, id, func(l *store.Locked) (*store.Write, error) {
+	_, err = store.Change(r.Context(), h.worker.Store.ForID(id), id, func(l *store.Locked) (*store.Write, error) {
 		if err := account.checkInstance(l.Tx, id, l.Process); err != nil {
 			return nil, err
 		}

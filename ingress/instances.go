@@ -52,7 +52,8 @@ func (c *call) start() error {
 
 // check runs f on the stored definitions.
 func (c *call) check(f func(*store.Tx) error) error {
-	return store.Do(c.ctx, c.worker.Store, pg.ReadByKey, f)
+	_, err := store.FromAny(c.ctx, c.worker.Store, pg.ReadByKey, func(tx *store.Tx) (struct{}, error) { return struct{}{}, f(tx) })
+	return err
 }
 
 // instance leaves out the last error, which is for the service's own people.

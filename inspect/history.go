@@ -44,7 +44,7 @@ func (in *Inspector) History(ctx context.Context, id string, before int) (Histor
 	if err := checkID(id); err != nil {
 		return History{}, err
 	}
-	return store.InTx(ctx, in.store, pg.ReadByIndex, func(tx *store.Tx) (History, error) {
+	return store.InTx(ctx, in.store.ForID(id), pg.ReadByIndex, func(tx *store.Tx) (History, error) {
 		i, err := tx.Load(id)
 		if err != nil {
 			return History{}, err
@@ -96,7 +96,7 @@ func (in *Inspector) PayloadAfter(ctx context.Context, id string, seq int) (json
 	if err := checkID(id); err != nil {
 		return nil, err
 	}
-	return store.InTx(ctx, in.store, pg.ReadByIndex, func(tx *store.Tx) (json.RawMessage, error) { return search.PayloadAfter(tx, id, seq, maxReplayed) })
+	return store.InTx(ctx, in.store.ForID(id), pg.ReadByIndex, func(tx *store.Tx) (json.RawMessage, error) { return search.PayloadAfter(tx, id, seq, maxReplayed) })
 }
 
 func checkID(id string) error {
@@ -135,23 +135,18 @@ func (in *Inspector) Audit(ctx context.Context, actor string, before int64) (Aud
 		before = math.MaxInt64
 	}
 	return store.InTx(ctx, in.store, pg.ReadByIndex, func(tx *store.Tx) (Audit, error) {
-		audit := Audit{Entries: []AuditEntry{}}
-		rows, err := search.Audit(tx, before, actor, auditWindow, maxListed+1)
+		rows, earlier, err := search.Audit(tx, before, actor, auditWindow, maxListed)
+		audit := Audit{Entries: []AuditEntry{}, Earlier: earlier}
 		if err != nil {
 			return audit, err
 		}
-		for _, row := range firstListed(rows) {
+		for _, row := range rows {
 			g, err := graphOf(tx, store.VersionID{Process: row.Process, Number: row.Version})
 			if err != nil {
 				return audit, err
 			}
 			audit.Entries = append(audit.Entries, AuditEntry{Entry: entryOf(g, row.LogRow), InstanceID: row.InstanceID, Process: row.Process, BusinessKey: tenant.Plain(row.Key), Tenant: tenant.Of(row.Key)})
 		}
-		if len(rows) > maxListed {
-			audit.Earlier = rows[maxListed-1].ID
-		} else {
-			audit.Earlier, err = search.AuditWindowEnd(tx, before, auditWindow)
-		}
-		return audit, err
+		return audit, nil
 	})
 }

@@ -89,7 +89,7 @@ func each[T, U any](items []T, convert func(T) U) []U {
 
 // graphOf returns a version's graph, or an empty one if it cannot be read: one bad version must not hide the others.
 func graphOf(tx *store.Tx, id store.VersionID) (*graph.Graph, error) {
-	v, err := tx.Version(id)
+	v, err := tx.Any().Version(id)
 	if store.Unreadable(err) {
 		return new(graph.Graph), nil
 	}

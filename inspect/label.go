@@ -95,7 +95,7 @@ func addPaths(tx *store.Tx, signals []UnmatchedSignal) error {
 	labels := map[string][]graph.Label{}
 	for i, s := range signals {
 		if _, known := labels[s.Process]; !known {
-			if current, err := tx.Current(s.Process); err == nil {
+			if current, err := tx.Any().Current(s.Process); err == nil {
 				labels[s.Process] = current.Graph.Labels
 			} else if !store.Unreadable(err) {
 				return err

@@ -98,7 +98,7 @@ func statusCounts(tx *store.Tx) (map[orchestrator.Status]Count, error) {
 	for _, total := range finished {
 		all += total.N
 	}
-	none := Count{Capped: all == maxCounted}
+	none := Count{Capped: all >= maxCounted}
 	counts := map[orchestrator.Status]Count{orchestrator.StatusDone: none, orchestrator.StatusCompensated: none, orchestrator.StatusCancelled: none}
 	for _, total := range finished {
 		counts[orchestrator.Status(total.Status)] = none.plus(Count{N: total.N})

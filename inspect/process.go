@@ -73,7 +73,7 @@ func processes(tx *store.Tx, name string, limit int) ([]Process, error) {
 	for _, total := range totals {
 		live[total.VersionID] = live[total.VersionID].plus(capped(total.N, limit))
 		if orchestrator.Status(total.Status) == orchestrator.StatusFailed {
-			parked[total.VersionID] = capped(total.N, limit)
+			parked[total.VersionID] = parked[total.VersionID].plus(capped(total.N, limit))
 		}
 	}
 	all := []Process{}

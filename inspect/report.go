@@ -138,7 +138,7 @@ func (in *Inspector) Instance(ctx context.Context, id string) (*Report, error) {
 		if err != nil {
 			return nil, err
 		}
-		report, err := store.InTx(ctx, in.store, pg.ReadByIndex, func(tx *store.Tx) (*Report, error) { return reportOn(tx, instance) })
+		report, err := store.InTx(ctx, in.store.ForID(id), pg.ReadByIndex, func(tx *store.Tx) (*Report, error) { return reportOn(tx, instance) })
 		if err != nil {
 			return nil, err
 		}

@@ -59,9 +59,9 @@ func study[T any](ctx context.Context, in *Inspector, c Cohort, f func(*survey) 
 		}
 		var shown *store.Version
 		if c.Version == 0 {
-			shown, err = tx.Current(c.Process)
+			shown, err = tx.Any().Current(c.Process)
 		} else {
-			shown, err = tx.Version(store.VersionID{Process: c.Process, Number: c.Version})
+			shown, err = tx.Any().Version(store.VersionID{Process: c.Process, Number: c.Version})
 		}
 		if err != nil {
 			return none, err

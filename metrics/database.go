@@ -1,8 +1,10 @@
 package metrics
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -45,6 +47,7 @@ func (f figure) of(value float64, labels ...string) prometheus.Metric {
 
 var (
 	databaseUp = gauge("steptable_database_up", "1 if the last reading of the database succeeded.")
+	schemaUp   = gauge("steptable_schema_up", "1 if the last reading of one of several schemas succeeded.", "schema")
 	live       = gauge("steptable_live_instances", "Unfinished instances.", "process", "version", "status")
 	parked     = gauge("steptable_parked_instances", "Instances that wait for a person because a step failed.", "process")
 	unserved   = gauge("steptable_unserved_instances", "Live instances on a version that no live worker can run.", "process")
@@ -79,7 +82,7 @@ type database struct {
 }
 
 func (d *database) describe(out chan<- *prometheus.Desc) {
-	for _, f := range []figure{databaseUp, live, parked, unserved, oldestLive} {
+	for _, f := range []figure{databaseUp, schemaUp, live, parked, unserved, oldestLive} {
 		out <- f.desc
 	}
 	for _, f := range vitals {
@@ -95,13 +98,26 @@ func (d *database) metrics() []prometheus.Metric {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
-	r, err := store.InTx(ctx, d.store, pg.Write, read)
-	if err != nil {
-		// An error in the scrape would take the host's own metrics down with ours.
-		d.logger.Warn("steptable: cannot read metrics from the database", "error", err)
-		d.kept, d.staleAt = []prometheus.Metric{databaseUp.of(0)}, time.Now().Add(d.refresh)
+	var whole reading
+	var failure error
+	d.kept = nil
+	for _, shard := range d.store.Shards() {
+		r, err := store.InTx(ctx, shard, pg.Write, read)
+		up := 0.0
+		if failure = cmp.Or(failure, err); err == nil {
+			whole.add(r)
+			up = 1
+		}
+		if shard.Sharded() {
+			d.kept = append(d.kept, schemaUp.of(up, shard.Schema))
+		}
+	}
+	if failure != nil {
+		// An error in the scrape would take the host's own metrics down with ours, and a part of a sum would mislead.
+		d.logger.Warn("steptable: cannot read metrics from the database", "error", failure)
+		d.kept, d.staleAt = append(d.kept, databaseUp.of(0)), time.Now().Add(d.refresh)
 	} else {
-		d.kept, d.staleAt = r.metrics(), time.Now().Add(max(d.refresh, min(100*r.took, 5*time.Minute)))
+		d.kept, d.staleAt = append(d.kept, whole.metrics()...), time.Now().Add(max(d.refresh, min(100*whole.took, 5*time.Minute)))
 	}
 	return d.kept
 }
@@ -133,6 +149,34 @@ func read(tx *store.Tx) (r reading, _ error) {
 	r.vitals, err = search.Vitals(tx)
 	r.took = time.Since(began)
 	return r, err
+}
+
+// add takes in another shard's reading.
+func (r *reading) add(part reading) {
+	if r.now.IsZero() {
+		*r = part
+		return
+	}
+	r.took += part.took
+	for _, p := range part.populations {
+		if at := slices.IndexFunc(r.populations, func(q search.Population) bool { return q.VersionID == p.VersionID && q.Status == p.Status }); at < 0 {
+			r.populations = append(r.populations, p)
+		} else if r.populations[at].Count += p.Count; p.Oldest.Before(r.populations[at].Oldest) {
+			r.populations[at].Oldest = p.Oldest
+		}
+	}
+	for _, v := range part.vitals {
+		switch at := slices.IndexFunc(r.vitals, func(w search.Vital) bool { return w.Name == v.Name && w.Of == v.Of && w.Part == v.Part }); {
+		case at < 0:
+			r.vitals = append(r.vitals, v)
+		case slices.Contains([]string{"overdue promises", "backlog", "repairs", "findings"}, v.Name):
+			r.vitals[at].Value += v.Value
+		case v.Name == "sweep success":
+			r.vitals[at].Value = min(r.vitals[at].Value, v.Value)
+		default:
+			r.vitals[at].Value = max(r.vitals[at].Value, v.Value)
+		}
+	}
 }
 
 func (r reading) metrics() []prometheus.Metric {

@@ -39,7 +39,7 @@ type collector struct {
 func New(engine *orchestrator.Engine, config Config) prometheus.Collector {
 	w := sealed.Open(engine)
 	c := collector{newActivity(config.Buckets), &database{store: w.Store, logger: w.Config.Logger, refresh: cmp.Or(config.Refresh, 15*time.Second)}, w.Abandoned}
-	w.Store.Listen(c.activity.hear)
+	w.Store.ListenToAll(c.activity.hear)
 	return c
 }
 

@@ -47,7 +47,7 @@ func Ask[P, A any](ctx context.Context, p *Process[P], businessKey string, reque
 		return answer, err
 	}
 	key, _ := p.storedKey(ctx, businessKey) // it has been checked
-	stored, err := p.engine.worker.AwaitAnswer(ctx, p.name, key, message)
+	stored, err := p.engine.worker.ForKey(key).AwaitAnswer(ctx, p.name, key, message)
 	return answerOf[A](stored, err, sealed.Open(request).Signal, businessKey)
 }
 
@@ -66,7 +66,7 @@ func submitQuestion[P, A any](ctx context.Context, p *Process[P], businessKey st
 	if err != nil {
 		return 0, err
 	}
-	message, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (int64, error) { return tx.Ask(question) })
+	message, err := submit(ctx, p.engine.store.ForKey(key), p.tx, func(tx *store.Tx) (int64, error) { return tx.Ask(question) })
 	return message, tooLateIfFinished(err)
 }
 
@@ -111,7 +111,7 @@ func (p *Process[P]) TryCancel(ctx context.Context, businessKey, reason string) 
 		return err
 	}
 	by := machine.By{Actor: p.actor, Reason: text.Clean(reason)}
-	past, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (*machine.PastNoReturn, error) { return tx.TryCancel(p.name, key, by) })
+	past, err := submit(ctx, p.engine.store.ForKey(key), p.tx, func(tx *store.Tx) (*machine.PastNoReturn, error) { return tx.TryCancel(p.name, key, by) })
 	if err == nil && past != nil {
 		return fmt.Errorf("%w to cancel %q: %s", ErrTooLate, businessKey, past.Error())
 	}

@@ -3,6 +3,7 @@ package orchestrator
 import (
 	"context"
 	"errors"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -119,35 +120,44 @@ func (b bulk) guarded() (store.Decide, error) {
 // changeBatch returns a verdict for each instance that it reached: nil, or why it was left.
 func (e *Engine) changeBatch(ctx context.Context, instances []Instance, decide store.Decide) (map[string]error, error) {
 	verdicts := make(map[string]error, len(instances))
-	if len(instances) == 0 {
-		return verdicts, nil
+	for shard, ids := range e.idsByShard(instances) {
+		if err := changeEach(ctx, shard, ids, decide, verdicts); err != nil {
+			return verdicts, err
+		}
 	}
-	ids := make([]string, len(instances))
-	for i, instance := range instances {
-		ids[i] = instance.ID
+	return verdicts, nil
+}
+
+func (e *Engine) idsByShard(instances []Instance) map[*store.Store][]string {
+	ids := map[*store.Store][]string{}
+	for _, instance := range instances {
+		shard := e.store.ForID(instance.ID)
+		ids[shard] = append(ids[shard], instance.ID)
 	}
-	changed, err := store.ChangeMany(ctx, e.store, ids, decide)
+	return ids
+}
+
+func changeEach(ctx context.Context, s *store.Store, ids []string, decide store.Decide, verdicts map[string]error) error {
+	changed, err := store.ChangeMany(ctx, s, ids, decide)
 	if err != nil {
-		return verdicts, err
+		return err
 	}
 	for _, w := range changed.Writes {
 		verdicts[w.Before.ID] = nil
 	}
-	for id, refusal := range changed.Failed {
-		verdicts[id] = refusal
-	}
+	maps.Copy(verdicts, changed.Failed)
 	for _, id := range ids {
 		if _, reached := verdicts[id]; reached {
 			continue
 		}
 		// The batch passed over it because it was locked. Alone, it can wait.
-		_, err := store.Change(ctx, e.store, id, decide)
+		_, err := store.Change(ctx, s, id, decide)
 		if err != nil && !isAboutInstance(err) {
-			return verdicts, err
+			return err
 		}
 		verdicts[id] = err
 	}
-	return verdicts, nil
+	return nil
 }
 
 func isAboutInstance(err error) bool {

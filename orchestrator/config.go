@@ -11,6 +11,7 @@ import (
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/internal/worker"
+	"github.com/steptable/steptable/shards"
 	"github.com/steptable/steptable/sweeper"
 )
 
@@ -18,6 +19,9 @@ import (
 type Config struct {
 	// Schema holds the tables. The default is "steptable".
 	Schema string
+	// Shards, if set, spreads the tables over several schemas, whose names begin
+	// with Schema. It must be what migrations.Up was given.
+	Shards shards.Layout
 	// Logger gets the engine's messages, and is the base of each handler's
 	// logger. The default is slog.Default().
 	Logger *slog.Logger
@@ -94,6 +98,7 @@ func (c Config) check() error {
 		}
 	}
 	require(c.Concurrency >= 0 && c.Concurrency <= 100_000, "Concurrency", "from 1 to 100,000")
+	require(c.Concurrency == 0 || c.Concurrency >= c.Shards.Count, "Concurrency", "at least the number of shards")
 	require(c.TxConcurrency >= 0, "TxConcurrency", "positive")
 	require(c.Lease == 0 || c.Lease >= 100*time.Millisecond, "Lease", "at least 100ms")
 	require(c.PollInterval == 0 || c.PollInterval >= time.Millisecond, "PollInterval", "at least 1ms")

@@ -56,12 +56,17 @@ func (e *Engine) deployDecisions(ctx context.Context, file graph.File, by store.
 	if err := e.store.CheckSchema(ctx); err != nil {
 		return nil, err
 	}
-	versions, err := store.InTx(ctx, e.store, pg.Idempotent, func(tx *store.Tx) ([]int, error) {
+	versions, err := store.Replicate(ctx, e.store, func(tx *store.Tx) ([]int, error) {
 		versions, err := tx.RegisterDecisions(file.Source, file.Decisions)
 		for i := 0; i < len(versions) && err == nil; i++ {
 			err = tx.RecordDeployment(by, store.VersionID{Process: file.Decisions[i].Key, Number: versions[i]}, true)
 		}
 		return versions, err
+	}, func(tx *store.Tx) ([]int, error) {
+		if by.Actor != "" {
+			return nil, store.ErrDiffers // the audit trail must name them
+		}
+		return tx.DecisionsInForce(file.Decisions)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("deploy: %w", err)
@@ -75,7 +80,7 @@ func (e *Engine) deployDecisions(ctx context.Context, file graph.File, by store.
 
 // Decisions lists the current version of every deployed decision, by key.
 func (e *Engine) Decisions(ctx context.Context) ([]DecisionVersion, error) {
-	return decisionVersions(store.InTx(ctx, e.store, pg.Read, (*store.Tx).CurrentDecisions))
+	return decisionVersions(store.FromAny(ctx, e.store, pg.Read, (*store.Tx).CurrentDecisions))
 }
 
 // DecisionVersions lists the versions of one decision, the highest first.
@@ -83,7 +88,7 @@ func (e *Engine) DecisionVersions(ctx context.Context, key string) ([]DecisionVe
 	if err := text.CheckName("the decision's key", key); err != nil {
 		return nil, err
 	}
-	return decisionVersions(store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) ([]store.Decision, error) { return tx.DecisionVersions(key) }))
+	return decisionVersions(store.FromAny(ctx, e.store, pg.Read, func(tx *store.Tx) ([]store.Decision, error) { return tx.DecisionVersions(key) }))
 }
 
 func decisionVersions(rows []store.Decision, err error) ([]DecisionVersion, error) {
@@ -100,7 +105,7 @@ func (e *Engine) DecisionSource(ctx context.Context, key string, version int) ([
 	if err := text.CheckName("the decision's key", key); err != nil {
 		return nil, err
 	}
-	return store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) ([]byte, error) {
+	return store.FromAny(ctx, e.store, pg.Read, func(tx *store.Tx) ([]byte, error) {
 		d, err := tx.Decision(key, max(-1, min(version, math.MaxInt32)), "")
 		if err != nil {
 			return nil, fmt.Errorf("decision %q: %w", key, err)

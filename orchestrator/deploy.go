@@ -9,7 +9,6 @@ import (
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/handler"
-	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/schedule"
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
@@ -85,7 +84,7 @@ func (e *Engine) deploy(ctx context.Context, file File, by store.Deployer) ([]De
 	if err := e.store.CheckSchema(ctx); err != nil {
 		return nil, err
 	}
-	versions, err := store.InTx(ctx, e.store, pg.Idempotent, func(tx *store.Tx) (map[string]*store.Version, error) {
+	versions, err := store.Replicate(ctx, e.store, func(tx *store.Tx) (map[string]*store.Version, error) {
 		versions, err := install(tx, graphs)
 		for _, g := range loaded.Processes {
 			if err == nil {
@@ -93,15 +92,21 @@ func (e *Engine) deploy(ctx context.Context, file File, by store.Deployer) ([]De
 			}
 		}
 		return versions, err
+	}, func(tx *store.Tx) (versions map[string]*store.Version, err error) {
+		if by.Actor != "" {
+			return nil, store.ErrDiffers // the audit trail must name them
+		}
+		versions = map[string]*store.Version{}
+		for i := 0; i < len(graphs) && err == nil; i++ {
+			versions[graphs[i].Process], err = tx.InForce(graphs[i])
+		}
+		return versions, err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("deploy: %w", err)
 	}
 	e.worker.RefreshCatalog()
-	select {
-	case e.scheduled <- struct{}{}:
-	default:
-	}
+	e.rereadSchedules()
 	var deployments []Deployment
 	for _, g := range loaded.Processes {
 		d := Deployment{Process: g.Process, Version: versions[g.Process].Number, Missing: e.worker.Missing(versions[g.Process])}

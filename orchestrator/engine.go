@@ -14,6 +14,7 @@ import (
 	"github.com/steptable/steptable/internal/tenant"
 	"github.com/steptable/steptable/internal/text"
 	"github.com/steptable/steptable/internal/worker"
+	"github.com/steptable/steptable/shards"
 	"github.com/steptable/steptable/sweeper"
 )
 
@@ -26,8 +27,8 @@ type Engine struct {
 	store   *store.Store
 	worker  *worker.Worker
 	sweeper *sweeper.Sweeper
-	// scheduled tells Run that this engine has set a schedule.
-	scheduled chan struct{}
+	// scheduled tells Run, for each shard, that this engine has set a schedule.
+	scheduled []chan struct{}
 }
 
 // New returns an engine on your own pool, which may have been opened with
@@ -42,13 +43,19 @@ func New(db *sql.DB, config Config) (*Engine, error) {
 		Options: pg.Options{
 			Schema: config.Schema, IdleTxTimeout: settings.Lease, Pooler: pg.Pooler(config.Pooler), Logger: settings.Logger, Cipher: crypt.New(config.Keys),
 		},
-		MaxPayload: config.MaxPayloadBytes,
+		MaxPayload: config.MaxPayloadBytes, Shards: config.Shards,
 	})
 	if err != nil {
 		return nil, err
 	}
 	w := worker.New(s, settings)
-	e := &Engine{internals: sealed.New(w), config: config, store: s, worker: w, scheduled: make(chan struct{}, 1)}
+	e := &Engine{internals: sealed.New(w), config: config, store: s, worker: w}
+	for range s.Shards() {
+		e.scheduled = append(e.scheduled, make(chan struct{}, 1))
+	}
+	if layout := config.Sweeper.Shards; layout != (shards.Layout{}) && layout != config.Shards {
+		return nil, text.Invalid("sweeper.Config.Shards is %v but the engine's is %v; leave it empty", layout, config.Shards)
+	}
 	if e.sweeper, err = newSweeper(db, w, config.Sweeper); err != nil {
 		return nil, err
 	}
@@ -90,7 +97,9 @@ func (e *Engine) Run(ctx context.Context) error {
 	var duties sync.WaitGroup
 	defer duties.Wait()
 	defer stop()
-	duties.Go(func() { e.keepSchedules(pg.EndPromptly(background)) })
+	for _, shard := range e.store.Shards() {
+		duties.Go(func() { e.keepSchedules(pg.EndPromptly(background), shard) })
+	}
 	if !e.config.DisableSweeper {
 		duties.Go(func() {
 			if err := e.sweeper.Run(pg.BeginPromptly(background)); err != nil {

@@ -17,7 +17,7 @@ func (e *Engine) Graph(ctx context.Context, process string, version int) (*Graph
 	if version < 0 || version > math.MaxInt32 {
 		return nil, text.Invalid("%d is not a version; they count from 1", version)
 	}
-	v, err := store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) (*store.Version, error) {
+	v, err := store.FromAny(ctx, e.store, pg.Read, func(tx *store.Tx) (*store.Version, error) {
 		if version == 0 {
 			return tx.Current(process)
 		}

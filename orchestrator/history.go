@@ -85,7 +85,7 @@ func (e *Engine) History(ctx context.Context, id string) iter.Seq2[Entry, error]
 		}
 		for next := 0; ; {
 			after := next
-			rows, err := store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) ([]store.LogRow, error) {
+			rows, err := store.InTx(ctx, e.store.ForID(id), pg.Read, func(tx *store.Tx) ([]store.LogRow, error) {
 				rows, err := tx.History(id, after, historyPage)
 				if err == nil && after == 0 { // a partitioned log outlives its instances
 					_, err = tx.Record(id)

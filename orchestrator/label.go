@@ -39,7 +39,7 @@ type Label struct {
 // child's label, use a handle on the child's process.
 func (p *Process[P]) SignalLabelled(ctx context.Context, to Label, message steps.Message) (delivered bool, _ error) {
 	name, err := p.storedName(ctx, "the label's name", to.Name)
-	if err != nil {
+	if err = cmp.Or(err, p.engine.store.NeedsTenantTogether("a signal by label")); err != nil {
 		return false, err
 	}
 	value := text.TrimPasted(to.Value)
@@ -54,7 +54,7 @@ func (p *Process[P]) SignalLabelled(ctx context.Context, to Label, message steps
 		return false, err
 	}
 	signal := store.LabelSignal{Process: p.name, Label: name, Value: value, Name: m.Name, ID: m.ID, Actor: m.Actor, Body: m.Body, KeepFor: cmp.Or(to.KeepFor, defaultKeep)}
-	return submit(ctx, p.engine, p.tx, func(tx *store.Tx) (bool, error) { return tx.SignalLabelled(signal) })
+	return submit(ctx, p.engine.store.ForKey(name), p.tx, func(tx *store.Tx) (bool, error) { return tx.SignalLabelled(signal) })
 }
 
 func checkLabelValue(value string) error {
@@ -86,7 +86,7 @@ func (e *Engine) broadcast(ctx context.Context, host Tx, process, actor, owner s
 	if err != nil {
 		return 0, err
 	}
-	return submit(ctx, e, host, func(tx *store.Tx) (int, error) { return tx.BroadcastOnce(signal, owner) })
+	return submit(ctx, e.store, host, func(tx *store.Tx) (int, error) { return tx.BroadcastOnce(signal, owner) })
 }
 
 // Relabelled is what one call of [Engine.Relabel] did.
@@ -106,7 +106,7 @@ func (e *Engine) Relabel(ctx context.Context, process, after string) (Relabelled
 	if err := text.CheckName("the process name", process); err != nil {
 		return Relabelled{}, err
 	}
-	current, err := store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) (*store.Version, error) { return tx.Current(process) })
+	current, err := store.FromAny(ctx, e.store, pg.Read, func(tx *store.Tx) (*store.Version, error) { return tx.Current(process) })
 	if err != nil {
 		return Relabelled{}, err
 	}
@@ -114,20 +114,19 @@ func (e *Engine) Relabel(ctx context.Context, process, after string) (Relabelled
 	if err != nil {
 		return Relabelled{}, err
 	}
-	result, ids := Relabelled{Next: page.Next}, make([]string, len(page.Instances))
-	for i, instance := range page.Instances {
-		ids[i] = instance.ID
-	}
-	for pause := time.Millisecond; len(ids) > 0; pause = min(2*pause, time.Second) {
-		batch := ids
-		done, err := store.InTx(ctx, e.store, pg.Write, func(tx *store.Tx) (store.Relabelled, error) { return tx.Relabel(batch, current.Graph.Labels) })
-		if err == nil {
-			ids, result.Unreadable = done.Busy, append(result.Unreadable, done.Unreadable...)
-		} else if !errors.Is(err, pg.ErrBusy) {
-			return Relabelled{}, err
-		}
-		if len(ids) > 0 {
-			pg.Pause(ctx, pause)
+	result := Relabelled{Next: page.Next}
+	for shard, ids := range e.idsByShard(page.Instances) {
+		for pause := time.Millisecond; len(ids) > 0; pause = min(2*pause, time.Second) {
+			batch := ids
+			done, err := store.InTx(ctx, shard, pg.Write, func(tx *store.Tx) (store.Relabelled, error) { return tx.Relabel(batch, current.Graph.Labels) })
+			if err == nil {
+				ids, result.Unreadable = done.Busy, append(result.Unreadable, done.Unreadable...)
+			} else if !errors.Is(err, pg.ErrBusy) {
+				return Relabelled{}, err
+			}
+			if len(ids) > 0 {
+				pg.Pause(ctx, pause)
+			}
 		}
 	}
 	result.Instances = len(page.Instances) - len(result.Unreadable)

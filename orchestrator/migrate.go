@@ -44,7 +44,7 @@ func (e *Engine) Migrate(ctx context.Context, m Migration, progress Progress) (T
 		return Tally{}, err
 	}
 	m.Filter.Live, m.Mapping = true, maps.Clone(m.Mapping)
-	to, err := store.InTx(ctx, e.store, pg.Write, m.target)
+	to, err := store.FromAny(ctx, e.store, pg.Write, m.target)
 	if err != nil {
 		return Tally{}, err
 	}

@@ -70,25 +70,27 @@ func (e *Engine) Erase(ctx context.Context, erasure Erasure) (Erased, error) {
 	if err != nil {
 		return Erased{}, err
 	}
-	subjects, erased := found.subjects, Erased{Keys: []ErasedKey{}, Signals: len(found.signals)}
+	erased := Erased{Keys: []ErasedKey{}}
 	// All are looked at first, so that a live one leaves the others whole too.
-	for some := range slices.Chunk(subjects, defaultBatch) {
-		n, err := store.InTx(ctx, e.store, pg.Write, func(tx *store.Tx) (int, error) { return privacy.Survey(tx, some...) })
-		if err != nil {
-			return Erased{}, err
+	for _, part := range found {
+		for some := range slices.Chunk(part.subjects, defaultBatch) {
+			n, err := store.InTx(ctx, part.shard, pg.Write, func(tx *store.Tx) (int, error) { return privacy.Survey(tx, some...) })
+			if err != nil {
+				return Erased{}, err
+			}
+			erased.Instances += n
 		}
-		erased.Instances += n
+		for _, s := range part.subjects {
+			erased.Keys = append(erased.Keys, ErasedKey{s.Process, tenant.Plain(s.Key), tenant.Of(s.Key)})
+		}
+		erased.Signals += len(part.signals)
 	}
-	for _, s := range subjects {
-		erased.Keys = append(erased.Keys, ErasedKey{s.Process, tenant.Plain(s.Key), tenant.Of(s.Key)})
+	for i := 0; i < len(found) && !erasure.DryRun && err == nil; i++ {
+		if err = privacy.DeleteSignals(ctx, found[i].shard, found[i].signals); err == nil {
+			err = privacy.Erase(ctx, found[i].shard, found[i].subjects, by)
+		}
 	}
-	if erasure.DryRun {
-		return erased, nil
-	}
-	if err := privacy.DeleteSignals(ctx, e.store, found.signals); err != nil {
-		return Erased{}, err
-	}
-	return erased, privacy.Erase(ctx, e.store, subjects, by)
+	return erased, err
 }
 
 func (r *Erasure) check() error {
@@ -105,24 +107,34 @@ func (r *Erasure) check() error {
 	return tenant.Check(r.Tenant)
 }
 
+// erasable is what an erasure has found in one shard.
 type erasable struct {
+	shard    *store.Store
 	subjects []privacy.Subject
 	signals  []int64
 }
 
-func (r *Erasure) find(tx *store.Tx) (found erasable, err error) {
+func (r *Erasure) find(tx *store.Tx) ([]erasable, error) {
 	if r.BusinessKey != "" {
 		key := tenant.Key(r.Tenant, r.BusinessKey)
-		if found.subjects, err = privacy.ByKey(tx, r.Process, key); err == nil && len(found.subjects) == 0 {
+		subjects, err := privacy.ByKey(tx.ForKey(key), r.Process, key)
+		if err == nil && len(subjects) == 0 {
 			err = fmt.Errorf("instance %s: %w; check the key's letter case, its tenant and its process", tenant.Quote(key), ErrNotFound)
 		}
-		return found, err
+		return []erasable{{shard: tx.Store.ForKey(key), subjects: subjects}}, err
 	}
 	label := privacy.Label{Tenant: r.Tenant, Process: r.Process, Name: r.LabelName, Value: r.LabelValue}
-	if found.subjects, err = label.Subjects(tx); err == nil {
-		found.signals, err = label.Signals(tx)
-	}
-	if err == nil && len(found.subjects)+len(found.signals) == 0 {
+	found, err := store.GatherFrom(tx, tx.Store.Within(&tenant.Scope{Tenants: []string{r.Tenant}}, ""), func(tx *store.Tx) (_ []erasable, err error) {
+		part := erasable{shard: tx.Store}
+		if part.subjects, err = label.Subjects(tx); err == nil {
+			part.signals, err = label.Signals(tx)
+		}
+		if len(part.subjects)+len(part.signals) == 0 {
+			return nil, err
+		}
+		return []erasable{part}, err
+	})
+	if err == nil && len(found) == 0 {
 		err = fmt.Errorf("an instance with that label: %w; name its tenant, if it has one. An erased instance has no labels", ErrNotFound)
 	}
 	return found, err
@@ -144,10 +156,14 @@ func (e *Engine) Encrypt(ctx context.Context, progress func(rows int)) (rows int
 	if err := e.store.CheckSchema(ctx); err != nil {
 		return 0, err
 	}
-	err = privacy.Encrypt(ctx, e.store, func(n int) {
-		if rows += n; progress != nil {
-			progress(rows)
+	for _, shard := range e.store.Shards() {
+		if err := privacy.Encrypt(ctx, shard, func(n int) {
+			if rows += n; progress != nil {
+				progress(rows)
+			}
+		}); err != nil {
+			return rows, err
 		}
-	})
-	return rows, err
+	}
+	return rows, nil
 }

@@ -83,8 +83,8 @@ func (p *Process[P]) As(actor string) *Process[P] {
 }
 
 // submit runs an idempotent request in the handle's transaction, or in one of the engine's.
-func submit[T any](ctx context.Context, e *Engine, tx Tx, f func(*store.Tx) (T, error)) (T, error) {
-	return explainUnstorable(store.InTx(ctx, e.store.In(tx), pg.Idempotent, f))
+func submit[T any](ctx context.Context, s *store.Store, tx Tx, f func(*store.Tx) (T, error)) (T, error) {
+	return explainUnstorable(store.InTx(ctx, s.In(tx), pg.Idempotent, f))
 }
 
 func explainUnstorable[T any](value T, err error) (T, error) {
@@ -118,7 +118,7 @@ func (v *ownVersion) keep(ctx context.Context, s *store.Store) (*store.Version, 
 	last, now := v.kept.Load(), time.Now()
 	// The monotonic clock stands still while a machine is suspended, and the wall clock may be set back.
 	unkept := max(now.Sub(last.at), now.Round(0).Sub(last.at))
-	if unkept < time.Hour {
+	if unkept < time.Hour || s.Sharded() { // shards keep all versions
 		return last.version, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -27,7 +28,7 @@ func (p *Process[P]) Await(ctx context.Context, businessKey string) (Result[P], 
 	if err = cmp.Or(p.checkOutsideTx("Await"), err); err != nil {
 		return Result[P]{}, err
 	}
-	result, err := resultOf[P](p.engine.worker.Await(ctx, p.name, key))
+	result, err := resultOf[P](p.engine.worker.ForKey(key).Await(ctx, p.name, key))
 	switch result.Status {
 	case StatusCompensated:
 		return result, fmt.Errorf("%w: %s", ErrRejected, result.Reason)
@@ -49,7 +50,7 @@ func (p *Process[P]) Drive(ctx context.Context, businessKey string) (Result[P], 
 	record, err := p.outsideTx(ctx, "Drive", businessKey)
 	for driven := ""; err == nil && record.ID != driven; { // again after a hand-over to itself
 		driven = record.ID
-		if err = p.engine.worker.Drive(ctx, p.name, record.Key, driven); err == nil {
+		if err = p.engine.worker.ForKey(record.Key).Drive(ctx, p.name, record.Key, driven); err == nil {
 			record, err = p.latest(ctx, businessKey)
 		}
 	}
@@ -63,9 +64,9 @@ func (p *Process[P]) latest(ctx context.Context, businessKey string) (store.Reco
 	}
 	read := func(tx *store.Tx) (store.Record, error) { return tx.Latest(p.name, key) }
 	if p.tx != nil {
-		return submit(ctx, p.engine, p.tx, read)
+		return submit(ctx, p.engine.store.ForKey(key), p.tx, read)
 	}
-	return store.InTx(ctx, p.engine.store, pg.Read, read)
+	return store.InTx(ctx, p.engine.store.ForKey(key), pg.Read, read)
 }
 
 // outsideTx reads the instance for a call that cannot be part of the host's transaction.
@@ -100,10 +101,13 @@ func (e *Engine) Find(ctx context.Context, businessKey string) ([]Instance, erro
 	if err := text.CheckName("the business key", businessKey); err != nil {
 		return nil, err
 	}
-	records, err := store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) ([]store.Record, error) { return tx.Find(businessKey) })
+	records, err := store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) ([]store.Record, error) {
+		return store.GatherFrom(tx, e.store.Within(tx.Scope(), businessKey), func(tx *store.Tx) ([]store.Record, error) { return tx.Find(businessKey) })
+	})
 	if err != nil {
 		return nil, err
 	}
+	slices.SortStableFunc(records, func(a, b store.Record) int { return b.CreatedAt.Compare(a.CreatedAt) })
 	instances := make([]Instance, len(records))
 	for i, record := range records {
 		instances[i] = instanceOf(record)
@@ -116,7 +120,7 @@ func (e *Engine) Get(ctx context.Context, id string) (Instance, error) {
 	if err := checkID(id); err != nil {
 		return Instance{}, err
 	}
-	record, err := store.InTx(ctx, e.store, pg.Read, func(tx *store.Tx) (store.Record, error) { return tx.Record(id) })
+	record, err := store.InTx(ctx, e.store.ForID(id), pg.Read, func(tx *store.Tx) (store.Record, error) { return tx.Record(id) })
 	if err != nil {
 		return Instance{}, err
 	}

@@ -96,7 +96,7 @@ func (e *Engine) Repair(ctx context.Context, id string, r Repair) (Instance, err
 	if r.Revision < 1 && r.Revision != AnyRevision {
 		return Instance{}, text.Invalid("a repair needs the revision of the instance that the operator saw")
 	}
-	record, err := store.InTx(ctx, e.store, pg.Write, func(tx *store.Tx) (store.Record, error) {
+	record, err := store.InTx(ctx, e.store.ForID(id), pg.Write, func(tx *store.Tx) (store.Record, error) {
 		w, err := tx.Change(id, func(l *store.Locked) (*store.Write, error) {
 			if r.Revision != AnyRevision && r.Revision != l.Revision {
 				// A repeated request names the revision that its first try moved on from.

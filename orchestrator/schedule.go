@@ -90,16 +90,13 @@ func (p *Process[P]) SetSchedule(ctx context.Context, s Schedule[P]) error {
 	if err != nil {
 		return err
 	}
-	_, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (struct{}, error) {
+	_, err = submit(ctx, p.engine.store.ForKey(name), p.tx, func(tx *store.Tx) (struct{}, error) {
 		return struct{}{}, schedule.Set(tx, schedule.Schedule{
 			Process: p.name, Name: name, Cron: s.Cron, TimeZone: s.TimeZone,
 			Missed: string(s.Missed), Overlap: string(s.Overlap), Payload: data,
 		})
 	})
-	select {
-	case p.engine.scheduled <- struct{}{}:
-	default:
-	}
+	p.engine.rereadSchedules()
 	return err
 }
 
@@ -109,7 +106,7 @@ func (p *Process[P]) RemoveSchedule(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	_, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (struct{}, error) { return struct{}{}, schedule.Remove(tx, p.name, name) })
+	_, err = submit(ctx, p.engine.store.ForKey(name), p.tx, func(tx *store.Tx) (struct{}, error) { return struct{}{}, schedule.Remove(tx, p.name, name) })
 	return err
 }
 
@@ -132,10 +129,19 @@ func (e *Engine) Schedules(ctx context.Context) ([]ScheduleStatus, error) {
 	return all, nil
 }
 
+func (e *Engine) rereadSchedules() {
+	for _, scheduled := range e.scheduled {
+		select {
+		case scheduled <- struct{}{}:
+		default:
+		}
+	}
+}
+
 // keepSchedules sleeps until the next slot, looking up now and then for what other replicas have set.
-func (e *Engine) keepSchedules(ctx context.Context) {
+func (e *Engine) keepSchedules(ctx context.Context, s *store.Store) {
 	for reported := ""; ; {
-		fired, err := schedule.Fire(ctx, e.store)
+		fired, err := schedule.Fire(ctx, s)
 		if err == nil {
 			reported = ""
 		} else if ctx.Err() == nil && err.Error() != reported {
@@ -144,12 +150,12 @@ func (e *Engine) keepSchedules(ctx context.Context) {
 		}
 		nap := min(max(10*e.worker.Config.PollInterval, 100*time.Millisecond), 10*time.Second)
 		if fired.Next != 0 {
-			nap = min(nap, fired.Next.Sub(e.store.Clock.Now()))
+			nap = min(nap, fired.Next.Sub(s.Clock.Now()))
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-e.scheduled:
+		case <-e.scheduled[s.Index()]:
 		case <-time.After(nap):
 		}
 	}

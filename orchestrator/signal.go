@@ -28,9 +28,9 @@ func (p *Process[P]) Signal(ctx context.Context, businessKey string, message ste
 		return err
 	}
 	if p.tx == nil {
-		_, err = explainUnstorable(p.engine.store.SignalOne(ctx, signal))
+		_, err = explainUnstorable(p.engine.store.ForKey(key).SignalOne(ctx, signal))
 	} else {
-		_, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (string, error) { return tx.Signal(signal) })
+		_, err = submit(ctx, p.engine.store.ForKey(key), p.tx, func(tx *store.Tx) (string, error) { return tx.Signal(signal) })
 	}
 	return err
 }
@@ -49,7 +49,7 @@ func (p *Process[P]) SignalWithStart(ctx context.Context, businessKey string, pa
 	if err != nil {
 		return Started{}, err
 	}
-	started, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (store.Started, error) { return tx.SignalWithStart(origin, start, signal) })
+	started, err := submit(ctx, p.engine.store.ForKey(start.Key), p.tx, func(tx *store.Tx) (store.Started, error) { return tx.SignalWithStart(origin, start, signal) })
 	return startedOf(started), err
 }
 
@@ -75,7 +75,7 @@ func (p *Process[P]) Cancel(ctx context.Context, businessKey, reason string) err
 		return err
 	}
 	by := machine.By{Actor: p.actor, Reason: text.Clean(reason)}
-	_, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (string, error) { return tx.Cancel(p.name, key, by) })
+	_, err = submit(ctx, p.engine.store.ForKey(key), p.tx, func(tx *store.Tx) (string, error) { return tx.Cancel(p.name, key, by) })
 	return err
 }
 
@@ -87,7 +87,7 @@ func (p *Process[P]) Retry(ctx context.Context, businessKey string) error {
 	if err != nil {
 		return err
 	}
-	_, err = store.Change(ctx, p.engine.store, record.ID, func(l *store.Locked) (*store.Write, error) { return repair.Retry(l, machine.By{}) })
+	_, err = store.Change(ctx, p.engine.store.ForID(record.ID), record.ID, func(l *store.Locked) (*store.Write, error) { return repair.Retry(l, machine.By{}) })
 	if err != nil {
 		return fmt.Errorf("retry %q: %w", businessKey, err)
 	}

@@ -1,6 +1,7 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -87,13 +88,13 @@ func (p *Process[P]) StartMany(ctx context.Context, requests []Request[P]) ([]St
 		return nil, err
 	}
 	if len(starts) == 1 && p.tx == nil {
-		started, err := explainUnstorable(p.engine.store.StartOne(ctx, origin, starts[0]))
+		started, err := explainUnstorable(p.engine.store.ForKey(starts[0].Key).StartOne(ctx, origin, starts[0]))
 		if err != nil {
 			return nil, err
 		}
 		return []Started{startedOf(started)}, nil
 	}
-	all, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) ([]store.Started, error) { return tx.Start(origin, starts...) })
+	all, err := submit(ctx, p.engine.store, p.tx, func(tx *store.Tx) ([]store.Started, error) { return tx.Start(origin, starts...) })
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +143,7 @@ func (p *Process[P]) StartAgain(ctx context.Context, businessKey string, afterGe
 		return Started{}, err
 	}
 	origin.After = afterGeneration
-	started, err := submit(ctx, p.engine, p.tx, func(tx *store.Tx) (store.Started, error) { return tx.StartAgain(origin, start) })
+	started, err := submit(ctx, p.engine.store.ForKey(start.Key), p.tx, func(tx *store.Tx) (store.Started, error) { return tx.StartAgain(origin, start) })
 	return startedOf(started), err
 }
 
@@ -166,7 +167,7 @@ func (p *Process[P]) prepare(ctx context.Context, r *Request[P]) (store.Start, e
 		return start, text.Invalid("priority %d is out of range; choose from %d to %d", r.Priority, store.MinPriority, store.MaxPriority)
 	}
 	if start.Queue = r.Queue; r.Queue != "" {
-		if err := text.CheckName("the queue", r.Queue); err != nil {
+		if err := cmp.Or(text.CheckName("the queue", r.Queue), p.engine.store.NeedsTenantTogether("a queue")); err != nil {
 			return start, err
 		}
 	}
@@ -194,7 +195,7 @@ func (p *Process[P]) origin(ctx context.Context) (origin store.Origin, err error
 	origin.Version, err = p.own.keep(ctx, p.engine.store)
 	if err != nil && p.tx != nil {
 		// The host's transaction may have the pool's last connection.
-		origin.Version, err = submit(ctx, p.engine, p.tx, func(tx *store.Tx) (*store.Version, error) { return tx.Restore(origin.Version) })
+		origin.Version, err = submit(ctx, p.engine.store, p.tx, func(tx *store.Tx) (*store.Version, error) { return tx.Restore(origin.Version) })
 	}
 	return origin, err
 }

@@ -44,7 +44,11 @@ func (e *Engine) Subscribe(ctx context.Context, name string) (*Subscription, err
 	if err := text.CheckName("the subscriber's name", name); err != nil {
 		return nil, err
 	}
-	return store.InTx(ctx, e.store, pg.Idempotent, func(tx *store.Tx) (*Subscription, error) { return &Subscription{e, name}, tx.Subscribe(name) })
+	s := &Subscription{e, name}
+	return store.Replicate(ctx, e.store, func(tx *store.Tx) (*Subscription, error) { return s, tx.Subscribe(name) }, func(tx *store.Tx) (*Subscription, error) {
+		_, err := tx.LastQueued(name)
+		return s, err
+	})
 }
 
 // Unsubscribe removes a subscriber, if it exists, and drops the events that it has not handled.
@@ -72,7 +76,7 @@ func (s *Subscription) Run(ctx context.Context, handle func(context.Context, Eve
 	}
 	w := s.engine.worker
 	for ctx.Err() == nil {
-		_, err := store.WithNamedLease(ctx, w.Store, "subscriber "+s.name, max(w.Config.Lease, time.Second), func(ctx context.Context) error {
+		_, err := store.WithNamedLease(ctx, w.Store.Shards()[0], "subscriber "+s.name, max(w.Config.Lease, time.Second), func(ctx context.Context) error {
 			return (&consumer{Subscription: s, handle: handle, heldBack: map[string]holdBack{}}).run(ctx)
 		})
 		if err != nil && ctx.Err() == nil {
@@ -101,9 +105,13 @@ type holdBack struct {
 
 func (c *consumer) run(ctx context.Context) error {
 	for {
-		handled, err := c.pass(ctx)
-		if err != nil {
-			return err
+		handled := 0
+		for _, shard := range c.engine.store.Shards() {
+			n, err := c.pass(ctx, shard)
+			// The events of a shard that cannot be reached keep, and hold up no others.
+			if handled += n; err != nil && (!shard.Sharded() || !pg.Lost(err) || ctx.Err() != nil) {
+				return err
+			}
 		}
 		if handled == 0 && !pg.Pause(ctx, c.engine.worker.Config.PollInterval) {
 			return ctx.Err()
@@ -113,8 +121,8 @@ func (c *consumer) run(ctx context.Context) error {
 
 // pass goes once through the instances that have events now. New ones wait for
 // the next pass, so that a steady stream of them cannot starve the old.
-func (c *consumer) pass(ctx context.Context) (handled int, _ error) {
-	db, name := c.engine.store, c.name
+func (c *consumer) pass(ctx context.Context, db *store.Store) (handled int, _ error) {
+	name := c.name
 	prompt := pg.EndPromptly(ctx)
 	end, err := store.InTx(prompt, db, pg.Write, func(tx *store.Tx) (string, error) { return tx.LastQueued(name) })
 	for last := store.FirstID; err == nil && last != end; {
@@ -124,7 +132,7 @@ func (c *consumer) pass(ctx context.Context) (handled int, _ error) {
 			return handled, err
 		}
 		done := c.deliver(ctx, events)
-		if err := c.acknowledge(ctx, done); err != nil {
+		if err := c.acknowledge(ctx, db, done); err != nil {
 			return handled, err
 		}
 		handled, last = handled+len(done), events[len(events)-1].InstanceID
@@ -179,7 +187,7 @@ func (c *consumer) call(ctx context.Context, event store.Event) (err error) {
 }
 
 // acknowledge outlives ctx for a moment, so that a clean shutdown repeats nothing.
-func (c *consumer) acknowledge(ctx context.Context, done []store.Event) error {
+func (c *consumer) acknowledge(ctx context.Context, db *store.Store, done []store.Event) error {
 	if len(done) == 0 {
 		return nil
 	}
@@ -190,5 +198,5 @@ func (c *consumer) acknowledge(ctx context.Context, done []store.Event) error {
 		cancel()
 	})()
 	name := c.name
-	return store.Do(pg.EndPromptly(lasting), c.engine.store, pg.Write, func(tx *store.Tx) error { return tx.Acknowledge(name, done) })
+	return store.Do(pg.EndPromptly(lasting), db, pg.Write, func(tx *store.Tx) error { return tx.Acknowledge(name, done) })
 }

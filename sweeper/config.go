@@ -11,12 +11,15 @@ import (
 	"github.com/steptable/steptable/encryption"
 	"github.com/steptable/steptable/internal/schedule/cronspec"
 	"github.com/steptable/steptable/internal/text"
+	"github.com/steptable/steptable/shards"
 )
 
 // Config is a sweeper's settings. The zero value is fit for production, and deletes nothing.
 type Config struct {
 	// Schema holds the tables. The default is the engine's, or "steptable".
 	Schema string
+	// Shards is the engines' layout, for a sweeper that runs alone.
+	Shards shards.Layout
 	// Logger gets a line for each scheduled sweep that finds something. The
 	// default is the engine's, or slog.Default().
 	Logger *slog.Logger

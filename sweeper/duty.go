@@ -72,6 +72,9 @@ func (s *Sweeper) perform(ctx context.Context, j job, dryRun bool) (Report, erro
 	}
 	w := &pass{Sweeper: s, dryRun: dryRun, listed: map[Kind]int{}, live: map[store.VersionID]int{}}
 	w.report = Report{Job: j.name, DryRun: dryRun, StartedAt: now.Std()}
+	if s.store.Sharded() {
+		w.report.Schema = s.store.Schema
+	}
 	var errs []error
 	for _, d := range j.duties {
 		if err := w.guarded(ctx, d); err != nil {

@@ -73,6 +73,8 @@ type Report struct {
 	// Job is empty if the report covers both.
 	Job    Job  `json:"job,omitempty"`
 	DryRun bool `json:"dry_run,omitempty"`
+	// Schema is set if the service has several, and the report is about one.
+	Schema string `json:"schema,omitempty"`
 	// Slot is the scheduled time that it ran for. It is zero for a sweep on request.
 	Slot       time.Time `json:"slot,omitzero"`
 	StartedAt  time.Time `json:"started_at"`
@@ -119,7 +121,10 @@ func (r *Report) merge(part Report) {
 		*r = part
 		return
 	}
-	r.Job, r.FinishedAt = "", cmp.Or(part.FinishedAt, r.FinishedAt)
+	if part.Job != r.Job {
+		r.Job = ""
+	}
+	r.Schema, r.FinishedAt = "", cmp.Or(part.FinishedAt, r.FinishedAt)
 	r.Examined += part.Examined
 	r.Findings = append(r.Findings, part.Findings...)
 	r.Error = strings.TrimSpace(r.Error + "\n" + part.Error)

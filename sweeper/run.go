@@ -1,6 +1,7 @@
 package sweeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -34,8 +35,12 @@ func (s *Sweeper) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var jobs sync.WaitGroup
-	for _, j := range s.jobs {
-		jobs.Go(func() { stop(s.keepSchedule(ctx, j)) })
+	// A replica does each job in one schema at a time.
+	turns := map[Job]*sync.Mutex{}
+	for s, j := range s.eachJob {
+		turn := cmp.Or(turns[j.name], new(sync.Mutex))
+		turns[j.name] = turn
+		jobs.Go(func() { stop(s.keepSchedule(ctx, j, turn)) })
 	}
 	jobs.Wait()
 	if err := context.Cause(ctx); errors.Is(err, pg.ErrSchema) {
@@ -44,9 +49,9 @@ func (s *Sweeper) Run(ctx context.Context) error {
 	return nil
 }
 
-func (s *Sweeper) keepSchedule(ctx context.Context, j job) error {
+func (s *Sweeper) keepSchedule(ctx context.Context, j job, turn *sync.Mutex) error {
 	for began := false; ; {
-		nap, err := s.sweepIfDue(ctx, j)
+		nap, err := s.sweepIfDue(ctx, j, turn)
 		switch {
 		case err == nil:
 			began = true
@@ -63,11 +68,13 @@ func (s *Sweeper) keepSchedule(ctx context.Context, j job) error {
 }
 
 // sweepIfDue returns how long to wait before it is called again.
-func (s *Sweeper) sweepIfDue(ctx context.Context, j job) (time.Duration, error) {
+func (s *Sweeper) sweepIfDue(ctx context.Context, j job, turn *sync.Mutex) (time.Duration, error) {
 	slot, err := s.nextSlot(ctx, j)
 	if wait := slot.Sub(s.now()); err != nil || wait > 0 {
 		return wait, err
 	}
+	turn.Lock()
+	defer turn.Unlock()
 	ours, err := store.WithNamedLease(ctx, s.store, turnOf(j.name), s.lease, func(ctx context.Context) error {
 		// Another replica may have run the slot since we looked.
 		if still, err := s.nextSlot(ctx, j); err != nil || !still.Equal(slot) {
@@ -122,6 +129,9 @@ func (s *Sweeper) log(ctx context.Context, r Report) {
 		level = slog.LevelInfo
 	}
 	attrs := []any{"job", r.Job, "examined", r.Examined, "found", r.Counts, "took", r.FinishedAt.Sub(r.StartedAt)}
+	if r.Schema != "" {
+		attrs = append(attrs, "schema", r.Schema)
+	}
 	if r.Error != "" {
 		attrs = append(attrs, "error", r.Error)
 	}

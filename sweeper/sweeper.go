@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/steptable/steptable/internal/crypt"
@@ -24,7 +25,7 @@ import (
 // useStore is how an engine gives a new sweeper its own store, and so its clock and wake-ups.
 type useStore = sealed.Box[func(*store.Store)]
 
-// Sweeper looks after one schema. It is safe for concurrent use.
+// Sweeper looks after a service's tables. It is safe for concurrent use.
 type Sweeper struct {
 	useStore
 
@@ -38,7 +39,7 @@ type Sweeper struct {
 // New returns a sweeper on your own pool. It does not touch the database.
 func New(db *sql.DB, config Config) (*Sweeper, error) {
 	// The limit on payloads is the engines' to enforce, so this is the most that they allow.
-	own, err := store.New(db, store.Options{Options: pg.Options{Schema: config.Schema, Cipher: crypt.New(config.Keys)}, MaxPayload: 64 << 20})
+	own, err := store.New(db, store.Options{Options: pg.Options{Schema: config.Schema, Cipher: crypt.New(config.Keys)}, MaxPayload: 64 << 20, Shards: config.Shards})
 	if err != nil {
 		return nil, err
 	}
@@ -52,12 +53,24 @@ func New(db *sql.DB, config Config) (*Sweeper, error) {
 	return s, nil
 }
 
+// eachJob yields every job for every schema, with a sweeper for that one.
+func (s *Sweeper) eachJob(yield func(*Sweeper, job) bool) {
+	for _, j := range s.jobs {
+		for _, shard := range s.store.Shards() {
+			one := *s
+			if one.store = shard; !yield(&one, j) {
+				return
+			}
+		}
+	}
+}
+
 // Sweep patrols now, and then prunes if there is a retention. It does not use
 // up a scheduled slot. With an error, the report says what was done nonetheless.
 func (s *Sweeper) Sweep(ctx context.Context) (Report, error) {
 	var whole Report
 	var errs []error
-	for _, j := range s.jobs {
+	for s, j := range s.eachJob {
 		report, err := s.perform(ctx, j, false)
 		if ctx.Err() == nil && !report.StartedAt.IsZero() {
 			err = errors.Join(err, store.Do(ctx, s.store, pg.Write, report.record))
@@ -72,7 +85,7 @@ func (s *Sweeper) Sweep(ctx context.Context) (Report, error) {
 func (s *Sweeper) DryRun(ctx context.Context) (Report, error) {
 	var whole Report
 	var errs []error
-	for _, j := range s.jobs {
+	for s, j := range s.eachJob {
 		report, err := s.perform(ctx, j, true)
 		whole.merge(report)
 		errs = append(errs, err)
@@ -86,7 +99,9 @@ func (s *Sweeper) Recent(ctx context.Context, limit int) ([]Report, error) {
 	if limit < 1 {
 		return nil, text.Invalid("the limit is %d; ask for at least one report", limit)
 	}
-	stored, err := store.InTx(ctx, s.store, pg.Read, func(tx *store.Tx) ([][]byte, error) { return sweep.SweepReports(tx, limit) })
+	stored, err := store.InTx(ctx, s.store, pg.Read, func(tx *store.Tx) ([][]byte, error) {
+		return store.Gather(tx, func(tx *store.Tx) ([][]byte, error) { return sweep.SweepReports(tx, limit) })
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -96,5 +111,6 @@ func (s *Sweeper) Recent(ctx context.Context, limit int) ([]Report, error) {
 			return nil, fmt.Errorf("a report in process_sweep is damaged: %w", err)
 		}
 	}
-	return reports, nil
+	slices.SortStableFunc(reports, func(a, b Report) int { return b.FinishedAt.Compare(a.FinishedAt) })
+	return reports[:min(len(reports), limit)], nil
 }

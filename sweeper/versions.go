@@ -12,6 +12,9 @@ import (
 // finished. No index answers that, so it walks the table, but only when a
 // version's last known instance has gone.
 func (w *pass) removeVersions(ctx context.Context) error {
+	if w.store.Sharded() {
+		return nil // they all keep every version, so that they give the next one the same number
+	}
 	spare, err := batch(ctx, w, sweep.SpareVersions)
 	if err != nil || len(spare) == 0 {
 		return err

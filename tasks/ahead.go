@@ -31,7 +31,7 @@ func (d *Desk) CheckAhead(ctx context.Context, form, answers json.RawMessage) (j
 		c.answers, err = eachFile(form, answers, "", func(field fieldSchema, path string, given steps.File) (_ steps.File, err error) {
 			var f task.File
 			if isFileID(given.ID) {
-				f, err = task.ReadFile(tx, given.ID)
+				f, err = task.ReadFile(tx.ForID(given.ID), given.ID)
 			}
 			if err != nil && !errors.Is(err, pg.ErrNotFound) {
 				return given, err

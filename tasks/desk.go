@@ -101,6 +101,13 @@ func (d *Desk) check() error {
 	return text.CheckName("the person's ID", d.person.ID)
 }
 
+// at returns the desk for the shard of one instance.
+func (d *Desk) at(instanceID string) *Desk {
+	bound := *d
+	bound.store = d.store.ForID(instanceID)
+	return &bound
+}
+
 func submit[T any](ctx context.Context, d *Desk, f func(*store.Tx) (T, error)) (none T, err error) {
 	if err := d.check(); err != nil {
 		return none, err
@@ -172,7 +179,7 @@ func (d *Desk) change(ctx context.Context, id string, act func(*subject) error) 
 		return err
 	}
 	request := store.NewID()
-	_, err = submit(ctx, d, func(tx *store.Tx) (*subject, error) { return d.changeIn(tx, workID, request, act) })
+	_, err = submit(ctx, d.at(workID.InstanceID), func(tx *store.Tx) (*subject, error) { return d.changeIn(tx, workID, request, act) })
 	return err
 }
 

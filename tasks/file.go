@@ -47,7 +47,7 @@ func (d *Desk) Upload(ctx context.Context, id, name string, content []byte) (ste
 	if err != nil {
 		return steps.File{}, err
 	}
-	return d.upload(ctx, name, content, func(tx *store.Tx) (string, error) {
+	return d.at(workID.InstanceID).upload(ctx, name, content, func(tx *store.Tx) (string, error) {
 		s, err := d.open(tx, workID)
 		if err != nil {
 			return "", err
@@ -65,6 +65,9 @@ func (d *Desk) Upload(ctx context.Context, id, name string, content []byte) (ste
 // UploadAhead stores a file for an instance that has yet to start. Unless
 // [Desk.Attach] gives it to one within a day, the sweeper deletes it.
 func (d *Desk) UploadAhead(ctx context.Context, name string, content []byte) (steps.File, error) {
+	if err := d.store.NeedsOneSchema("a file that is uploaded ahead of its instance"); err != nil {
+		return steps.File{}, err
+	}
 	return d.upload(ctx, name, content, func(*store.Tx) (string, error) { return "", nil })
 }
 
@@ -73,7 +76,7 @@ func (d *Desk) Attach(ctx context.Context, instanceID string, files ...steps.Fil
 	if _, err := task.ParseID(ID(instanceID, 1)); err != nil {
 		return text.Invalid("%q is not an instance id, which is a UUID", text.Cut(instanceID, 64))
 	}
-	_, err := submit(ctx, d, func(tx *store.Tx) (attached bool, _ error) {
+	_, err := submit(ctx, d.at(instanceID), func(tx *store.Tx) (attached bool, _ error) {
 		_, err := tx.Load(instanceID)
 		defer tx.Unconfine()() // a waiting file is no tenant's yet
 		for _, f := range files {
@@ -91,7 +94,7 @@ func (d *Desk) Attach(ctx context.Context, instanceID string, files ...steps.Fil
 
 func (d *Desk) upload(ctx context.Context, name string, content []byte, instanceOf func(*store.Tx) (string, error)) (steps.File, error) {
 	// The id is random, as knowing it is part of the right to read the file.
-	f := task.File{ID: uuid.NewString(), UploadedBy: d.person.ID, Name: cleanFileName(name), Size: int64(len(content))}
+	f := task.File{ID: d.store.Stamp(uuid.NewString()), UploadedBy: d.person.ID, Name: cleanFileName(name), Size: int64(len(content))}
 	switch {
 	case len(content) == 0:
 		return steps.File{}, text.Invalid("the file %q is empty", f.Name)
@@ -139,7 +142,7 @@ func ReadFile(ctx context.Context, engine *orchestrator.Engine, file steps.File)
 	if !isFileID(file.ID) {
 		return Content{}, errNoFile(file.ID)
 	}
-	return store.InTx(ctx, sealed.Open(engine).Store, pg.Read, func(tx *store.Tx) (Content, error) {
+	return store.InTx(ctx, sealed.Open(engine).Store.ForID(file.ID), pg.Read, func(tx *store.Tx) (Content, error) {
 		f, err := task.ReadFile(tx, file.ID)
 		if err != nil {
 			return Content{}, fmt.Errorf("file %s: %w", file.ID, err)

@@ -62,9 +62,15 @@ func (d *Desk) List(ctx context.Context, query Query) (Page, error) {
 		return Page{}, err
 	}
 	return read(ctx, d, func(tx *store.Tx) (Page, error) {
-		listed, err := task.List(tx, q)
+		listed, err := store.Gather(tx, func(tx *store.Tx) ([]task.Listed, error) { return task.List(tx, q) })
+		slices.SortFunc(listed, func(a, b task.Listed) int {
+			return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.InstanceID, b.InstanceID), a.Run-b.Run)
+		})
+		if q.NewestFirst {
+			slices.Reverse(listed)
+		}
 		page := Page{Tasks: []Task{}}
-		if len(listed) == q.Limit {
+		if len(listed) >= q.Limit {
 			listed = listed[:q.Limit-1]
 			last := listed[len(listed)-1]
 			page.Next = fmt.Sprintf("%d_%s", last.At, ID(last.InstanceID, last.Run))
@@ -85,7 +91,7 @@ func (d *Desk) rows(tx *store.Tx, listed []task.Listed) ([]Task, error) {
 	for i, l := range listed {
 		ids[i] = l.InstanceID
 	}
-	found, err := task.Standings(tx, ids)
+	found, err := store.Gather(tx, func(tx *store.Tx) ([]task.Standing, error) { return task.Standings(tx, ids) })
 	for _, standing := range found {
 		standings[standing.ID] = standing
 	}
@@ -153,7 +159,7 @@ func (d *Desk) OfInstance(ctx context.Context, instanceID string) ([]Task, error
 	if _, err := task.ParseID(ID(instanceID, 1)); err != nil {
 		return nil, text.Invalid("%q is not an instance id, which is a UUID", text.Cut(instanceID, 64))
 	}
-	all, err := read(ctx, d, func(tx *store.Tx) ([]*task.Task, error) { return task.OfInstance(tx, instanceID) })
+	all, err := read(ctx, d.at(instanceID), func(tx *store.Tx) ([]*task.Task, error) { return task.OfInstance(tx, instanceID) })
 	var visible []Task
 	for _, t := range slices.Backward(all) {
 		if t.Visible(d.person) {

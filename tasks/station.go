@@ -34,17 +34,26 @@ func (d *Desk) Stations(ctx context.Context) ([]Station, error) {
 	if d.person.Supervisor {
 		readers = []string{task.Supervisors}
 	}
-	totals, err := read(ctx, d, func(tx *store.Tx) ([]task.StationTotal, error) { return task.StationTotals(tx, readers, d.person.ID) })
-	stations := make([]Station, len(totals))
-	for i, total := range totals {
-		stations[i] = Station{total.Name, total.Open, total.Oldest.UTC()}
+	totals, err := read(ctx, d, func(tx *store.Tx) ([]task.StationTotal, error) {
+		return store.Gather(tx, func(tx *store.Tx) ([]task.StationTotal, error) { return task.StationTotals(tx, readers, d.person.ID) })
+	})
+	slices.SortFunc(totals, func(a, b task.StationTotal) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), a.Oldest.Compare(b.Oldest))
+	})
+	stations := []Station{}
+	for _, total := range totals {
+		if last := len(stations) - 1; last >= 0 && stations[last].Name == total.Name {
+			stations[last].Open += total.Open
+		} else {
+			stations = append(stations, Station{total.Name, total.Open, total.Oldest.UTC()})
+		}
 	}
 	return stations, err
 }
 
 // StationNames returns the stations that any stored version has, whether or not tasks wait there.
 func (d *Desk) StationNames(ctx context.Context) ([]string, error) {
-	return read(ctx, d, func(tx *store.Tx) ([]string, error) { return task.StationNames(tx) })
+	return read(ctx, d, func(tx *store.Tx) ([]string, error) { return task.StationNames(tx.Any()) })
 }
 
 // Scanned is what a scan did.
@@ -69,7 +78,7 @@ func (d *Desk) Scan(ctx context.Context, station, businessKey string, result any
 		if err != nil {
 			return Scanned{}, err
 		}
-		s, err := d.changeIn(tx, task.ID{InstanceID: t.InstanceID, Run: t.Run}, request, func(s *subject) error {
+		s, err := d.changeIn(tx.ForID(t.InstanceID), task.ID{InstanceID: t.InstanceID, Run: t.Run}, request, func(s *subject) error {
 			if s.Status() == string(Done) && s.Visible(d.person) || s.Verdict == nil && s.AnswerOf(d.person.ID) != nil {
 				return errRepeat
 			}
@@ -93,7 +102,7 @@ func (d *Desk) Find(ctx context.Context, station, businessKey string) (Detail, e
 		if err != nil {
 			return Detail{}, err
 		}
-		s, err := d.open(tx, task.ID{InstanceID: t.InstanceID, Run: t.Run})
+		s, err := d.open(tx.ForID(t.InstanceID), task.ID{InstanceID: t.InstanceID, Run: t.Run})
 		if err != nil {
 			return Detail{}, err
 		}
@@ -105,7 +114,7 @@ var errRepeat = errors.New("scanned already")
 
 // findAt returns the task that a scan means.
 func (d *Desk) findAt(tx *store.Tx, station, key string) (*task.Task, error) {
-	found, err := task.AtStation(tx, station, key)
+	found, err := store.GatherFrom(tx, tx.Store.Within(tx.Scope(), key), func(tx *store.Tx) ([]*task.Task, error) { return task.AtStation(tx, station, key) })
 	if err != nil {
 		return nil, err
 	}
@@ -160,12 +169,19 @@ func (d *Desk) Tally(ctx context.Context, station string, day time.Time) (Tally,
 			at = now.Std().In(day.Location())
 		}
 		tally := Tally{Day: time.Date(at.Year(), at.Month(), at.Day(), 0, 0, 0, 0, at.Location()), People: []PersonTally{}}
-		counts, err := task.Tally(tx, station, machine.TimeOf(tally.Day), machine.TimeOf(tally.Day.AddDate(0, 0, 1)))
+		counts, err := store.Gather(tx, func(tx *store.Tx) ([]task.PersonTally, error) {
+			return task.Tally(tx, station, machine.TimeOf(tally.Day), machine.TimeOf(tally.Day.AddDate(0, 0, 1)))
+		})
+		done := map[string]int{}
 		for _, count := range counts {
 			if tally.Total += count.Done; d.person.Supervisor || count.Person == d.person.ID {
-				tally.People = append(tally.People, PersonTally(count))
+				done[count.Person] += count.Done
 			}
 		}
+		for person, n := range done {
+			tally.People = append(tally.People, PersonTally{person, n})
+		}
+		slices.SortFunc(tally.People, func(a, b PersonTally) int { return cmp.Or(b.Done-a.Done, cmp.Compare(a.Person, b.Person)) })
 		return tally, err
 	})
 }

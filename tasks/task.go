@@ -168,7 +168,7 @@ func readTask[T any](ctx context.Context, d *Desk, id string, f func(*subject) (
 	if err != nil {
 		return none, err
 	}
-	return read(ctx, d, func(tx *store.Tx) (T, error) {
+	return read(ctx, d.at(workID.InstanceID), func(tx *store.Tx) (T, error) {
 		s, err := d.open(tx, workID)
 		if err != nil {
 			return none, err

@@ -51,12 +51,15 @@ type DB struct {
 	outer    *outerPool
 	settings settings
 	rendered sync.Map // statement template → SQL
-	verdicts verdicts
+	verdicts *verdicts
 	// stepStatements are by their SQL; see prepareSteps.
 	stepStatements atomic.Pointer[map[string]*sql.Stmt]
 	preparing      atomic.Bool
 	mayPrepare     atomic.Bool
-	lender         atomic.Pointer[ReservedPool]
+	lender         *atomic.Pointer[ReservedPool]
+	// gates is nil unless the service has several schemas, and health unless this is one of them.
+	gates  *gates
+	health *health
 }
 
 // New does not touch the database.
@@ -71,7 +74,10 @@ func New(pool *sql.DB, options Options) (*DB, error) {
 		return nil, err
 	}
 	outer := findOuterPool(field(reflect.ValueOf(pool), "connector"), 4)
-	return &DB{Options: options, pool: sqlx.NewDb(pool, "postgres"), outer: outer, settings: newSettings(options.IdleTxTimeout)}, nil
+	return &DB{
+		Options: options, pool: sqlx.NewDb(pool, "postgres"), outer: outer, settings: newSettings(options.IdleTxTimeout),
+		verdicts: new(verdicts), lender: new(atomic.Pointer[ReservedPool]),
+	}, nil
 }
 
 var atPlaceholder = regexp.MustCompile(`\{at ([^}]+)\}`)

@@ -49,5 +49,8 @@ func (db *DB) explain(err error) error {
 
 // SchemaError is ErrSchema with its fix.
 func (db *DB) SchemaError(cause error) error {
+	if db.health != nil {
+		cause = fmt.Errorf("Config.Shards must also be as it was installed: %w", cause)
+	}
 	return fmt.Errorf("%w in schema %s; call migrations.Up, run `steptable migrate`, or apply migrations.SQL with your own tool: %w", ErrSchema, db.Schema, cause)
 }

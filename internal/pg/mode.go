@@ -72,7 +72,7 @@ func InTx[T any](ctx context.Context, source Source, mode Mode, f func(*Tx) (T, 
 		}
 	}
 	for attempt := 1; ; attempt++ {
-		value, err := transact(ctx, source.(connections), mode, f)
+		value, err := run(ctx, source.(connections), mode, f)
 		if !mode.has(Idempotent) || attempt == 3 || !worthRepeating(ctx, err) {
 			return value, err
 		}
@@ -83,7 +83,7 @@ func inHostTx[T any](ctx context.Context, host hostTx, f func(*Tx) (T, error)) (
 	if v := reflect.ValueOf(host.conn); v.Kind() == reflect.Pointer && v.IsNil() {
 		return value, text.Invalid("the transaction given to WithTx is nil")
 	}
-	tx := &Tx{db: host.DB, ctx: ctx, q: host.conn, InHost: true}
+	tx := &Tx{db: host.DB, ctx: ctx, q: host.conn, InHost: true, refusal: host.Unreachable()}
 	if value, err = f(tx); err == nil {
 		tx.committed()
 	}
@@ -96,7 +96,7 @@ func onSpare[T any](ctx context.Context, db *DB, f func(*Tx) (T, error)) (value 
 		return value, false, nil
 	}
 	defer r.lent.Store(false)
-	value, err = transact(ctx, r, OneStatement, f)
+	value, err = run(ctx, sharedReserve{r, db}, OneStatement, f)
 	return value, true, err
 }
 

@@ -38,6 +38,8 @@ type Tx struct {
 	prepare func(ctx context.Context, query string) (*sql.Stmt, error)
 	// autocommit is the session, for as long as each statement commits by itself.
 	autocommit *session
+	// parent is what On was called on.
+	parent *Tx
 	// failure is the error of the first statement that had one.
 	failure error
 	// refusal is why no more statements may run; see SecretJSON.
@@ -63,7 +65,9 @@ func (tx *Tx) committed() {
 
 func (tx *Tx) fail(err error) error {
 	err = tx.db.explain(err)
-	tx.failure = cmp.Or(tx.failure, err)
+	for ; tx != nil; tx = tx.parent {
+		tx.failure = cmp.Or(tx.failure, err)
+	}
 	return err
 }
 

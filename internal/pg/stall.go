@@ -62,9 +62,9 @@ func (db *DB) bound(ctx context.Context) (_ context.Context, begun, cancel func(
 	return ctx, func() { timer.Stop() }, func() { timer.Stop(); end() }
 }
 
-// whyEnded is ctx.Err, but names a stall.
+// whyEnded is ctx.Err, but names a stall, or a schema that cannot be reached.
 func whyEnded(ctx context.Context) error {
-	if cause := context.Cause(ctx); errors.Is(cause, errStalled) {
+	if cause := context.Cause(ctx); errors.Is(cause, errStalled) || errors.Is(cause, errUnreachable) {
 		return cause
 	}
 	return ctx.Err()

@@ -71,6 +71,9 @@ type StepTx struct {
 // BeginStep opens a step's transaction. The server ends it if the handler
 // leaves it idle, or is stuck in a statement, for longer than its timeout.
 func (db *DB) BeginStep(ctx context.Context, timeout time.Duration) (*StepTx, error) {
+	if err := db.Unreachable(); err != nil {
+		return nil, err
+	}
 	db.prepareSteps(ctx)
 	ctx, cancel := context.WithTimeoutCause(ctx, db.IdleTxTimeout, errStalled)
 	defer cancel()
@@ -153,6 +156,12 @@ func (t *StepTx) TakeBack() error {
 func (t *StepTx) Commit(ctx context.Context, write func(*Tx) (next time.Duration, err error)) (chained bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, giveUpAfter)
 	defer cancel()
+	ctx, w, err := t.db.watch(ctx)
+	defer func() { w.end(err) }()
+	if err != nil {
+		t.Rollback()
+		return false, err
+	}
 	var result outcome[bool]
 	_, finished := await(ctx, func() struct{} { result = t.commit(ctx, write); return struct{}{} }, func() {
 		if result.value {
@@ -161,7 +170,7 @@ func (t *StepTx) Commit(ctx context.Context, write func(*Tx) (next time.Duration
 	})
 	if !finished {
 		time.AfterFunc(lockTimeout, t.giveUp)
-		return false, fmt.Errorf("%w: %w", errCommitUnknown, ctx.Err())
+		return false, fmt.Errorf("%w: %w", errCommitUnknown, whyEnded(ctx))
 	}
 	return result.value, result.err
 }

@@ -69,7 +69,7 @@ func transact[T any](ctx context.Context, source connections, mode Mode, f func(
 			var none T
 			return none, cmp.Or(whyEnded(ctx), err)
 		}
-		result, finished := await(ctx, func() outcome[T] { return runTx(ctx, conn, mode, begun, f) }, conn.discard)
+		result, finished := await(ctx, func() outcome[T] { return runTx(ctx, db, conn, mode, begun, f) }, conn.discard)
 		switch {
 		case !finished:
 			db.unkeep(conn)
@@ -110,8 +110,7 @@ func await[T any](ctx context.Context, work func() T, abandoned func()) (result 
 	}
 }
 
-func runTx[T any](ctx context.Context, conn *session, mode Mode, begun func(), f func(*Tx) (T, error)) (result outcome[T]) {
-	db := conn.db
+func runTx[T any](ctx context.Context, db *DB, conn *session, mode Mode, begun func(), f func(*Tx) (T, error)) (result outcome[T]) {
 	// A write runs to its end or its timeout. Watching a context would cost
 	// lib/pq a goroutine for each statement.
 	tx := &Tx{db: db, ctx: context.WithoutCancel(ctx), q: conn}

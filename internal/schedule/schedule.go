@@ -84,6 +84,7 @@ func Set(tx *store.Tx, s Schedule) error {
 	if err = cmp.Or(err, tx.Scope().Check(s.Process, s.Name)); err != nil {
 		return err
 	}
+	tx = tx.ForKey(s.Name) // and so that of its runs
 	if _, err := tx.Current(s.Process); err != nil {
 		return err
 	}
@@ -115,7 +116,7 @@ func Remove(tx *store.Tx, process, name string) error {
 	if err := tx.Scope().Check(process, name); err != nil {
 		return err
 	}
-	_, err := tx.Exec(`DELETE FROM {s}.process_schedule WHERE process = $1 AND name = $2`, process, name)
+	_, err := tx.ForKey(name).Exec(`DELETE FROM {s}.process_schedule WHERE process = $1 AND name = $2`, process, name)
 	return err
 }
 
@@ -129,7 +130,7 @@ func SetTimerStarts(tx *store.Tx, g *graph.Graph) error {
 		}
 		names = append(names, starter.Node)
 		// Counting from the version's first deployment keeps a repeated one from starting the timer again.
-		deployed, err := pg.Value[time.Time](tx, `SELECT created_at FROM {s}.process_definition WHERE process = $1 ORDER BY activation DESC LIMIT 1`, g.Process)
+		deployed, err := pg.Value[time.Time](tx.ForKey(starter.Node), `SELECT created_at FROM {s}.process_definition WHERE process = $1 ORDER BY activation DESC LIMIT 1`, g.Process)
 		if err != nil {
 			return err
 		}
@@ -137,11 +138,18 @@ func SetTimerStarts(tx *store.Tx, g *graph.Graph) error {
 			return fmt.Errorf("timer start %q: %w", starter.Node, err)
 		}
 	}
-	_, err := tx.Exec(`DELETE FROM {s}.process_schedule WHERE process = $1 AND node IS NOT NULL AND name <> ALL($2::text[])`, g.Process, pq.Array(names))
-	return err
+	for _, shard := range tx.Store.Shards() {
+		_, err := tx.On(shard).Exec(`DELETE FROM {s}.process_schedule WHERE process = $1 AND node IS NOT NULL AND name <> ALL($2::text[])`, g.Process, pq.Array(names))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // List lists every schedule, by process and name.
 func List(tx *store.Tx) ([]Schedule, error) {
-	return pg.Select[Schedule](tx, selectSchedules+`ORDER BY process, name`)
+	all, err := store.Gather(tx, func(tx *store.Tx) ([]Schedule, error) { return pg.Select[Schedule](tx, selectSchedules) })
+	slices.SortFunc(all, func(a, b Schedule) int { return cmp.Or(cmp.Compare(a.Process, b.Process), cmp.Compare(a.Name, b.Name)) })
+	return all, err
 }

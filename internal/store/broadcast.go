@@ -114,10 +114,14 @@ func (tx *Tx) BroadcastOnce(s Signal, owner string) (int, error) {
 			return 0, err
 		}
 	}
+	return tx.inTenantsShards(owner, func(tx *Tx) (int, error) { return tx.broadcastOnce(s, owner) })
+}
+
+func (tx *Tx) broadcastOnce(s Signal, owner string) (int, error) {
 	n, err := tx.Exec(`
 		INSERT INTO {s}.process_label_signal (created_at, expires_at, delivered_at, process, label, digest, signal, message_id, actor)
 		VALUES ({now}, {now}, {now}, $1, $2, '', $3, $4, nullif($5, '')) ON CONFLICT (digest, message_id, signal, label, process) DO NOTHING`,
-		s.Process, mark, s.Name, s.ID, s.Actor)
+		s.Process, tenant.Key(owner, ""), s.Name, s.ID, s.Actor)
 	if err != nil || n == 0 {
 		return 0, err
 	}

@@ -27,6 +27,24 @@ const selectDecisions = `
 
 // RegisterDecisions stores a DMN file, makes its decisions current, and returns their versions.
 func (tx *Tx) RegisterDecisions(source []byte, decisions []graph.Decision) ([]int, error) {
+	return tx.everywhere(func(tx *Tx) ([]int, error) { return tx.registerDecisions(source, decisions) })
+}
+
+// DecisionsInForce returns the decisions' versions if all are current, and otherwise an error.
+func (tx *Tx) DecisionsInForce(decisions []graph.Decision) ([]int, error) {
+	versions := make([]int, len(decisions))
+	for i, d := range decisions {
+		var err error
+		if versions[i], err = pg.Value[int](tx, `
+			SELECT version FROM (SELECT version, fingerprint FROM {s}.process_decision WHERE key = $1 ORDER BY activation DESC LIMIT 1) latest
+			WHERE fingerprint = $2`, d.Key, d.Fingerprint); err != nil {
+			return nil, err
+		}
+	}
+	return versions, nil
+}
+
+func (tx *Tx) registerDecisions(source []byte, decisions []graph.Decision) ([]int, error) {
 	// One lock for all: decisions are deployed by people, and files may share keys in any order.
 	if _, err := tx.Exec(`SELECT pg_advisory_xact_lock(hashtextextended('{s} decisions', 0))`); err != nil {
 		return nil, err

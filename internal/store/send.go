@@ -29,6 +29,7 @@ func (tx *Tx) Signal(s Signal) (string, error) {
 	if tx.Scope().Check(s.Process, s.Key) != nil {
 		return "", instanceNotFound(s.Process, s.Key)
 	}
+	tx = tx.ForKey(s.Key)
 	defer tx.Unconfine()()
 	if instance, err := pg.First(tx.storeSignals("", s)); err != nil || instance != "" {
 		return instance, err
@@ -105,6 +106,7 @@ func (tx *Tx) Cancel(process, key string, by machine.By) (string, error) {
 // SignalWithStart starts an instance unless the key has one, and signals it. A
 // new instance of a graph that begins on this signal starts there, and uses it up.
 func (tx *Tx) SignalWithStart(origin Origin, start Start, signal Signal) (Started, error) {
+	tx = tx.ForKey(start.Key)
 	if err := origin.resolve(tx); err != nil {
 		return Started{}, err
 	}

@@ -20,8 +20,8 @@ type Shapes struct {
 // SetShapes records the shapes of a version.
 func (tx *Tx) SetShapes(id VersionID, shapes Shapes) error {
 	data, err := json.Marshal(shapes)
-	if err == nil {
-		_, err = tx.Exec(`UPDATE {s}.process_definition SET shapes = $3::text::jsonb WHERE process = $1 AND version = $2`, id.Process, id.Number, string(data))
+	for i := 0; i < len(tx.Store.shards) && err == nil; i++ {
+		_, err = tx.On(tx.Store.shards[i]).Exec(`UPDATE {s}.process_definition SET shapes = $3::text::jsonb WHERE process = $1 AND version = $2`, id.Process, id.Number, string(data))
 	}
 	return err
 }

@@ -144,9 +144,8 @@ var startColumns = pg.Table[newRow]{
 	pg.JSONColumn("payload", "jsonb", func(r newRow) []byte { return r.payload }),
 }
 
-// Start creates the instances whose keys have no later generation than
-// origin.After. For the others it returns the latest instance of the key.
-func (tx *Tx) Start(origin Origin, starts ...Start) ([]Started, error) {
+// start is Start for keys of this shard.
+func (tx *Tx) start(origin Origin, starts []Start) ([]Started, error) {
 	if err := origin.checkScope(tx.Scope(), starts...); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/steptable/steptable/internal/payload"
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/shards"
 )
 
 // schemaVersion is the oldest schema that this release can work with: the
@@ -28,14 +29,19 @@ var ErrFinished = errors.New("instance has finished")
 type Options struct {
 	pg.Options
 	MaxPayload int
+	Shards     shards.Layout
 }
 
-// Store is the engine's view of one schema.
+// Store is the engine's view of one schema. shard.go says how it stands to the others, if there are several.
 type Store struct {
 	*pg.DB
 	MaxPayload int
 
-	versions sync.Map // VersionID → *Version
+	layout shards.Layout
+	shards []*Store
+	index  int
+
+	versions *sync.Map // VersionID → *Version
 	digester atomic.Pointer[Digester]
 
 	mu        sync.RWMutex
@@ -53,13 +59,26 @@ func New(pool *sql.DB, options Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{DB: db, MaxPayload: cmp.Or(options.MaxPayload, payload.DefaultLimit)}
-	s.starts, s.signals = s.newStartGroup(), s.newSignalGroup()
+	schemas, err := options.Shards.Schemas(db.Schema)
+	if err != nil {
+		return nil, err
+	}
+	all, versions := make([]*Store, len(schemas)), new(sync.Map)
+	on := func(db *pg.DB, index int) *Store {
+		s := &Store{DB: db, MaxPayload: cmp.Or(options.MaxPayload, payload.DefaultLimit), layout: options.Shards, shards: all, index: index, versions: versions}
+		s.starts, s.signals = s.newStartGroup(), s.newSignalGroup()
+		return s
+	}
+	s := on(db, 0)
+	if all[0] = s; s.Sharded() {
+		for i, shard := range db.Shards(schemas, `SELECT FROM {s}.process_schema`) {
+			all[i] = on(shard, i)
+		}
+	}
 	return s, nil
 }
 
-// CheckSchema returns ErrSchema unless the tables are there and new enough.
-func (s *Store) CheckSchema(ctx context.Context) error {
+func (s *Store) checkVersion(ctx context.Context) error {
 	version, err := InTx(ctx, s, pg.Read, func(tx *Tx) (int, error) {
 		return pg.Value[int](tx, `SELECT coalesce(max(version), 0) FROM {s}.process_schema`)
 	})
@@ -94,6 +113,13 @@ func (s *Store) Listen(f func(*CommitEvent)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.listeners = append(s.listeners, f)
+}
+
+// ListenToAll is Listen on every shard.
+func (s *Store) ListenToAll(f func(*CommitEvent)) {
+	for _, shard := range s.shards {
+		shard.Listen(f)
+	}
 }
 
 func (s *Store) publish(event *CommitEvent) {

@@ -8,16 +8,23 @@ import (
 
 // Subscribe makes every later log entry queue for the named subscriber.
 func (tx *Tx) Subscribe(name string) error {
-	_, err := tx.Exec(`INSERT INTO {s}.process_subscriber (name) VALUES ($1) ON CONFLICT (name) DO NOTHING`, name)
+	_, err := tx.everywhere(func(tx *Tx) ([]int, error) {
+		_, err := tx.Exec(`INSERT INTO {s}.process_subscriber (name) VALUES ($1) ON CONFLICT (name) DO NOTHING`, name)
+		return nil, err
+	})
 	return err
 }
 
-// Unsubscribe removes a subscriber and up to limit of its events, and reports whether more may be left.
-func (tx *Tx) Unsubscribe(name string, limit int) (bool, error) {
-	n, err := tx.Exec(`
-		WITH removed AS (DELETE FROM {s}.process_subscriber WHERE name = $1)
-		DELETE FROM {s}.process_event WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_event WHERE subscriber = $1 LIMIT $2))`, name, limit)
-	return int(n) == limit, err
+// Unsubscribe removes a subscriber and up to limit of its events in each shard, and reports whether more may be left.
+func (tx *Tx) Unsubscribe(name string, limit int) (more bool, _ error) {
+	_, err := tx.everywhere(func(tx *Tx) ([]int, error) {
+		n, err := tx.Exec(`
+			WITH removed AS (DELETE FROM {s}.process_subscriber WHERE name = $1)
+			DELETE FROM {s}.process_event WHERE ctid = ANY(ARRAY(SELECT ctid FROM {s}.process_event WHERE subscriber = $1 LIMIT $2))`, name, limit)
+		more = more || int(n) == limit
+		return nil, err
+	})
+	return more, err
 }
 
 // LastQueued returns the highest instance id in a subscriber's queue, or FirstID if that is empty.

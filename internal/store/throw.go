@@ -17,7 +17,9 @@ import (
 // sendBroadcast carries out a signal that an instance has thrown. It stays within the thrower's tenant.
 func (tx *Tx) sendBroadcast(from *Instance, order machine.FamilyOrder) error {
 	id, _ := machine.Keys(from.ID, order.Run, nil)
-	_, err := tx.Broadcast(Signal{Name: order.Broadcast.Name, ID: id, Body: order.Broadcast.Body}, tenant.Of(from.Key), from.ID)
+	_, err := tx.inTenantsShards(tenant.Of(from.Key), func(tx *Tx) (int, error) {
+		return tx.throw(Signal{Name: order.Broadcast.Name, ID: id, Body: order.Broadcast.Body}, tenant.Of(from.Key), from.ID)
+	})
 	if errors.Is(err, payload.ErrTooLarge) {
 		return fmt.Errorf("%w: %w", pg.ErrUnstorable, err)
 	}
@@ -30,10 +32,22 @@ func (tx *Tx) sendBroadcast(from *Instance, order machine.FamilyOrder) error {
 	return err
 }
 
-// Broadcast fires the signal events that listen for s in a tenant's instances, but for
+// inTenantsShards adds up what f returns for each shard that a tenant's instances can be in.
+func (tx *Tx) inTenantsShards(name string, f func(*Tx) (int, error)) (total int, _ error) {
+	for _, s := range tx.Store.Within(&tenant.Scope{Tenants: []string{name}}, "") {
+		n, err := f(tx.On(s))
+		if err != nil {
+			return 0, err
+		}
+		total += n
+	}
+	return total, nil
+}
+
+// throw fires the signal events that listen for s in a tenant's instances, but for
 // the one with the id except, and starts the processes that begin on it. s needs no
 // process or key. It returns how many instances it has reached or started.
-func (tx *Tx) Broadcast(s Signal, ofTenant, except string) (reached int, _ error) {
+func (tx *Tx) throw(s Signal, ofTenant, except string) (reached int, _ error) {
 	ids, err := tx.VersionIDs()
 	if err != nil {
 		return 0, err
@@ -47,7 +61,10 @@ func (tx *Tx) Broadcast(s Signal, ofTenant, except string) (reached int, _ error
 			continue
 		}
 		// One that is behind may have begun to listen by now. Its timeline decides.
-		now := tx.Store.Clock.Now()
+		now, err := tx.Now()
+		if err != nil {
+			return 0, err
+		}
 		listeners, err := tx.appendLive(nil, v, func(i *Instance) bool {
 			return i.ID != except && tenant.Of(i.Key) == ofTenant && (i.State.WaitsFor(i.Graph, s.Name) || i.State.Behind(i.Graph, now, false) != 0)
 		})
@@ -69,11 +86,14 @@ func (tx *Tx) Broadcast(s Signal, ofTenant, except string) (reached int, _ error
 
 // startOnBroadcast starts the processes that begin on s, or of those only the one named.
 func (tx *Tx) startOnBroadcast(s Signal, ofTenant, only string) (count int, _ error) {
+	s.Key = tenant.Key(ofTenant, text.Cut(s.Name, 60)+"@"+text.Cut(s.ID, 80))
+	if tx.Store.ForKey(s.Key) != tx.Store {
+		return 0, nil // the key's own shard does it
+	}
 	versions, err := tx.CurrentVersions()
 	if err != nil {
 		return 0, err
 	}
-	s.Key = tenant.Key(ofTenant, text.Cut(s.Name, 60)+"@"+text.Cut(s.ID, 80))
 	for _, v := range versions {
 		if only != "" && v.Process != only || !slices.ContainsFunc(v.Graph.Starters, func(starter graph.Starter) bool { return starter.Broadcast && starter.Signal == s.Name }) {
 			continue

@@ -12,11 +12,20 @@ type Tx struct {
 	*pg.Tx
 	Store *Store
 	event CommitEvent
+	// others are what On has returned.
+	others []*Tx
+}
+
+func (tx *Tx) publish() {
+	tx.Store.publish(&tx.event)
+	for _, other := range tx.others {
+		other.publish()
+	}
 }
 
 func (s *Store) wrap(raw *pg.Tx) *Tx {
 	tx := &Tx{Tx: raw, Store: s, event: CommitEvent{Uncommitted: raw.InHost}}
-	raw.OnCommit = func() { s.publish(&tx.event) }
+	raw.OnCommit = tx.publish
 	return tx
 }
 
@@ -34,7 +43,7 @@ type boundSource struct {
 func (b boundSource) source() (*Store, pg.Source) { return b.store, b.on }
 
 // On returns connections that the engine keeps as a Source.
-func (s *Store) On(reserved *pg.ReservedPool) Source { return boundSource{s, reserved} }
+func (s *Store) On(reserved *pg.ReservedPool) Source { return boundSource{s, reserved.For(s.DB)} }
 
 // In returns the host's transaction as a Source, or for nil the store itself.
 func (s *Store) In(host pg.Conn) Source {

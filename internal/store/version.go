@@ -31,28 +31,50 @@ func (tx *Tx) Register(g *graph.Graph) (*Version, error) {
 	if !tx.Scope().HasProcess(g.Process) {
 		return nil, fmt.Errorf("%w: it is not one of your processes", tenant.ErrNotAllowed)
 	}
+	if g.Limited() {
+		if err := tx.Store.NeedsOneSchema("a step's limit"); err != nil {
+			return nil, err
+		}
+	}
 	data, fingerprint, err := g.Encode()
 	if err != nil {
 		return nil, err
 	}
-	if err := tx.lockVersions(g.Process); err != nil {
+	number, err := pg.First(tx.everywhere(func(tx *Tx) ([]int, error) { return tx.register(g, data, fingerprint) }))
+	if err != nil {
 		return nil, err
 	}
-	if g.Drawing != nil {
-		if fingerprint, err = tx.redraw(g, data, fingerprint); err != nil {
-			return nil, err
-		}
+	return &Version{VersionID{g.Process, number}, g}, nil
+}
+
+func (tx *Tx) register(g *graph.Graph, data []byte, fingerprint string) ([]int, error) {
+	err := tx.lockVersions(g.Process)
+	if err == nil && g.Drawing != nil {
+		fingerprint, err = tx.redraw(g, data, fingerprint)
 	}
-	number, err := pg.Value[int](tx, `
+	if err != nil {
+		return nil, err
+	}
+	return pg.Column[int](tx, `
 		INSERT INTO {s}.process_definition (process, version, fingerprint, activation, created_at, used_at, graph)
 		SELECT $1, coalesce(max(version), 0) + 1, $2, coalesce(max(activation), 0) + 1, {now}, {now}, $3::text::json
 		FROM {s}.process_definition WHERE process = $1
 		ON CONFLICT (process, fingerprint) DO UPDATE SET activation = excluded.activation, used_at = excluded.used_at
 		RETURNING version`, g.Process, fingerprint, string(data))
+}
+
+// InForce returns the current version of g's process if that is g, and otherwise an error.
+func (tx *Tx) InForce(g *graph.Graph) (*Version, error) {
+	current, err := tx.Current(g.Process)
 	if err != nil {
 		return nil, err
 	}
-	return &Version{VersionID{g.Process, number}, g}, nil
+	_, stored, errStored := current.Graph.WithoutDrawing().Encode()
+	_, wanted, errWanted := g.WithoutDrawing().Encode()
+	if errStored != nil || errWanted != nil || stored != wanted {
+		return nil, ErrDiffers
+	}
+	return &Version{current.VersionID, g}, nil
 }
 
 // redraw gives g's layout to the stored version that differs from g in nothing else,

@@ -23,7 +23,6 @@ type code map[graph.Ref]handler.Func
 
 // catalog knows which versions this binary has the code for.
 type catalog struct {
-	refreshSoon wakeup
 	// limited says that some served version has a limit.
 	limited atomic.Bool
 	// labelled says that some version that it has seen has labels.
@@ -57,11 +56,13 @@ func (w *Worker) Register(ctx context.Context, program *handler.Program) (*store
 			return nil, err
 		}
 	}
-	c, name := &w.catalog, program.Graph.Process
+	c, name := w.catalog, program.Graph.Process
 	if earlier := w.OwnVersion(name); earlier != nil && !sameGraph(earlier.Graph, program.Graph) {
 		return nil, text.Invalid("this engine already has a different definition of process %q; give each process a name of its own", name)
 	}
-	version, err := store.InTx(ctx, w.Store, pg.Idempotent, func(tx *store.Tx) (*store.Version, error) { return register(tx, program) })
+	version, err := store.Replicate(ctx, w.Store,
+		func(tx *store.Tx) (*store.Version, error) { return register(tx, program) },
+		func(tx *store.Tx) (*store.Version, error) { return tx.InForce(program.Graph) })
 	if err != nil {
 		return nil, fmt.Errorf("register process %q: %w", name, err)
 	}
@@ -81,7 +82,7 @@ func (w *Worker) Register(ctx context.Context, program *handler.Program) (*store
 	}
 	c.mu.Unlock()
 	c.bind(version.VersionID, version.Graph)
-	c.refreshSoon.notify()
+	w.RefreshCatalog()
 	return version, nil
 }
 
@@ -131,7 +132,11 @@ func (w *Worker) AddResolver(resolve handler.Resolver) {
 }
 
 // RefreshCatalog asks Run to look again at which versions it can serve.
-func (w *Worker) RefreshCatalog() { w.catalog.refreshSoon.notify() }
+func (w *Worker) RefreshCatalog() {
+	for _, shard := range w.shards {
+		shard.refreshSoon.notify()
+	}
+}
 
 // OwnVersion returns the version of a process that this binary registered, or nil.
 func (w *Worker) OwnVersion(process string) *store.Version {
@@ -214,8 +219,7 @@ func (w *Worker) survey(tx *store.Tx) ([]store.Serving, error) {
 }
 
 // heartbeat keeps the poller's list of versions, and this worker's row, up to date.
-func (w *Worker) heartbeat(ctx context.Context, p *poller) {
-	id := store.NewID()
+func (w *Worker) heartbeat(ctx context.Context, id string, p *poller) {
 	host, _ := os.Hostname()
 	host = text.Clean(fmt.Sprintf("%s (pid %d)", host, os.Getpid()))
 	alive := max(w.Config.Lease, 5*time.Second)
@@ -244,7 +248,7 @@ func (w *Worker) heartbeat(ctx context.Context, p *poller) {
 		for _, s := range slices.DeleteFunc(servings, func(s store.Serving) bool { return len(s.Missing) == 0 || reported[s.VersionID] }) {
 			reported[s.VersionID] = w.reportUnserved(ctx, s)
 		}
-		sleep(ctx, alive/3, w.catalog.refreshSoon)
+		sleep(ctx, alive/3, w.refreshSoon)
 	}
 	detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()

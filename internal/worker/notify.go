@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -46,7 +47,7 @@ func leavesWork(event *store.CommitEvent, p *poller) bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	full := p.busy+len(event.Started) > p.config.Concurrency
+	full := p.busy+len(event.Started) > p.capacity()
 	for _, started := range event.Started {
 		if full || !slices.Contains(p.versions, started.Lane.VersionID) {
 			return true
@@ -62,7 +63,7 @@ func dueNow(w *store.Write) bool {
 }
 
 // listen turns notifications into polls.
-func (w *Worker) listen(ctx context.Context, p *poller) {
+func (w *Worker) listen(ctx context.Context) {
 	listener := pq.NewListener(w.Config.ListenDSN, 100*time.Millisecond, 10*time.Second, func(_ pq.ListenerEventType, err error) {
 		if err != nil {
 			w.logRetry(ctx, "listen for wake-ups, so only polling finds work", err)
@@ -79,14 +80,27 @@ func (w *Worker) listen(ctx context.Context, p *poller) {
 			done, giveUp = nil, time.After(abandonGrace)
 		case <-giveUp:
 			return
-		case _, open := <-listener.Notify: // nil after a reconnection, when some may have been missed
+		case n, open := <-listener.Notify: // nil after a reconnection, when some may have been missed
 			if !open {
 				return
 			}
-			p.mu.Lock()
-			p.pollWithin(0)
-			p.mu.Unlock()
-			p.wake.notify()
+			for i, shard := range w.shards {
+				if n == nil || len(w.shards) == 1 || n.Extra == strconv.Itoa(i) {
+					shard.pollNow()
+				}
+			}
 		}
+	}
+}
+
+func (w *Worker) pollNow() {
+	w.mu.Lock()
+	p := w.poller
+	w.mu.Unlock()
+	if p != nil {
+		p.mu.Lock()
+		p.pollWithin(0)
+		p.mu.Unlock()
+		p.wake.notify()
 	}
 }

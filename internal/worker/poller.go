@@ -40,7 +40,7 @@ type poller struct {
 	// displaceAt is when makeRoom may next act.
 	displaceAt time.Time
 
-	mu       sync.Mutex
+	mu       *sync.Mutex
 	versions []store.VersionID
 	lanes    lanes
 	held     map[string]int
@@ -57,7 +57,7 @@ type poller struct {
 func newPoller(ctx context.Context, w *Worker, rt *runtime) *poller {
 	return &poller{
 		base: context.WithoutCancel(ctx), worker: w, store: w.Store, config: &w.Config, runtime: rt, wake: newWakeup(), mail: newWakeup(), lanes: lanes{}, held: map[string]int{},
-		tenants: tenants{held: map[share]int{}},
+		tenants: tenants{held: map[share]int{}}, mu: &w.pollers.mu,
 	}
 }
 
@@ -79,9 +79,10 @@ func (p *poller) step(ctx context.Context) error {
 	p.mu.Lock()
 	idle := max(time.Until(p.pollAt), time.Until(p.restUntil))
 	var quotas []store.Quota
-	if free := p.config.Concurrency - p.busy; idle > 0 && free > 0 && healthy {
+	capacity := p.capacity()
+	if free := capacity - p.busy; idle > 0 && free > 0 && healthy {
 		now := p.store.Clock.Now()
-		if wait := time.Until(p.topUpAt); wait > 0 && free < p.config.Concurrency/4 {
+		if wait := time.Until(p.topUpAt); wait > 0 && free < capacity/4 {
 			idle = min(idle, wait)
 		} else {
 			if !p.backlog {
@@ -121,7 +122,7 @@ func (p *poller) makeRoom() {
 		return
 	}
 	p.displaceAt = time.Now().Add(displaceGap)
-	now, room := p.store.Clock.Now(), max(1, p.config.Concurrency/16)
+	now, room := p.store.Clock.Now(), max(1, p.capacity()/16)
 	for lane, due := range p.lanes {
 		if due > now {
 			continue
@@ -168,7 +169,7 @@ func (p *poller) poll(ctx context.Context) error {
 	}
 	if result.Catalog != p.catalogSeen {
 		p.catalogSeen = result.Catalog
-		p.worker.RefreshCatalog()
+		p.worker.refreshSoon.notify()
 	}
 	p.mu.Lock()
 	p.restUntil = time.Now().Add(min(5*took, time.Second))
@@ -233,7 +234,7 @@ func (p *poller) crowded() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	due := p.lanes.earliest()
-	return p.busy >= p.config.Concurrency && due != 0 && due <= p.store.Clock.Now()
+	return p.busy >= p.capacity() && due != 0 && due <= p.store.Clock.Now()
 }
 
 // serve sets the versions to claim, which are in order.

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -50,28 +49,16 @@ type runtime struct {
 
 // newRuntime starts a runtime with one user. Run's is lasting.
 func newRuntime(w *Worker, connections int, lasting bool) *runtime {
-	size, kept := w.Store.PoolSize(), connections
-	reserves := []*pg.ReservedPool{w.Store.Reserve(connections, lasting)}
-	// The smallest pool has one connection for the engine, one for Tx steps and one for the host.
-	if size != minPool {
-		reserves = append(reserves, w.Store.Reserve(1, lasting))
-		kept++
-	}
-	slots := 10
-	if size > 0 {
-		slots = max(1, (size-kept)*3/4)
-	}
+	shared := w.takeConnections(connections, lasting)
+	reserves := shared.reserves
 	ctx, stop := context.WithCancel(context.Background())
 	rt := &runtime{
-		worker: w, store: w.Store, config: &w.Config, catalog: &w.catalog,
+		worker: w, store: w.Store, config: &w.Config, catalog: w.catalog,
 		reserves: reserves, work: w.Store.On(reserves[0]), renewals: w.Store.On(reserves[len(reserves)-1]),
-		writes: make(chan *queuedWrite, maxBatchRows), txSlots: newTxSlots(cmp.Or(w.Config.TxConcurrency, slots)),
+		writes: make(chan *queuedWrite, maxBatchRows), txSlots: shared.txSlots,
 		lasting: lasting, writersTurn: newWakeup(),
 		users: 1, stop: stop, runners: map[string]*runner{}, batches: map[batchKey]*batchQueue{}, vacant: newWakeup(),
 		goroutines: goroutinePool{next: make(chan *attempt), stop: ctx.Done()},
-	}
-	for _, reserve := range reserves {
-		rt.services.Go(func() { reserve.ReplaceExpired(ctx) })
 	}
 	rt.services.Go(func() { rt.renewLeases(ctx) })
 	rt.limits = newLimitKeeper(rt)
@@ -107,9 +94,7 @@ func (w *Worker) leave(rt *runtime) {
 	if last {
 		rt.stop()
 		rt.services.Wait()
-		for _, reserve := range rt.reserves {
-			reserve.Close()
-		}
+		w.giveConnections(rt.lasting)
 	}
 }
 

@@ -13,9 +13,10 @@ func (p *poller) Reserve(lane store.Lane) store.Slot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	due := p.lanes.earliest()
-	room := p.config.Concurrency - p.claiming
+	capacity := p.capacity()
+	room := capacity - p.claiming
 	if p.claiming > 0 || due != 0 && due <= p.store.Clock.Now() {
-		if room = min(room, p.config.Concurrency*3/4); p.backlog {
+		if room = min(room, capacity*3/4); p.backlog {
 			return nil
 		}
 	}

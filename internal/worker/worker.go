@@ -42,16 +42,22 @@ type Worker struct {
 	Store  *store.Store
 	Config Config
 
-	catalog   catalog
-	watchers  watchers
-	announcer announcer
+	// shards has the worker of each schema, which with one schema is this one. They share the fields of this group.
+	shards      []*Worker
+	catalog     *catalog
+	connections *connectionSets
+	pollers     *pollers
 	// quarantine is held by the one instance that is suspected of killing workers.
 	quarantine chan struct{}
 	// abandoned counts the handlers that are still running long after their timeout.
-	abandoned atomic.Int64
+	abandoned *atomic.Int64
 	// lastLogged holds the second, counted from born, in which each kind was last logged.
-	lastLogged sync.Map
+	lastLogged *sync.Map
 	born       time.Time
+
+	watchers    watchers
+	announcer   announcer
+	refreshSoon wakeup
 
 	mu sync.Mutex
 	// poller is set while Run is, and runtime while anybody needs one.
@@ -59,20 +65,8 @@ type Worker struct {
 	runtime *runtime
 }
 
-// New returns a worker that does nothing until Run or Drive is called.
-func New(s *store.Store, config Config) *Worker {
-	w := &Worker{Store: s, Config: config, quarantine: make(chan struct{}, 1), born: time.Now()}
-	w.catalog.refreshSoon = newWakeup()
-	s.Listen(w.onCommit)
-	return w
-}
-
-// Run works until ctx ends, and then shuts down gracefully. It returns an error
-// only if it cannot begin: a database outage is waited out.
-func (w *Worker) Run(ctx context.Context) error {
-	if err := w.checkPool(); err != nil {
-		return err
-	}
+// run is Run for one shard. id is the replica's.
+func (w *Worker) run(ctx context.Context, id string) error {
 	if err := w.awaitSchema(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
@@ -83,12 +77,9 @@ func (w *Worker) Run(ctx context.Context) error {
 	// The heartbeat goes on through the drain, like the renewal of leases.
 	alive, retire := context.WithCancel(context.WithoutCancel(ctx))
 	var heartbeat, background sync.WaitGroup
-	heartbeat.Go(func() { w.heartbeat(pg.BeginPromptly(alive), p) })
+	heartbeat.Go(func() { w.heartbeat(pg.BeginPromptly(alive), id, p) })
 	background.Go(func() { w.deliverOnCall(pg.BeginPromptly(ctx), p) })
 	background.Go(func() { w.keepSignals(pg.BeginPromptly(ctx), p.runtime.work) })
-	if w.Config.ListenDSN != "" {
-		background.Go(func() { w.listen(ctx, p) })
-	}
 	w.Store.SetTaker(p)
 	p.run(ctx)
 	w.Store.SetTaker(nil)
@@ -98,6 +89,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	retire()
 	heartbeat.Wait()
 	w.Store.DropPrepared()
+	w.pollers.remove(p)
 	w.mu.Lock()
 	w.poller = nil
 	w.mu.Unlock()
@@ -135,10 +127,8 @@ func (w *Worker) beginRun(ctx context.Context) (*poller, error) {
 	}
 	w.Store.AllowPrepared()
 	w.runtime = newRuntime(w, connections, true)
-	if connections > 1 {
-		w.runtime.reserves[0].Lend()
-	}
 	w.poller = newPoller(ctx, w, w.runtime)
+	w.pollers.add(w.poller)
 	return w.poller, nil
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/steptable/steptable/internal/worker"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/shards"
 	"github.com/steptable/steptable/steps"
 )
 
@@ -60,6 +61,7 @@ func New(t testing.TB, db *sql.DB, config Config) *Kit {
 	}
 	k := &Kit{t: t, db: db, config: config.Engine}
 	k.config.Schema = "steptable_test_" + strings.ToLower(rand.Text()[:16])
+	k.config.Shards = shards.Layout{} // a process does the same in one schema
 	k.config.Middleware = append(slices.Clip(k.config.Middleware), k.interrupt, k.faults.inject)
 	if k.config.Logger == nil {
 		k.config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))

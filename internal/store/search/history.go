@@ -123,29 +123,3 @@ func OtherGenerations(tx *store.Tx, i *store.Instance, limit int) ([]store.Recor
 		SELECT `+store.RecordColumns+` FROM {s}.process_instance i
 		WHERE business_key = $1 AND process = $2 AND generation <> $3 ORDER BY generation DESC LIMIT $4`, i.Key, i.Process, i.Generation, limit)
 }
-
-// AuditRow is a log entry that has an actor, with the instance that it is about.
-type AuditRow struct {
-	store.LogRow
-	ID           int64
-	Process, Key string
-	Version      int
-}
-
-// Audit looks at the window entries with an actor that precede before, and
-// returns up to limit of them, newest first; only actor's, unless that is "".
-// It passes over those of deleted instances, which a partitioned log keeps for a while.
-func Audit(tx *store.Tx, before int64, actor string, window, limit int) ([]AuditRow, error) {
-	return pg.Select[AuditRow](tx, `
-		SELECT l.id, `+store.LogColumns+`, i.process, i.business_key AS key, i.process_version AS version
-		FROM (SELECT * FROM (SELECT * FROM {s}.process_step_log WHERE actor IS NOT NULL AND id < $1 ORDER BY id DESC LIMIT $3) w
-		      WHERE ($2 = '' OR lower(actor) = lower($2)) AND EXISTS (SELECT FROM {s}.process_instance WHERE id = w.instance_id OFFSET 0)
-		      ORDER BY id DESC LIMIT $4) l
-		JOIN {s}.process_instance i ON i.id = l.instance_id ORDER BY l.id DESC`, before, actor, window, limit)
-}
-
-// AuditWindowEnd returns the id at which the window that Audit looks at ends, or 0 if the log ends first.
-func AuditWindowEnd(tx *store.Tx, before int64, window int) (int64, error) {
-	return pg.Value[int64](tx, `
-		SELECT coalesce((SELECT id FROM {s}.process_step_log WHERE actor IS NOT NULL AND id < $1 ORDER BY id DESC OFFSET $2 LIMIT 1), 0)`, before, window-1)
-}

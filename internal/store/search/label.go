@@ -1,6 +1,9 @@
 package search
 
 import (
+	"strings"
+	"time"
+
 	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
@@ -43,9 +46,19 @@ type Unmatched struct {
 
 // UnmatchedSignals returns up to limit of them, the latest first, with ids below before.
 func UnmatchedSignals(tx *store.Tx, before int64, limit int) ([]Unmatched, error) {
-	return pg.Select[Unmatched](tx, `
-		SELECT `+store.KeptColumns+`, CASE WHEN `+store.ReadSize("body")+` <= 1000 THEN body END AS body
-		FROM {s}.process_label_signal WHERE delivered_at IS NULL AND id < $1 ORDER BY id DESC LIMIT $2`, before, limit)
+	const unmatched = `SELECT ` + store.KeptColumns + `, CASE WHEN {size} <= 1000 THEN body END AS body FROM {s}.process_label_signal WHERE delivered_at IS NULL AND `
+	query := strings.Replace(unmatched, "{size}", store.ReadSize("body"), 1)
+	if !tx.Store.Sharded() {
+		return pg.Select[Unmatched](tx, query+`id < $1 ORDER BY id DESC LIMIT $2`, before, limit)
+	}
+	all, err := timeline[Unmatched]{
+		timeSQL: `SELECT created_at FROM {s}.process_label_signal WHERE id <= $1 ORDER BY id DESC LIMIT 1`,
+		read: func(tx *store.Tx, at machine.Time, id int64) ([]Unmatched, error) {
+			return pg.Select[Unmatched](tx, query+`(created_at, id) < ({at $3}, $1::bigint) ORDER BY created_at DESC, id DESC LIMIT $2`, id, limit, at)
+		},
+		place: func(s *Unmatched) (time.Time, *int64) { return s.CreatedAt, &s.ID },
+	}.before(tx, before)
+	return all[:min(len(all), limit)], err
 }
 
 // ExpiredSignals counts, up to limit, the signals by label that have expired unmatched since a time.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"database/sql"
 	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/steptable/steptable/internal/machine"
@@ -84,12 +85,16 @@ const restingSQL = `FROM generate_series(0, $6::int - 1) AS part(n), LATERAL (
 
 // SampleResting samples the cohort's instances that are not running.
 func SampleResting(tx *store.Tx, c Cohort) (s Sample, _ error) {
-	pilot, err := pg.Value[int](tx, `SELECT count(*) `+restingSQL, c.args(pilotParts)...)
+	pilot, err := sum(store.Gather(tx, func(tx *store.Tx) ([]int, error) {
+		return pg.Column[int](tx, `SELECT count(*) `+restingSQL, c.args(pilotParts)...)
+	}))
 	if err != nil {
 		return s, err
 	}
 	s.Parts = partsFor(restingBudget, pilot*Parts/pilotParts)
-	s.Members, err = members(tx, `SELECT `+memberColumns+` `+restingSQL, c.args(s.Parts))
+	s.Members, err = store.Gather(tx, func(tx *store.Tx) ([]Member, error) {
+		return members(tx, `SELECT `+memberColumns+` `+restingSQL, c.args(s.Parts))
+	})
 	return s, err
 }
 
@@ -100,23 +105,30 @@ const runningSQL = `FROM {s}.process_instance i WHERE finished_at IS NULL AND st
 
 // SampleRunning samples the cohort's running instances. Its cost grows with a backlog.
 func SampleRunning(tx *store.Tx, c Cohort) (s Sample, _ error) {
-	args := c.args(store.FirstID, lastID)
-	// While there are few, none is missed for an id that disagrees with its start.
-	n, err := pg.Value[int](tx, `SELECT count(*) FROM (SELECT `+runningSQL+` LIMIT $8) few`, append(args, runningBudget+1)...)
-	if err == nil && n > runningBudget {
-		var ids Cursor
-		if ids, err = idRange(tx, Filter{CreatedFrom: c.From, CreatedTill: c.Until}); err != nil {
-			return s, err
-		}
-		args = c.args(cmp.Or(ids.Place, store.FirstID), cmp.Or(ids.ID, lastID))
-		n, err = pg.Value[int](tx, `SELECT count(*) `+runningSQL, args...)
+	ranges := map[*store.Store]Cursor{}
+	argsOf := func(tx *store.Tx, more ...any) []any {
+		ids := ranges[tx.Store]
+		return append(c.args(cmp.Or(ids.Place, store.FirstID), cmp.Or(ids.ID, lastID)), more...)
 	}
+	n, err := sum(store.Gather(tx, func(tx *store.Tx) ([]int, error) {
+		// While there are few, none is missed for an id that disagrees with its start.
+		n, err := pg.Value[int](tx, `SELECT count(*) FROM (SELECT `+runningSQL+` LIMIT $8) few`, argsOf(tx, runningBudget+1)...)
+		if err != nil || n <= runningBudget {
+			return []int{n}, err
+		}
+		if ranges[tx.Store], err = idRange(tx, Filter{CreatedFrom: c.From, CreatedTill: c.Until}); err != nil {
+			return nil, err
+		}
+		return pg.Column[int](tx, `SELECT count(*) `+runningSQL, argsOf(tx)...)
+	}))
 	if s.Parts = partsFor(runningBudget, n); err != nil || n == 0 {
 		return s, err
 	}
-	s.Members, err = members(tx, `
-		SELECT `+memberColumns+` FROM (SELECT id `+runningSQL+` AND uuid_hash(id) & 255 < $8 OFFSET 0) chosen,
-		LATERAL (SELECT * FROM {s}.process_instance WHERE id = chosen.id OFFSET 0) i WHERE `+inPeriodSQL, append(args, s.Parts))
+	s.Members, err = store.Gather(tx, func(tx *store.Tx) ([]Member, error) {
+		return members(tx, `
+			SELECT `+memberColumns+` FROM (SELECT id `+runningSQL+` AND uuid_hash(id) & 255 < $8 OFFSET 0) chosen,
+			LATERAL (SELECT * FROM {s}.process_instance WHERE id = chosen.id OFFSET 0) i WHERE `+inPeriodSQL, argsOf(tx, s.Parts))
+	})
 	return s, err
 }
 
@@ -132,6 +144,12 @@ type Mark struct {
 
 // Marks reads the first perInstance entries of each instance in turn, and stops after limit in all.
 func Marks(tx *store.Tx, ids []string, perInstance, limit int) ([]Mark, error) {
+	all, err := store.Gather(tx, func(tx *store.Tx) ([]Mark, error) { return marks(tx, ids, perInstance, limit) })
+	slices.SortStableFunc(all, func(a, b Mark) int { return a.Member - b.Member })
+	return all[:min(len(all), limit)], err
+}
+
+func marks(tx *store.Tx, ids []string, perInstance, limit int) ([]Mark, error) {
 	defer tx.Unconfine()() // the ids came from a confined read
 	return pg.ScanAll(tx, `
 		SELECT wanted.n - 1, coalesce(l.run, 0), l.step, l.outcome, (date_part('epoch', l.occurred_at) * 1e6::float8)::bigint,
@@ -156,9 +174,11 @@ type OpenRun struct {
 
 // OpenRuns returns where those of the instances are that have not finished.
 func OpenRuns(tx *store.Tx, ids []string) ([]OpenRun, error) {
-	return pg.Select[OpenRun](tx, `
+	all, err := selectAll[OpenRun](tx, `
 		SELECT wanted.n - 1 AS member, (token->>'run')::numeric::bigint AS run, token->>'node' AS step, (token->>'since')::numeric::bigint AS since
 		FROM unnest($1::uuid[]) WITH ORDINALITY AS wanted(id, n),
 		LATERAL (SELECT state FROM {s}.process_instance WHERE id = wanted.id AND finished_at IS NULL OFFSET 0) i,
 		jsonb_path_query(i.state::jsonb, '$.tokens[*] ? (@.run.type() == "number" && @.since.type() == "number" && @.node.type() == "string")') AS token`, pg.Strings(ids))
+	slices.SortStableFunc(all, func(a, b OpenRun) int { return a.Member - b.Member })
+	return all, err
 }

@@ -57,6 +57,8 @@ type Found struct {
 	Next Cursor
 	// Partial says that the search ran out of time.
 	Partial bool
+	// cursors has the position of each of IDs.
+	cursors []Cursor
 }
 
 // matchSQL tests a row named i against Filter.args.
@@ -156,8 +158,8 @@ func (f *Filter) walk() string {
 	return walkAllSQL
 }
 
-// Instances returns the ids of up to limit instances that match and follow the cursor.
-func Instances(tx *store.Tx, f Filter, after Cursor, limit int) (Found, error) {
+// instances is Instances in one shard.
+func instances(tx *store.Tx, f Filter, after Cursor, limit int, budget time.Duration) (Found, error) {
 	if _, err := tx.Exec(walkSettingsSQL); err != nil {
 		return Found{}, err
 	}
@@ -203,23 +205,23 @@ func Instances(tx *store.Tx, f Filter, after Cursor, limit int) (Found, error) {
 				return found, nil
 			}
 			if after = row.Cursor; row.Matches {
-				found.IDs = append(found.IDs, row.ID)
+				found.IDs, found.cursors = append(found.IDs, row.ID), append(found.cursors, after)
 			}
 		}
 		if len(rows) == 0 || !rows[len(rows)-1].Last && len(rows) < wanted {
 			return found, nil
 		}
-		if window == widest && time.Since(began) > searchBudget {
+		if window == widest && time.Since(began) > budget {
 			found.Next, found.Partial = after, len(found.IDs) < limit
 			return found, nil
 		}
 	}
 }
 
-// Count counts up to limit instances that match, and reports whether there may be more.
-func Count(tx *store.Tx, f Filter, limit int) (n int, more bool, err error) {
+// count is Count in one shard.
+func count(tx *store.Tx, f Filter, limit int, budget time.Duration) (n int, more bool, err error) {
 	oneByOne := func() (int, bool, error) {
-		found, err := Instances(tx, f, Cursor{}, limit)
+		found, err := instances(tx, f, Cursor{}, limit, budget)
 		return len(found.IDs), found.Next.ID != "", err
 	}
 	if f.walk() != walkLiveSQL || len(f.PayloadPath) > 0 {
@@ -261,13 +263,6 @@ func idRange(tx *store.Tx, f Filter) (Cursor, error) {
 			CASE WHEN $1 <> 0 AND (SELECT created_at < {at $1} FROM {s}.process_instance WHERE id < low ORDER BY id DESC LIMIT 1) THEN low::text ELSE '' END AS place,
 			CASE WHEN $2 <> 0 AND (SELECT created_at >= {at $2} FROM {s}.process_instance WHERE id >= high ORDER BY id LIMIT 1) THEN high::text ELSE '' END AS id
 		FROM bound`, int64(f.CreatedFrom), int64(f.CreatedTill), idSkew.Microseconds())
-}
-
-// Records returns those of the instances that exist, in the order given and without payloads.
-func Records(tx *store.Tx, ids []string) ([]store.Record, error) {
-	return pg.Select[store.Record](tx, `
-		SELECT `+store.RecordColumns+` FROM unnest($1::uuid[]) WITH ORDINALITY AS wanted(id, n),
-		LATERAL (SELECT * FROM {s}.process_instance WHERE id = wanted.id OFFSET 0) i ORDER BY wanted.n`, pq.Array(ids))
 }
 
 // Matches reports whether the locked instance still matches a filter that found it.

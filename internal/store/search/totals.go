@@ -23,19 +23,21 @@ type StatusTotal struct {
 	N      int
 }
 
-// LiveTotals counts the instances of each live status, up to limit each.
+// LiveTotals counts the instances of each live status, up to limit in each shard.
 func LiveTotals(tx *store.Tx, limit int) ([]StatusTotal, error) {
-	return pg.Select[StatusTotal](tx, `
+	totals, err := selectAll[StatusTotal](tx, `
 		SELECT s.status, (SELECT count(*) FROM (SELECT FROM {s}.process_instance WHERE finished_at IS NULL AND status = s.status LIMIT $1) c) AS n
 		FROM `+eachLiveStatus, limit)
+	return sumBy(totals, func(t StatusTotal) machine.Status { return t.Status }, func(t *StatusTotal) *int { return &t.N }), err
 }
 
-// FinishedTotals counts, by status, the latest limit instances that finished within the period.
+// FinishedTotals counts, by status, each shard's latest limit instances that finished within the period.
 func FinishedTotals(tx *store.Tx, period time.Duration, limit int) ([]StatusTotal, error) {
-	return pg.Select[StatusTotal](tx, `
+	totals, err := selectAll[StatusTotal](tx, `
 		SELECT status, count(*) AS n FROM (
 			SELECT status FROM {s}.process_instance WHERE finished_at > {now} - $1::bigint * interval '1 microsecond' ORDER BY finished_at DESC LIMIT $2
 		) c GROUP BY status`, period.Microseconds(), limit)
+	return sumBy(totals, func(t StatusTotal) machine.Status { return t.Status }, func(t *StatusTotal) *int { return &t.N }), err
 }
 
 // ParkedTotal is the parked instances that share a step and an error.
@@ -47,12 +49,13 @@ type ParkedTotal struct {
 
 // ParkedTotals groups up to limit parked instances, the largest group first.
 func ParkedTotals(tx *store.Tx, limit int) ([]ParkedTotal, error) {
-	rows, err := pg.Select[ParkedTotal](tx, `
+	rows, err := selectAll[ParkedTotal](tx, `
 		SELECT process, step, error, max(version) AS version, count(*) AS n, min(since) AS since FROM (
 			SELECT process, process_version AS version, current_step AS step, coalesce(last_error, '') AS error,
 			       coalesce({at jsonb_path_query_first(state::jsonb, '$.tokens[*] ? (@.parked == true && @.since > 1).since')::bigint}, updated_at) AS since
 			FROM {s}.process_instance WHERE finished_at IS NULL AND status = 'FAILED' LIMIT $1
-		) c GROUP BY process, step, error ORDER BY since`, limit)
+		) c GROUP BY process, step, error`, limit)
+	slices.SortFunc(rows, func(a, b ParkedTotal) int { return a.Since.Compare(b.Since) })
 	// Equal errors differ while they are encrypted.
 	var totals []ParkedTotal
 	places := map[[3]string]int{}
@@ -77,7 +80,7 @@ type VersionRow struct {
 
 // VersionRows lists versions by process, newest first: all, or those of one process.
 func VersionRows(tx *store.Tx, process string, limit int) ([]VersionRow, error) {
-	return pg.Select[VersionRow](tx, `
+	return pg.Select[VersionRow](tx.Any(), `
 		SELECT process, version, created_at, row_number() OVER (PARTITION BY process ORDER BY activation DESC) = 1 AS current
 		FROM {s}.process_definition WHERE $1 = '' OR process = $1 ORDER BY process, version DESC LIMIT $2`, process, limit)
 }
@@ -88,10 +91,10 @@ type VersionTotal struct {
 	StatusTotal
 }
 
-// VersionTotals counts each version's instances of each live status, up to limit each. It leaves zeros out.
+// VersionTotals counts each version's instances of each live status, up to limit, once for each shard. It leaves zeros out.
 func VersionTotals(tx *store.Tx, versions []store.VersionID, limit int) ([]VersionTotal, error) {
 	processes, versionNumbers := versionArrays(versions)
-	return pg.Select[VersionTotal](tx, `
+	return selectAll[VersionTotal](tx, `
 		SELECT v.process, v.version, s.status, c.n FROM unnest($1::text[], $2::int[]) AS v(process, version), `+eachLiveStatus+`, LATERAL (
 			SELECT count(*) AS n FROM (
 				SELECT FROM {s}.process_instance
@@ -117,7 +120,7 @@ type StepTotal struct {
 
 // StepTotals looks at up to limit instances of a version for each live status.
 func StepTotals(tx *store.Tx, v store.VersionID, limit int) ([]StepTotal, error) {
-	return pg.Select[StepTotal](tx, `
+	return selectAll[StepTotal](tx, `
 		SELECT s.status, c.* FROM `+eachLiveStatus+`, LATERAL (
 			SELECT token->>'node' AS step, count(*) AS n, count(token->'parked') AS parked, max(seen) AS seen
 			FROM (SELECT state, row_number() OVER () AS seen FROM {s}.process_instance
@@ -136,8 +139,12 @@ type StepDuration struct {
 
 // StepDurations samples a version's latest finished instances and its newest waiting ones, up to limit of each.
 func StepDurations(tx *store.Tx, v store.VersionID, limit int) ([]StepDuration, error) {
-	return pg.Select[StepDuration](tx, `
-		SELECT l.step, count(*) AS samples, (extract(epoch FROM percentile_disc(0.5) WITHIN GROUP (ORDER BY l.duration)) * 1e6)::bigint AS micros
+	shards := len(tx.Store.Within(tx.Scope(), ""))
+	rows, err := selectAll[struct {
+		Step   string
+		Micros pq.Int64Array
+	}](tx, `
+		SELECT l.step, array_agg((extract(epoch FROM l.duration) * 1e6)::bigint)::text AS micros
 		FROM (
 			(SELECT id FROM (SELECT id, process, process_version FROM {s}.process_instance WHERE finished_at IS NOT NULL ORDER BY finished_at DESC LIMIT 5000) f
 			 WHERE process = $1 AND process_version = $2 LIMIT $3)
@@ -145,7 +152,17 @@ func StepDurations(tx *store.Tx, v store.VersionID, limit int) ([]StepDuration, 
 			(SELECT id FROM {s}.process_instance WHERE finished_at IS NULL AND status = 'WAITING' AND process = $1 AND process_version = $2
 			 ORDER BY status DESC, process DESC, process_version DESC, id DESC LIMIT $3)
 		) i, LATERAL (SELECT step, outcome, duration FROM {s}.process_step_log WHERE instance_id = i.id ORDER BY seq LIMIT 100) l
-		WHERE l.outcome IN ('OK', 'SIGNAL', 'TIMER') AND l.duration IS NOT NULL GROUP BY l.step`, v.Process, v.Number, limit)
+		WHERE l.outcome IN ('OK', 'SIGNAL', 'TIMER') AND l.duration IS NOT NULL GROUP BY l.step`, v.Process, v.Number, max(1, limit/shards))
+	samples := map[string][]int64{}
+	for _, row := range rows {
+		samples[row.Step] = append(samples[row.Step], row.Micros...)
+	}
+	var medians []StepDuration
+	for step, micros := range samples {
+		slices.Sort(micros)
+		medians = append(medians, StepDuration{step, micros[(len(micros)-1)/2], len(micros)})
+	}
+	return medians, err
 }
 
 // LateRow is an instance that should have moved on at Due.
@@ -157,7 +174,7 @@ type LateRow struct {
 // Unclaimed returns up to limit instances that have been due for longer than grace with no worker taking them.
 func Unclaimed(tx *store.Tx, grace time.Duration, limit int) ([]LateRow, error) {
 	// Asking for each priority in turn lets the index stop at the due time.
-	return pg.Select[LateRow](tx, `
+	return selectAll[LateRow](tx, `
 		WITH RECURSIVE lane AS (
 			(SELECT process, process_version, priority FROM {s}.process_instance WHERE next_attempt_at IS NOT NULL ORDER BY 1, 2, 3 LIMIT 1)
 			UNION ALL
@@ -180,7 +197,7 @@ func Overstayed(tx *store.Tx, v store.VersionID, allowances map[string]int64, wi
 	if err != nil {
 		return nil, err
 	}
-	return pg.Select[LateRow](tx, `
+	return selectAll[LateRow](tx, `
 		SELECT `+store.RecordColumns+`, late.due FROM (
 			SELECT id, min(due) AS due FROM (
 				SELECT w.id, {at (token->>'since')::bigint + ($3::text::jsonb->>(token->>'node'))::bigint} AS due
@@ -201,7 +218,7 @@ type LiveWorker struct {
 
 // LiveWorkerRows lists up to limit live workers, the oldest first.
 func LiveWorkerRows(tx *store.Tx, limit int) ([]LiveWorker, error) {
-	return pg.ScanAll(tx, `SELECT id, host, started_at, seen_at, versions FROM {s}.process_worker WHERE expires_at > {now} ORDER BY started_at, id LIMIT $1`,
+	return pg.ScanAll(tx.Any(), `SELECT id, host, started_at, seen_at, versions FROM {s}.process_worker WHERE expires_at > {now} ORDER BY started_at, id LIMIT $1`,
 		[]any{limit}, func(rows *sql.Rows, w *LiveWorker) error {
 			var versions []byte
 			if err := rows.Scan(&w.ID, &w.Host, &w.StartedAt, &w.SeenAt, &versions); err != nil {
