@@ -76,6 +76,10 @@ func New(engine *orchestrator.Engine, config Config) (*Studio, error) {
 	if engine == nil {
 		return nil, text.Invalid("the engine is nil")
 	}
+	// A request's number, its token and its instance are stored together.
+	if err := sealed.Open(engine).Store.NeedsOneSchema("the designer"); err != nil {
+		return nil, err
+	}
 	config.Currency = cmp.Or(config.Currency, "EUR")
 	if unit, err := currency.ParseISO(config.Currency); err != nil || unit.String() != config.Currency {
 		return nil, text.Invalid("Config.Currency is %q; give an ISO 4217 code such as EUR", config.Currency)

@@ -5,6 +5,7 @@
 package migrations
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
@@ -17,10 +18,12 @@ import (
 	"github.com/pressly/goose/v3"
 
 	"github.com/steptable/steptable/internal/text"
+	"github.com/steptable/steptable/shards"
 )
 
 const (
 	defaultSchema = "steptable"
+	header        = "-- +goose Up\n"
 	// versionTable is not goose's default, which may be the host's own in a shared schema.
 	versionTable = ".process_migration"
 )
@@ -32,6 +35,8 @@ var embedded embed.FS
 type Config struct {
 	// Schema is the PostgreSQL schema, "steptable" unless set.
 	Schema string
+	// Shards, if set, installs several schemas, whose names begin with Schema.
+	Shards shards.Layout
 }
 
 // File is one migration, as plain SQL under a goose comment.
@@ -45,10 +50,25 @@ type File struct {
 // a transaction. The first one creates the schema if it is missing. To upgrade
 // large tables without blocking writers, see [File.Beforehand].
 func SQL(config Config) ([]File, error) {
-	schema := cmp.Or(config.Schema, defaultSchema)
-	if err := text.CheckSchema(schema); err != nil {
+	schemas, err := config.Shards.Schemas(config.Schema)
+	if err != nil {
 		return nil, err
 	}
+	var all []File
+	for _, schema := range schemas {
+		files, err := filesFor(schema, len(schemas) > 1)
+		if err != nil {
+			return nil, err
+		}
+		for i := range all {
+			files[i].SQL = all[i].SQL + "\n" + strings.TrimPrefix(files[i].SQL, header)
+		}
+		all = files
+	}
+	return all, nil
+}
+
+func filesFor(schema string, sharded bool) ([]File, error) {
 	entries, err := fs.ReadDir(embedded, "sql")
 	if err != nil {
 		return nil, err
@@ -59,13 +79,15 @@ func SQL(config Config) ([]File, error) {
 		if err != nil {
 			return nil, err
 		}
+		if sharded {
+			content = bytes.ReplaceAll(content, []byte("-- Only with shards: "), nil)
+		}
 		files[i] = File{Name: entry.Name(), SQL: lockPolitely(guardIndexes(strings.ReplaceAll(string(content), defaultSchema+".", schema+".")))}
 		if i > 0 {
 			// So that the engine can tell an old schema, whichever tool installed it.
 			files[i].SQL += fmt.Sprintf("\nINSERT INTO %s.process_schema VALUES (%d);\n", schema, number(files[i]))
 		}
 	}
-	const header = "-- +goose Up\n"
 	files[0].SQL = header + createSchema(schema) + "\n\n" + strings.TrimPrefix(files[0].SQL, header)
 	return files, nil
 }
@@ -83,13 +105,24 @@ func createSchema(schema string) string {
 // It builds new indexes without blocking writers, which waits for the
 // database's older transactions to end. If it is interrupted, call it again.
 func Up(ctx context.Context, db *sql.DB, config Config) error {
-	files, err := SQL(config)
+	config.Schema = cmp.Or(config.Schema, defaultSchema)
+	schemas, err := config.Shards.Schemas(config.Schema)
 	if err != nil {
 		return err
 	}
-	schema := cmp.Or(config.Schema, defaultSchema)
 	if db == nil || db.Stats().MaxOpenConnections == 1 {
 		return text.Invalid("migrations.Up needs a *sql.DB that allows two connections")
+	}
+	if len(schemas) > 1 {
+		return upShards(ctx, db, config, schemas)
+	}
+	return upSchema(ctx, db, config.Schema, false)
+}
+
+func upSchema(ctx context.Context, db *sql.DB, schema string, sharded bool) error {
+	files, err := filesFor(schema, sharded)
+	if err != nil {
+		return err
 	}
 	err = up(ctx, db, schema, files)
 	for errors.Is(err, errBuildUnderWay) && pause(ctx) == nil {
@@ -116,6 +149,11 @@ func up(ctx context.Context, db *sql.DB, schema string, files []File) error {
 	}
 	if installed && !byGoose {
 		return errors.New("another tool installed it; keep giving migrations.SQL to that tool instead of calling Up")
+	}
+	if !installed {
+		if err := checkLayout(ctx, lock, Config{Schema: schema}); err != nil {
+			return err
+		}
 	}
 	var applied int
 	if installed {

@@ -22,7 +22,9 @@ import (
 	"github.com/lib/pq"
 	"github.com/spf13/cobra"
 
+	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/shards"
 )
 
 const (
@@ -51,6 +53,7 @@ type cli struct {
 	maxPayload int
 
 	db     *sql.DB
+	shards shards.Layout
 	engine *orchestrator.Engine
 	// began says that the command line was understood.
 	began bool
@@ -163,7 +166,10 @@ func (c *cli) connect(ctx context.Context) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot connect to the database that DATABASE_URL names: %w", err)
 	}
-	c.engine, err = orchestrator.New(c.db, orchestrator.Config{Schema: c.schema, MaxPayloadBytes: c.maxPayload, Keys: keys, Logger: c.logger()})
+	if c.shards, err = migrations.Layout(ctx, c.db, c.schema); err != nil {
+		return err
+	}
+	c.engine, err = orchestrator.New(c.db, orchestrator.Config{Schema: c.schema, Shards: c.shards, MaxPayloadBytes: c.maxPayload, Keys: keys, Logger: c.logger()})
 	return err
 }
 

@@ -5,26 +5,41 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/shards"
 )
 
 func (c *cli) migrate() *cobra.Command {
-	var printSQL bool
+	var (
+		printSQL bool
+		layout   string
+	)
 	command := &cobra.Command{Use: "migrate", Short: "Create the tables, or bring them up to date", Args: operands}
 	command.Flags().BoolVar(&printSQL, "sql", false, "print the SQL for another migration tool instead; needs no database")
+	command.Flags().StringVar(&layout, "shards", "", "install several schemas, such as tenant:16 or key:16; later commands find them by themselves")
 	command.RunE = c.runs(func(ctx context.Context, _ []string) error {
 		config := migrations.Config{Schema: c.schema}
+		if layout != "" {
+			by, count, _ := strings.Cut(layout, ":")
+			n, err := strconv.Atoi(count)
+			if err != nil || n == 0 {
+				return misuse("--shards is %q; write it as tenant:16 or key:16", layout)
+			}
+			config.Shards = shards.Layout{By: shards.By(by), Count: n}
+		}
 		if printSQL {
 			return c.migrationSQL(config)
 		}
 		if err := c.connect(ctx); err != nil {
 			return err
 		}
+		config.Shards = cmp.Or(config.Shards, c.shards)
 		stop := working(c.stderr, func() string { return "migrating" })
 		err := migrations.Up(ctx, c.db, config)
 		if stop(); err != nil {

@@ -29,7 +29,7 @@ func (c *cli) sweep() *cobra.Command {
 	flags.DurationVar(&config.StuckAfter, "stuck-after", 0, "how long a step may go on retrying; negative is for ever (default 72h)")
 	flags.DurationVar(&config.Retention, "retention", 0, "also delete, unarchived, what finished longer ago than this, such as 2160h")
 	command.RunE = c.connected(func(ctx context.Context, _ []string) error {
-		config.Schema = c.schema
+		config.Schema, config.Shards = c.schema, c.shards
 		config.Keys, _ = c.keys() // connect has checked them
 		s, err := sweeper.New(c.db, config)
 		if err != nil {

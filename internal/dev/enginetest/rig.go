@@ -44,7 +44,7 @@ func NewRig(t testing.TB, config orchestrator.Config) *Rig {
 	t.Helper()
 	db := pgtest.Open(t)
 	r := OnSchema(t, db, pgtest.Schema(t, db))
-	Check(t, migrations.Up(t.Context(), db, migrations.Config{Schema: r.Schema}))
+	Check(t, migrations.Up(t.Context(), db, migrations.Config{Schema: r.Schema, Shards: config.Shards}))
 	return r.Replica(config)
 }
 
