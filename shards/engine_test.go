@@ -123,7 +123,7 @@ func TestMigrationRetentionEncryptionAndErasureReachEverySchema(t *testing.T) {
 	inBoth(t, func(t *testing.T, layout shards.Layout) {
 		ctx, old := t.Context(), newRig(t, layout, orchestrator.Config{})
 		Must(Define(old, awaitPayment()).StartMany(ctx, spread(30)))
-		keys := Must(encryption.Local(encryption.NewKey()))
+		keys := encryption.Local{encryption.NewKey("first")}
 		r := old.Replica(orchestrator.Config{Shards: layout, Keys: keys})
 		Register(r, steps.Define("p", awaitPayment(), steps.Call("thank", Nothing[order])).Label("email", "email"))
 		Equal(t, "migrated", Must(r.Migrate(ctx, orchestrator.Migration{Filter: orchestrator.Filter{Process: "p"}, BatchSize: 7, Actor: "ana", Reason: "v2"}, nil)).Changed, 30)

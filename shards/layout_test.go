@@ -2,6 +2,7 @@ package shards_test
 
 import (
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -61,7 +62,7 @@ func TestAChangedLayoutIsRefused(t *testing.T) {
 	Equal(t, "installed", Must(migrations.Layout(ctx, r.DB, r.Schema)), byKey)
 	for _, other := range []shards.Layout{{}, byTenant, {By: shards.Key, Count: 8}, {By: shards.Key, Count: 2}} {
 		ErrorIs(t, migrations.Up(ctx, r.DB, migrations.Config{Schema: r.Schema, Shards: other}), orchestrator.ErrInvalid, "installed as key:4")
-		engine := Must(orchestrator.New(r.DB, orchestrator.Config{Schema: r.Schema, Shards: other}))
+		engine := Must(orchestrator.New(r.DB, orchestrator.Config{Schema: r.Schema, Shards: other, Logger: slog.New(slog.DiscardHandler)}))
 		ErrorIs(t, ErrOf(orchestrator.Open[order](engine, "p").Start(ctx, "1", order{})), orchestrator.ErrSchema)
 		ErrorIs(t, ErrOf(orchestrator.Register(ctx, engine, steps.Define("p", awaitPayment()))), orchestrator.ErrSchema)
 		ErrorIs(t, engine.Run(ctx), orchestrator.ErrSchema)

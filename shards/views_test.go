@@ -45,10 +45,11 @@ func tell(r *Rig) {
 	is := func(kind string) func(*order) bool { return func(o *order) bool { return o.Kind == kind } }
 	p := Register(r, steps.Define("p",
 		steps.If("broken", is("parked"), steps.Call("fail", func(context.Context, *order) error { return steps.Park(errors.New("down")) })),
-		steps.If("boxed", is("task"), steps.Confirm[order]("pack").Station("packing").To(steps.Group("packers"))),
+		steps.If("boxed", is("task"), steps.Confirm[order]("pack").AtStation("packing").Groups("packers")),
 		steps.If("posted", is("outside"), steps.External[order]("post", "mail")),
-		steps.If("owing", is("waiting"), awaitPayment()),
+		steps.If("owing", is("waiting"), steps.Wait("payment", steps.On(steps.NewSignal[order]("paid"), func(*order, order) {}))),
 	).Label("email", "email").Promise("quick", time.Microsecond)).As("shop")
+	defer r.StartWorker()()
 	for i, request := range spread(storyLength) {
 		request.Payload.Kind = []string{"parked", "task", "outside", "waiting", "done", "task"}[i%6]
 		Must(p.StartWith(ctx, request))
@@ -68,7 +69,7 @@ func readings(t *testing.T, layout shards.Layout) map[string]string {
 	}
 	note := func(name string, values ...any) { all[name] += fmt.Sprintln(values...) }
 	readMetrics(r, note)
-	readConsole(r, note)
+	walkConsole(r)
 	work(r, note)
 	return all
 }
@@ -159,18 +160,18 @@ func readMetrics(r *Rig, note noter) {
 	}
 }
 
-func readConsole(r *Rig, note noter) {
+func walkConsole(r *Rig) {
 	console := Must(admin.New(r.Engine, admin.Config{Authorize: func(*http.Request) (admin.Actor, error) {
 		return admin.Actor{Name: "ana", Role: admin.RoleAdmin, Groups: packer.Groups}, nil
 	}}))
 	id := Must(r.Find(r.T.Context(), "Order-001"))[0].ID
 	for _, path := range []string{
-		"", "instances", "instances/" + id, "processes", "processes/p", "processes/p/report", "audit", "audit/deployments", "unmatched",
-		"schedules", "sweeper", "decisions", "tasks", "tasks/" + tasks.ID(id, 0), "stations", "stations/packing",
+		"", "instances", "instances/" + id, "processes", "processes/p", "reports/p", "reports/p/slowest", "audit", "audit/deployments", "unmatched",
+		"tasks", "stations", "stations/packing",
 	} {
 		response := httptest.NewRecorder()
 		console.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/"+path, nil))
-		note("console", strings.ReplaceAll(path, id, "ID"), response.Code)
+		Equal(r.T, "the status of /"+path, response.Code, http.StatusOK)
 	}
 }
 
@@ -207,7 +208,7 @@ func work(r *Rig, note noter) {
 	post("/process-definition/key/p/start", `{"businessKey":"by HTTP"}`)
 	post("/message", `{"messageName":"paid","all":true,"correlationKeys":{"email":{"value":"0@example.com"}}}`)
 	pgtest.Eventually(r.T, "all that was done has finished", func() bool {
-		return Must(r.Count(ctx, orchestrator.Filter{Statuses: []orchestrator.Status{orchestrator.StatusDone}})).N >= 39
+		return Must(r.Count(ctx, orchestrator.Filter{Statuses: []orchestrator.Status{orchestrator.StatusDone}})).N == 49
 	})
 }
 

@@ -119,12 +119,18 @@ func OpenUnpooled(t testing.TB, url string) *sql.DB {
 }
 
 // Schema returns the name of a schema that no other test uses. It does not
-// create the schema, but drops it through db when the test ends.
+// create the schema, but drops it through db when the test ends, with any shards under its name.
 func Schema(t testing.TB, db *sql.DB) string {
 	t.Helper()
 	name := "test_" + strings.ToLower(rand.Text()[:16])
 	t.Cleanup(func() {
-		if err := dropSchema(db, name); err != nil {
+		var shards pq.StringArray
+		// With no parameters, which a pooler could mix up.
+		err := db.QueryRow(`SELECT array_agg(nspname)::text FROM pg_namespace WHERE starts_with(nspname, '` + name + `_')`).Scan(&shards)
+		for _, schema := range append(shards, name) {
+			err = errors.Join(err, dropSchema(db, schema))
+		}
+		if err != nil {
 			t.Errorf("pgtest: drop schema %s: %v", name, err)
 		}
 	})
