@@ -18,7 +18,7 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 var (
 	byKey    = shards.Layout{By: shards.Key, Count: 4}
 	byTenant = shards.Layout{By: shards.Tenant, Count: 4}
-	tenants  = []string{"", "acme", "globex", "initech", "umbrella"}
+	tenants  = []string{"", "acme", "globex", "stark", "delta"}
 )
 
 type order struct {

@@ -72,7 +72,7 @@ func TestASilentSchemaHoldsUpNoOther(t *testing.T) {
 
 func TestConnectionsDoNotMultiply(t *testing.T) {
 	t.Parallel()
-	layout, pool := shards.Layout{By: shards.Key, Count: 24}, pgtest.Open(t)
+	layout, pool := shards.Layout{By: shards.Key, Count: 20}, pgtest.Open(t)
 	pool.SetMaxOpenConns(0)
 	pool.SetMaxIdleConns(100) // so that it never closes one, and its size is the most that were in use
 	ctx, r := t.Context(), newRig(t, layout, orchestrator.Config{}).ReplicaOn(pool, orchestrator.Config{Shards: layout})

@@ -29,13 +29,18 @@ func (s *Sweeper) PartitionLog(ctx context.Context, span time.Duration) error {
 	if tenant.ScopeOf(ctx) != nil {
 		return fmt.Errorf("%w: the log is that of all tenants and processes", tenant.ErrNotAllowed)
 	}
-	if _, err := store.InTx(ctx, s.store, pg.Read, (*store.Tx).Now); err != nil {
-		return err
-	}
 	if err := s.store.CheckSchema(ctx); err != nil {
 		return err
 	}
-	return partition.Convert(ctx, s.store, span)
+	for _, shard := range s.store.Shards() {
+		if _, err := store.InTx(ctx, shard, pg.Read, (*store.Tx).Now); err != nil {
+			return err
+		}
+		if err := partition.Convert(ctx, shard, span); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // addPartitions also drops those that are due, if no pruning will: the retention may have been removed.

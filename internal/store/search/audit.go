@@ -16,18 +16,21 @@ type AuditRow struct {
 	ID           int64
 	Process, Key string
 	Version      int
-	// Wanted is false for an entry of another actor that ends the window, and so is Last.
+	// Last marks the entry that ends the window, which is read even if it is not Wanted.
 	Wanted, Last bool
 }
 
+// auditSQL passes over the entries of deleted instances, which a partitioned log keeps for a while.
 const auditSQL = `
-	SELECT l.id, ` + store.LogColumns + `, i.process, i.business_key AS key, i.process_version AS version, l.wanted, l.last
+	SELECT l.id, ` + store.LogColumns + `, coalesce(i.process, '') AS process, coalesce(i.business_key, '') AS key,
+		coalesce(i.process_version, 0) AS version, l.wanted, l.last
 	FROM (
 		SELECT * FROM (
-			SELECT *, $2 = '' OR lower(actor) = lower($2) AS wanted, row_number() OVER (ROWS UNBOUNDED PRECEDING) = $3 AS last
+			SELECT *, ($2 = '' OR lower(actor) = lower($2)) AND EXISTS (SELECT FROM {s}.process_instance WHERE id = w.instance_id OFFSET 0) AS wanted,
+				row_number() OVER (ROWS UNBOUNDED PRECEDING) = $3 AS last
 			FROM (SELECT * FROM {s}.process_step_log WHERE actor IS NOT NULL AND {before} LIMIT $3) w
 		) seen WHERE wanted OR last LIMIT $4
-	) l, LATERAL (SELECT process, business_key, process_version FROM {s}.process_instance WHERE id = l.instance_id OFFSET 0) i ORDER BY l.id DESC`
+	) l LEFT JOIN LATERAL (SELECT process, business_key, process_version FROM {s}.process_instance WHERE id = l.instance_id OFFSET 0) i ON true ORDER BY l.id DESC`
 
 // Audit looks at the window entries with an actor that precede before, and returns up to limit
 // of them, newest first; only actor's, unless that is "". earlier continues the list, or is 0.
