@@ -28,7 +28,10 @@ var (
 	limitDrain    = workload{name: "limitdrain", instances: 400, variantOf: "drain"}
 	encryptedFlow = workload{name: "encryptedflow", instances: flow.instances, variantOf: "flow", shape: flowing}
 
-	steptableWorkloads = slices.Concat(common, []workload{encryptedFlow, signals, zeroDrain, batchDrain, limitDrain, poolerLatency, poolerDrain, idleDrain, snapshotDrain})
+	partitionedFlow    = workload{name: "partitionedflow", instances: flow.instances, variantOf: "flow", shape: flowing}
+	partitionedTxDrain = workload{name: "partitionedtxdrain", instances: txDrain.instances, variantOf: "txdrain", transactional: true}
+
+	steptableWorkloads = slices.Concat(common, []workload{encryptedFlow, partitionedFlow, partitionedTxDrain, signals, zeroDrain, batchDrain, limitDrain, poolerLatency, poolerDrain, idleDrain, snapshotDrain})
 
 	wake = steps.NewSignal[int]("wake")
 )
@@ -54,7 +57,7 @@ func (s *steptable) config() orchestrator.Config {
 	switch s.trial.name {
 	case encryptedFlow.name:
 		config.Keys = encryption.Local{encryption.NewKey("bench")}
-	case txDrain.name:
+	case txDrain.name, partitionedTxDrain.name:
 		config.TxConcurrency = poolSize - 5 // the engine keeps four, and its sweeper needs one
 	case poolerLatency.name, poolerDrain.name:
 		config.Pooler = orchestrator.TransactionPooler
@@ -88,7 +91,21 @@ func (s *steptable) register(ctx context.Context, inTx func(name string) steps.S
 	if s.engine, err = orchestrator.New(s.db, s.config()); err != nil {
 		return err
 	}
+	if s.trial.name == partitionedFlow.name || s.trial.name == partitionedTxDrain.name {
+		if err := s.partitionLog(ctx); err != nil {
+			return err
+		}
+	}
 	s.process, err = orchestrator.Register(ctx, s.engine, steps.Define("bench", s.steps(inTx)...))
+	return err
+}
+
+// partitionLog gives the log 100 partitions, about as many as a retention of three months keeps.
+func (s *steptable) partitionLog(ctx context.Context) error {
+	err := s.engine.Sweeper().PartitionLog(ctx, 24*time.Hour)
+	for n := 0; n < 94 && err == nil; n++ {
+		_, err = s.db.ExecContext(ctx, fmt.Sprintf(`CREATE TABLE %[1]s.log_%[2]d PARTITION OF %[1]s.process_step_log FOR VALUES FROM ('f%031[2]x') TO ('f%031[3]x')`, s.trial.schema, n, n+1))
+	}
 	return err
 }
 
