@@ -104,8 +104,10 @@ func (tx *Tx) storeDecided(writes []*Write) error {
 	if len(ids) == 0 {
 		return nil
 	}
+	// The entries exist, so this only updates. An UPDATE would open every partition of the log.
 	_, err := tx.Exec(`
-		UPDATE {s}.process_step_log l SET decision = d.facts::jsonb FROM unnest($1::uuid[], $2::integer[], $3::text[]) d (id, seq, facts)
-		WHERE l.instance_id = d.id AND l.seq = d.seq`, pg.Strings(ids), pg.Strings(seqs), pg.Strings(facts))
+		INSERT INTO {s}.process_step_log (id, instance_id, seq, occurred_at, step, outcome, decision) OVERRIDING SYSTEM VALUE
+		SELECT 0, id, seq, 'epoch', '', '', facts::jsonb FROM unnest($1::uuid[], $2::integer[], $3::text[]) d (id, seq, facts)
+		ON CONFLICT (instance_id, seq) DO UPDATE SET decision = excluded.decision`, pg.Strings(ids), pg.Strings(seqs), pg.Strings(facts))
 	return err
 }

@@ -35,7 +35,10 @@ func Extend(ctx context.Context, s *store.Store) (bool, error) {
 	if err != nil || !l.partitioned || l.hasDefault && !l.bounded && len(l.missing(s.Clock.Now().Std())) == 0 {
 		return l.partitioned, err
 	}
-	if _, err = extend(ctx, s); errors.Is(err, errNotOwner) {
+	switch _, err = extend(ctx, s); {
+	case errors.Is(err, errNotOwner) && l.bounded:
+		err = fmt.Errorf("%w; run `steptable partition-log` as that role now: it was interrupted, and has left a check that will refuse starts", errNotOwner)
+	case errors.Is(err, errNotOwner):
 		err = fmt.Errorf("%w; run a sweeper as that role. Until then, new history is deleted row by row", errNotOwner)
 	}
 	return true, err

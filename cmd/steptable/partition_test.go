@@ -1,0 +1,15 @@
+package main
+
+import "testing"
+
+func TestPartitionLog(t *testing.T) {
+	d := newDesk(t)
+	d.service("checkout", "await pickup")
+	d.want(0, "Started", "start", "checkout", "1001", "--payload", `{}`)
+
+	d.want(exitFailure, "such as 24h", "partition-log", "--span", "0s")
+	d.want(0, "covers 24h", "partition-log")
+	d.want(0, "covers 168h", "partition-log", "--span", "168h")
+
+	d.want(0, "1001", "show", "1001")
+}
