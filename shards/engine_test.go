@@ -198,3 +198,20 @@ func TestWhatCannotKeepItsMeaningIsRefused(t *testing.T) {
 		ErrorIs(t, err, orchestrator.ErrInvalid, feature, "Config.Shards")
 	}
 }
+
+func TestOneListenerWakesEverySchema(t *testing.T) {
+	t.Parallel()
+	if pgtest.BehindPooler() {
+		t.Skip("LISTEN needs a direct connection")
+	}
+	config := orchestrator.Config{Shards: byKey, PollInterval: time.Hour, ListenDSN: pgtest.URL(t)}
+	ctx, r := t.Context(), NewRig(t, config)
+	Define(r, steps.Call("work", Nothing[order]))
+	r.StartWorker()
+	r.AwaitSQL(`EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE 'LISTEN "` + r.Schema + `%' AND state = 'idle')`)
+	client := orchestrator.Open[order](r.Replica(config).Engine, "p")
+	for i := range 12 {
+		Must(client.Start(ctx, fmt.Sprint(i), order{}))
+		Reach(t, client, fmt.Sprint(i), orchestrator.StatusDone)
+	}
+}

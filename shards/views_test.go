@@ -232,3 +232,25 @@ func TestUnmatchedSignalsOfAllTenantsAreOneList(t *testing.T) {
 	}
 	Equal(t, "values", got, want)
 }
+
+func TestAuditPagesSplitEntriesOfOneMoment(t *testing.T) {
+	t.Parallel()
+	ctx, r := t.Context(), newRig(t, byKey, orchestrator.Config{})
+	Must(Define(r, awaitPayment()).As("shop").StartMany(ctx, spread(230)))
+	_, total := perSchema(r, byKey, "process_step_log")
+	for _, schema := range Must(byKey.Schemas(r.Schema)) {
+		r.Exec(`UPDATE ` + schema + `.process_step_log SET occurred_at = '2030-01-01'`)
+	}
+	listed := map[string]bool{}
+	for before := int64(0); ; {
+		page := Must(inspect.New(r.Engine).Audit(ctx, "", before))
+		for _, entry := range page.Entries {
+			listed[entry.InstanceID] = true
+			total--
+		}
+		if before = page.Earlier; before == 0 {
+			break
+		}
+	}
+	Equal(t, "instances listed, and entries missed", []int{len(listed), total}, []int{230, 0})
+}

@@ -186,7 +186,10 @@ type Changed struct {
 // locked or gone. If one of them spoils the batch, each is tried by itself.
 func ChangeMany(ctx context.Context, source Source, ids []string, decide Decide) (Changed, error) {
 	changed, err := InTx(ctx, source, pg.Write, func(tx *Tx) (Changed, error) { return tx.changeMany(ids, decide) })
-	if err == nil || !errors.Is(err, pg.ErrBusy) && !pg.Unstorable(err) && !Unreadable(err) && pg.SQLState(err) != "23505" {
+	// One that throws a signal may need another shard.
+	s, _ := source.source()
+	elsewhere := s.Sharded() && pg.Lost(err) && s.Unreachable() == nil
+	if err == nil || !elsewhere && !errors.Is(err, pg.ErrBusy) && !pg.Unstorable(err) && !Unreadable(err) && pg.SQLState(err) != "23505" {
 		return changed, err
 	}
 	if len(ids) == 1 {
