@@ -101,7 +101,7 @@ func (q *Requester) Submit(ctx context.Context, process, token string, answers j
 	}
 	return store.InTx(ctx, q.studio.store, pg.Idempotent, func(tx *store.Tx) (string, error) {
 		// The lock makes a second click wait for the first, and so find its request.
-		if _, err := tx.Exec(`SELECT pg_advisory_xact_lock(hashtextextended('{s} request ' || $1 || $2, 0))`, q.person.ID, token); err != nil {
+		if err := tx.Lock(tx.Store.Schema + " request " + q.person.ID + token); err != nil {
 			return "", err
 		}
 		id, err := pg.Value[string](tx, `SELECT instance_id FROM {s}.process_request WHERE requester = $1 AND token = $2`, q.person.ID, token)

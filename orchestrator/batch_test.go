@@ -133,6 +133,9 @@ func TestABadItemOfABatchFailsAlone(t *testing.T) {
 			l.first.Open()
 
 			Equal(t, "outcome", l.outcome(), c.want)
+			if c.setUp != "" && pgtest.OnCitus(t, l.DB) {
+				c.cause = "deferred constraint" // only the node's log has its name
+			}
 			Mentions(t, Must(p.Get(t.Context(), "k7")).LastError, c.cause)
 			Equal(t, "the largest batch", slices.Max(l.sizes.All()), 16)
 			Equal(t, "others' failed attempts", Value[int](l, `
@@ -167,7 +170,7 @@ func TestABatchMeetsChangesFromOutside(t *testing.T) {
 	Check(t, p.Cancel(t.Context(), fmt.Sprint("k", n[0]), "changed their mind"))
 	repair(n[1], orchestrator.Repair{Action: orchestrator.ActionPause})
 	Check(t, p.Signal(t.Context(), fmt.Sprint("k", n[2]), steps.NewSignal[int]("unheard").With("1", 1)))
-	l.Exec(`UPDATE {s}.process_instance SET lease_token = gen_random_uuid(), next_attempt_at = now() WHERE business_key = $1`, fmt.Sprint("k", n[3]))
+	l.Exec(`UPDATE {s}.process_instance SET lease_token = md5('another')::uuid, next_attempt_at = now() WHERE business_key = $1`, fmt.Sprint("k", n[3]))
 	inBatch.Open()
 	l.AwaitInstances(19, `finished_at IS NOT NULL`)
 	repair(n[1], orchestrator.Repair{Action: orchestrator.ActionResume})

@@ -20,7 +20,7 @@ var hostLevels = []sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelRepeatabl
 // hostBegin opens a transaction that has taken its snapshot.
 func hostBegin(r *rig, level sql.IsolationLevel) *sql.Tx {
 	tx := Must(r.DB.BeginTx(r.T.Context(), &sql.TxOptions{Isolation: level}))
-	Must(tx.Exec(`SELECT 1`))
+	Must(tx.Exec(r.SQL(`SELECT FROM {s}.process_schema`))) // takes the snapshot, on Citus on the schema's node
 	return tx
 }
 
@@ -88,7 +88,7 @@ func TestStartBehindAnOpenStartOfTheSameKey(t *testing.T) {
 		for key, commit := range map[string]bool{"commits": true, "rolls back": false} {
 			first, second := hostBegin(r, level), hostBegin(r, level)
 			var pid int
-			Check(t, second.QueryRow(`SELECT pg_backend_pid()`).Scan(&pid))
+			Check(t, second.QueryRow(r.SQL(`SELECT pg_backend_pid()`+fromNode)).Scan(&pid))
 			Must(p.WithTx(first).Start(t.Context(), key, order{N: 1}))
 			var started orchestrator.Started
 			answered := make(chan error, 1)
@@ -97,7 +97,7 @@ func TestStartBehindAnOpenStartOfTheSameKey(t *testing.T) {
 				started, err = p.WithTx(second).Start(t.Context(), key, order{N: 2})
 				answered <- err
 			}()
-			pgtest.Eventually(t, "the second start waits", func() bool { return Value[bool](r, `SELECT pg_blocking_pids($1) <> '{}'`, pid) })
+			pgtest.Eventually(t, "the second start waits", func() bool { return Value[bool](r, `SELECT pg_blocking_pids($1) <> '{}'`+fromNode, pid) })
 
 			want := 2
 			if commit {

@@ -160,7 +160,7 @@ func TestLimitGetsBackADeadWorkersPermit(t *testing.T) {
 	limitStart(r, doomed, "k", 1, 0)
 	survivor := r.replica(orchestrator.Config{})
 	p := Define(survivor, steps.Call("call", Nothing[order]).Limit(limit))
-	r.Exec(`UPDATE {s}.process_instance SET lease_token = gen_random_uuid(), claimed_at = now(), next_attempt_at = now() + interval '10 minutes'`)
+	r.Exec(`UPDATE {s}.process_instance SET lease_token = md5('another')::uuid, claimed_at = now(), next_attempt_at = now() + interval '10 minutes'`)
 	r.Exec(`INSERT INTO {s}.process_permit (instance_id, run, try, name, key, per, size, priority, stage, changed_at, check_at)
 		SELECT id, 1, 1, 'bank', '', 0, 1, 0, 'running', now(), now() FROM {s}.process_instance`)
 	stop := survivor.StartWorker()

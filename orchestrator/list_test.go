@@ -75,7 +75,7 @@ func TestListAgreesWithPlainSQLAtEveryPageSize(t *testing.T) {
 			t.Errorf("%s: count %+v, want %d", where, count, len(want))
 		}
 	}
-	r.Exec(`UPDATE {s}.process_instance SET created_at = created_at - interval '1 day'`)
+	r.Exec(`UPDATE {s}.process_instance SET created_at = (created_at AT TIME ZONE 'UTC' - interval '1 day') AT TIME ZONE 'UTC'`)
 	if got := r.listKeys(listFilter{CreatedBefore: listTime(500)}, 1000); len(got) != 1000 {
 		t.Errorf("with ids that disagree with the clock, found %d", len(got))
 	}

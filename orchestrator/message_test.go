@@ -65,9 +65,9 @@ func TestASignalThatMeetsATakenRowIDSaysHowToMendIt(t *testing.T) {
 	for _, id := range []string{"a", "b", "c"} { // more than a call has tries
 		Check(t, p.Signal(t.Context(), "k", goSignal.With(id, 1)))
 	}
-	r.Exec(`ALTER TABLE {s}.process_inbox ALTER id RESTART`)
+	r.Exec(`SELECT setval('{s}.process_inbox_id_seq', 1, false)`)
 	Mentions(t, fmt.Sprint(p.Signal(t.Context(), "k", goSignal.With("2", 2))), "setval")
-	r.Exec(`ALTER TABLE {s}.process_inbox ALTER id RESTART`)
+	r.Exec(`SELECT setval('{s}.process_inbox_id_seq', 1, false)`)
 	Mentions(t, fmt.Sprint(p.Cancel(t.Context(), "k", "no")), "setval")
 }
 

@@ -161,7 +161,7 @@ func TestSubscriberThatLosesItsTurnStops(t *testing.T) {
 	defer stop()
 	Check(t, subscription.Run(ctx, func(ctx context.Context, _ orchestrator.Event) error {
 		defer stop()
-		r.Exec(`UPDATE {s}.process_turn SET holder = gen_random_uuid(), expires_at = 'infinity'`)
+		r.Exec(`UPDATE {s}.process_turn SET holder = md5('another')::uuid, expires_at = 'infinity'`)
 		<-ctx.Done()
 		return ctx.Err()
 	}))

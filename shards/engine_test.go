@@ -141,7 +141,9 @@ func TestMigrationRetentionEncryptionAndErasureReachEverySchema(t *testing.T) {
 		Equal(t, "erased by key", Must(r.Erase(ctx, orchestrator.Erasure{BusinessKey: "Order-002", Tenant: "globex", Actor: "ana", Reason: "2"})).Instances, 1)
 
 		alone := Must(sweeper.New(r.DB, sweeper.Config{Schema: r.Schema, Shards: layout, Keys: keys, Retention: time.Microsecond}))
-		Check(t, alone.PartitionLog(ctx, time.Hour))
+		if !pgtest.OnCitus(t, r.DB) {
+			Check(t, alone.PartitionLog(ctx, time.Hour))
+		}
 		Equal(t, "pruned", Must(alone.Sweep(ctx)).Counts[sweeper.Pruned], 27)
 		Equal(t, "reports", len(Must(alone.Recent(ctx, 100))), 2*layout.Count)
 	})

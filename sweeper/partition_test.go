@@ -8,6 +8,7 @@ import (
 	"time"
 
 	. "github.com/steptable/steptable/internal/dev/enginetest"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/sweeper"
@@ -15,6 +16,7 @@ import (
 
 // newRigNow freezes the clock at the present, because ids follow the real one.
 func newRigNow(t *testing.T, config sweeper.Config) *rig {
+	pgtest.SkipOnCitus(t, "a distributed log cannot be partitioned")
 	t.Parallel()
 	r := newRig(t, config)
 	r.Freeze(time.Now())

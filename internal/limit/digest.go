@@ -53,6 +53,6 @@ func digestsOf(digester store.Digester, gates []Gate) string {
 
 // lockLimits makes the changes to a schema's permits run one at a time.
 func lockLimits(tx *store.Tx) error {
-	_, err := tx.Exec(`SELECT pg_advisory_xact_lock(hashtextextended('steptable limits {s}', 0))`)
+	err := tx.Lock("steptable limits " + tx.Store.Schema)
 	return err
 }

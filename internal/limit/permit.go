@@ -346,7 +346,7 @@ func (t *granting) begin(admitted []PermitRequest) error {
 	}
 	_, err := t.Exec(`
 		UPDATE {s}.process_permit p SET try = a.try, changed_at = {now}, stage = CASE WHEN per = 0 THEN 'running' ELSE 'spent' END,
-			check_at = {now} + coalesce(nullif(per, 0), $4) * interval '1 microsecond'
+			check_at = {in coalesce(nullif(per, 0), $4)}
 		FROM unnest($1::uuid[], $2::int[], $3::int[]) AS a(instance, run, try),
 			LATERAL (SELECT id FROM {s}.process_permit WHERE instance_id = a.instance AND run = a.run AND stage <> 'spent' OFFSET 0) o
 		WHERE p.id = o.id`, runArgs(runs, pg.Ints(admitted, func(p PermitRequest) int { return p.Try }), ReviewEvery.Microseconds())...)

@@ -58,7 +58,7 @@ func (t *granting) review() error {
 	if len(kept) > 0 {
 		// Time spent in a later queue does not count against grantTimeout.
 		_, err = t.Exec(`
-			UPDATE {s}.process_permit p SET check_at = {now} + k.pause * interval '1 microsecond',
+			UPDATE {s}.process_permit p SET check_at = {in k.pause},
 				changed_at = CASE WHEN k.queues THEN {now} ELSE changed_at END
 			FROM unnest($1::bigint[], $2::bigint[], $3::bool[]) AS k(id, pause, queues) WHERE p.id = k.id`,
 			pg.Ints(kept, func(p permit) int64 { return p.ID }), pg.Ints(pauses, time.Duration.Microseconds), pg.Bools(kept, func(p permit) bool { return p.Queues }))

@@ -25,6 +25,10 @@ func (c *Clock) Now() machine.Time {
 	if frozen := c.frozen.Load(); frozen != 0 {
 		return machine.Time(frozen)
 	}
+	return c.real()
+}
+
+func (c *Clock) real() machine.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.reading.Add(time.Since(c.readAt))
@@ -37,6 +41,9 @@ func (c *Clock) Freeze(t machine.Time) { c.frozen.Store(int64(t)) }
 // lies between the reading and the reading plus the round trip; an estimate
 // within that range is kept, so that a slow reply does not set the clock back.
 func (c *Clock) Observe(reading, sent time.Time) {
+	if machine.TimeOf(reading) == machine.Time(c.frozen.Load()) {
+		return // not the database's own time
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now, low := time.Now(), machine.TimeOf(reading)
@@ -57,6 +64,10 @@ func TimeOf(t sql.NullTime) machine.Time {
 
 // Now reads the database's clock.
 func (tx *Tx) Now() (machine.Time, error) {
+	if tx.OnCitus() {
+		_, err := tx.RealTime()
+		return tx.db.Clock.Now(), err
+	}
 	sent := time.Now()
 	now, err := Value[time.Time](tx, `SELECT {now}`)
 	if err != nil {

@@ -35,6 +35,14 @@ func (tx *Tx) Reconfine() (restore func()) {
 // admit returns a statement as this transaction may run it. Every statement
 // passes here, so this is the one place where a scope is enforced on reads.
 func (tx *Tx) admit(template string, args []any) (string, []any, error) {
+	template, args, err := tx.confine(template, args)
+	if err != nil || !tx.OnCitus() {
+		return template, args, err
+	}
+	return tx.forward(template, args)
+}
+
+func (tx *Tx) confine(template string, args []any) (string, []any, error) {
 	scope := tx.Scope()
 	if scope == nil || tx.refusal != nil {
 		return template, args, tx.refusal

@@ -1,8 +1,9 @@
 // Package pg is the one seam to a database driver: connections, transactions,
 // prepared statements, the pooler test and the database's clock. It knows no table.
 //
-// Statements are templates with three placeholders: {s} for the schema, {now} for
-// the database's clock, and {at x} for the time x microseconds after 1970.
+// Statements are templates with four placeholders: {s} for the schema, {now} for
+// the database's clock, {in x} for x microseconds after that, where x is one term,
+// and {at x} for the time x microseconds after 1970.
 //
 // Two idioms steer the planner throughout the engine's SQL. OFFSET 0 keeps a
 // subquery from being merged into a join, so that it stays one index lookup for
@@ -50,6 +51,7 @@ type DB struct {
 	pool     *sqlx.DB
 	outer    *outerPool
 	settings settings
+	dialect  *atomic.Int32
 	rendered sync.Map // statement template → SQL
 	verdicts *verdicts
 	// stepStatements are by their SQL; see prepareSteps.
@@ -76,11 +78,14 @@ func New(pool *sql.DB, options Options) (*DB, error) {
 	outer := findOuterPool(field(reflect.ValueOf(pool), "connector"), 4)
 	return &DB{
 		Options: options, pool: sqlx.NewDb(pool, "postgres"), outer: outer, settings: newSettings(options.IdleTxTimeout),
-		verdicts: new(verdicts), lender: new(atomic.Pointer[ReservedPool]),
+		dialect: new(atomic.Int32), verdicts: new(verdicts), lender: new(atomic.Pointer[ReservedPool]),
 	}, nil
 }
 
-var atPlaceholder = regexp.MustCompile(`\{at ([^}]+)\}`)
+var (
+	atPlaceholder = regexp.MustCompile(`\{at ([^}]+)\}`)
+	inPlaceholder = regexp.MustCompile(`\{in ([^}]+)\}`)
+)
 
 // SQL fills in a statement's placeholders. Renderings are kept, so a template
 // must come from a bounded set.
@@ -97,6 +102,7 @@ func (db *DB) SQL(template string) string {
 }
 
 func (db *DB) render(template, now string) string {
+	template = inPlaceholder.ReplaceAllString(template, "{now} + $1 * interval '1 microsecond'")
 	query := strings.NewReplacer("{s}", db.Schema, "{now}", now).Replace(template)
 	// to_timestamp is immutable, so a constant folds, and it rounds to the microsecond.
 	return atPlaceholder.ReplaceAllString(query, "to_timestamp(($1)::bigint::float8 / 1e6)")

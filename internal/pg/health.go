@@ -101,7 +101,10 @@ func (h *health) probe(g gate) error {
 	answered := make(chan error, 1)
 	_, _ = transact(BeginPromptly(ctx), h.db, Read, func(tx *Tx) (int64, error) {
 		defer time.AfterFunc(2*probeTimeout, func() { silent(errStalled) }).Stop()
-		n, err := tx.Exec(fmt.Sprintf("SET LOCAL statement_timeout = %d; ", probeTimeout.Milliseconds()) + h.statement)
+		n, err := tx.Exec(fmt.Sprintf("SET LOCAL statement_timeout = %d", probeTimeout.Milliseconds()))
+		if err == nil {
+			n, err = tx.Exec(h.statement)
+		}
 		answered <- err
 		return n, err
 	})

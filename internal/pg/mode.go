@@ -84,6 +84,11 @@ func inHostTx[T any](ctx context.Context, host hostTx, f func(*Tx) (T, error)) (
 		return value, text.Invalid("the transaction given to WithTx is nil")
 	}
 	tx := &Tx{db: host.DB, ctx: ctx, q: host.conn, InHost: true, refusal: host.Unreachable()}
+	if citus, err := host.onCitus(ctx, host.conn); err != nil {
+		return value, err
+	} else if citus {
+		tx.citus = newForwarding("", false)
+	}
 	if value, err = f(tx); err == nil {
 		tx.committed()
 	}

@@ -75,7 +75,11 @@ func (db *DB) newStepStatements(ctx context.Context) (map[string]*sql.Stmt, erro
 	if err != nil {
 		return nil, err
 	}
-	direct, err := db.direct(ctx, conn.Conn)
+	citus, err := db.onCitus(ctx, conn.Conn)
+	direct := false
+	if err == nil && !citus {
+		direct, err = db.direct(ctx, conn.Conn)
+	}
 	if db.give(conn); !direct {
 		return nil, err
 	}

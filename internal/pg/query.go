@@ -45,6 +45,8 @@ type Tx struct {
 	// refusal is why no more statements may run; see SecretJSON.
 	refusal              error
 	readOnly, unconfined bool
+	// citus is nil unless the database has Citus.
+	citus *forwarding
 }
 
 // Atomic makes the statements that follow one transaction, if in mode OneStatement they were not.
@@ -64,6 +66,7 @@ func (tx *Tx) committed() {
 }
 
 func (tx *Tx) fail(err error) error {
+	tx.db.suspectCitus(err)
 	err = tx.db.explain(err)
 	for ; tx != nil; tx = tx.parent {
 		tx.failure = cmp.Or(tx.failure, err)

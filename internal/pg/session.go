@@ -3,6 +3,7 @@ package pg
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -21,6 +22,10 @@ type settings struct {
 	read, write, session string
 	// brief is as much of write as a Tx step's prepared statements need: they touch one row and join nothing.
 	brief string
+	// byIndex and citusWrite are read and write, for mode ReadByIndex and for Citus.
+	byIndex, citusWrite string
+	// selects has read, byIndex and citusWrite as asSelect gives them.
+	selects map[string]string
 }
 
 func newSettings(idleTxTimeout time.Duration) settings {
@@ -29,31 +34,53 @@ func newSettings(idleTxTimeout time.Duration) settings {
 	read := timeouts + "; SET LOCAL jit = off"
 	// The engine's statements all look rows up by key. Queue tables change size
 	// faster than their statistics, so the planner is left no other choice.
-	const byKey = "; SET LOCAL enable_seqscan = off; SET LOCAL plan_cache_mode = force_generic_plan"
+	const generic = "; SET LOCAL plan_cache_mode = force_generic_plan"
+	const byKey = "; SET LOCAL enable_seqscan = off" + generic
 	write := read + byKey + "; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
 	session := strings.ReplaceAll(write, " LOCAL", "") + "; SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED"
-	return settings{read: read, write: write, session: session, brief: timeouts + byKey}
+	s := settings{
+		read: read, write: write, session: session, brief: timeouts + byKey,
+		byIndex: read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL max_parallel_workers_per_gather = 0",
+		// Citus cannot forward a generic plan.
+		citusWrite: strings.Replace(write, generic, "; SET LOCAL plan_cache_mode = auto", 1),
+	}
+	s.selects = map[string]string{s.read: asSelect(s.read), s.byIndex: asSelect(s.byIndex), s.citusWrite: asSelect(s.citusWrite)}
+	return s
+}
+
+// of returns the settings of a transaction on a session that does not have them for good.
+func (s *settings) of(mode Mode, citus bool) string {
+	switch {
+	case mode.has(byIndex):
+		return s.byIndex
+	case mode.has(readOnly):
+		return s.read
+	case citus:
+		return s.citusWrite
+	}
+	return s.write
 }
 
 // beginSQL begins a transaction and gives it the engine's settings, in one round
 // trip. Unlike lib/pq's own BEGIN, it honours a default of read-only.
 func (c *session) beginSQL(mode Mode) string {
-	const begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
-	switch s := c.db.settings; {
-	case c.tuned():
+	if c.tuned() && !c.citus {
 		return "BEGIN"
-	case mode.has(byIndex):
-		return begin + " READ ONLY; " + s.read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL max_parallel_workers_per_gather = 0"
-	case mode.has(readOnly):
-		return begin + " READ ONLY; " + s.read
 	}
-	return begin + "; " + c.db.settings.write
+	begin, settings := "BEGIN ISOLATION LEVEL READ COMMITTED; ", c.db.settings.of(mode, c.citus)
+	if mode.has(readOnly) {
+		begin = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; "
+	}
+	if c.citus {
+		settings = c.db.settings.selects[settings]
+	}
+	return begin + settings
 }
 
 // session is a connection that the engine has taken from the host's pool.
 //
 // One that is direct, and that a worker keeps, is tuned: it has the engine's
-// settings for good, prepares its statements, and is closed in the end.
+// settings for good, except on Citus, prepares its statements, and is closed in the end.
 type session struct {
 	*sqlx.Conn
 	db *DB
@@ -64,14 +91,25 @@ type session struct {
 	openedAt time.Time
 	// tunable is set until the first use of a connection that a worker keeps.
 	tunable bool
+	citus   bool
 	// statements, by their SQL, is nil unless it is tuned.
 	statements map[string]*sql.Stmt
 }
 
 func (c *session) tuned() bool { return c.statements != nil }
 
-// tune does nothing but the first time.
+var errTunedForPlain = errors.New("the connection was set up before the database had Citus")
+
+// tune finds the dialect, and the first time also tunes a connection that a worker keeps.
 func (c *session) tune(ctx context.Context, db *DB) error {
+	citus, err := db.onCitus(ctx, c.Conn)
+	if err != nil {
+		return err
+	}
+	if c.tuned() && citus != c.citus {
+		return errTunedForPlain
+	}
+	c.citus = citus
 	if !c.tunable {
 		return nil
 	}
@@ -79,6 +117,8 @@ func (c *session) tune(ctx context.Context, db *DB) error {
 	direct, err := db.direct(ctx, c.Conn)
 	if direct {
 		c.statements = map[string]*sql.Stmt{}
+	}
+	if direct && !citus {
 		_, err = c.ExecContext(ctx, db.settings.session)
 	}
 	return err

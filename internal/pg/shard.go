@@ -30,7 +30,7 @@ func (db *DB) Shards(schemas []string, probe string) []*DB {
 	db.gates = &gates{make(gate, 4), make(gate, 3), make(gate, 2), make(gate, 1)}
 	all := make([]*DB, len(schemas))
 	for i, schema := range schemas {
-		all[i] = &DB{Options: db.Options, pool: db.pool, outer: db.outer, settings: db.settings, verdicts: db.verdicts, lender: db.lender, gates: db.gates}
+		all[i] = &DB{Options: db.Options, pool: db.pool, outer: db.outer, settings: db.settings, dialect: db.dialect, verdicts: db.verdicts, lender: db.lender, gates: db.gates}
 		all[i].Schema, all[i].health = schema, newHealth(all[i], probe)
 	}
 	return all

@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -46,7 +47,7 @@ const checkDeferredSQL = `SET CONSTRAINTS ALL IMMEDIATE`
 
 // chainSQL commits and begins again. In a spoilt transaction COMMIT would roll
 // back and call that a success, so something that fails there goes first.
-const chainSQL = `SET LOCAL jit = off; COMMIT AND CHAIN`
+const chainSQL = `; COMMIT AND CHAIN; `
 
 // StepTx is the transaction of a Tx step.
 type StepTx struct {
@@ -58,6 +59,7 @@ type StepTx struct {
 	conn    *session
 	takenAt time.Time
 	direct  bool
+	citus   bool
 	// unbounded says that the host has no statement_timeout of its own.
 	unbounded bool
 	// brief says that only settings.brief is in force.
@@ -99,6 +101,9 @@ func (t *StepTx) begin() (err error) {
 	if t.direct, err = t.db.direct(context.Background(), t.conn.Conn); err != nil {
 		return err
 	}
+	if t.citus, err = t.db.onCitus(context.Background(), t.conn.Conn); err != nil {
+		return err
+	}
 	if t.own, err = t.conn.BeginTxx(context.Background(), &sql.TxOptions{Isolation: sql.LevelReadCommitted}); err != nil {
 		return err
 	}
@@ -117,7 +122,15 @@ func (t *StepTx) begin() (err error) {
 
 func (t *StepTx) arm() string {
 	idle := min(t.timeout, 24*time.Hour) + t.db.IdleTxTimeout
-	return fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d; %s; %s", idle.Milliseconds(), armSQL, saveSettingsSQL)
+	return t.set("idle_in_transaction_session_timeout", idle.Milliseconds()) + "; " + armSQL + "; " + saveSettingsSQL
+}
+
+// set is SET LOCAL, or on Citus what asSelect makes of it.
+func (t *StepTx) set(name string, value int64) string {
+	if t.citus {
+		return fmt.Sprintf("SELECT set_config('%s', '%d', true)", name, value)
+	}
+	return fmt.Sprintf("SET LOCAL %s = %d", name, value)
 }
 
 func statementBound(timeout time.Duration) int64 {
@@ -131,8 +144,10 @@ func (t *StepTx) Age() time.Duration { return time.Since(t.takenAt) }
 func (t *StepTx) TakeBack() error {
 	t.revoke()
 	settings := t.db.settings.write
-	if t.brief = t.direct; t.brief {
+	if t.brief = t.direct && !t.citus; t.brief {
 		settings = t.db.settings.brief
+	} else if t.citus {
+		settings = t.db.settings.selects[t.db.settings.citusWrite]
 	}
 	_, err := t.own.ExecContext(context.Background(), disarmSQL+"; "+checkDeferredSQL+"; "+restoreSettings(statementBound(t.timeout))+"; "+settings)
 	switch {
@@ -177,6 +192,9 @@ func (t *StepTx) Commit(ctx context.Context, write func(*Tx) (next time.Duration
 
 func (t *StepTx) commit(ctx context.Context, write func(*Tx) (time.Duration, error)) (result outcome[bool]) {
 	tx := &Tx{db: t.db, ctx: context.WithoutCancel(ctx), q: unprepared{t}, prepare: t.prepare}
+	if t.citus {
+		tx.citus = newForwarding(t.db.settings.citusWrite, true)
+	}
 	var ending driver.Tx = t.own
 	next, err := guarded(tx, write)
 	if next > 0 {
@@ -184,7 +202,10 @@ func (t *StepTx) commit(ctx context.Context, write func(*Tx) (time.Duration, err
 	}
 	written := err == nil && tx.failure == nil
 	result.lost, result.err = tx.finish(ctx, ending, err)
-	if written && SQLState(result.err) != "" && !errors.Is(result.err, errCommitUnknown) {
+	if written && t.citus && SQLState(result.err) == internalError {
+		// If it was stored after all, the attempt is no longer open, and its failure is ignored.
+		result.err = refusedCommit{fmt.Errorf("a node refused it, as for a deferred constraint, or was lost; its log says which: %w", result.err)}
+	} else if written && SQLState(result.err) != "" && !errors.Is(result.err, errCommitUnknown) {
 		result.err = refusedCommit{result.err}
 	}
 	if result.value = next > 0 && result.err == nil; result.value {
@@ -206,9 +227,9 @@ func (c chain) Rollback() error { return c.step.own.Rollback() }
 // Commit may fail after committing, like any commit.
 func (c chain) Commit() error {
 	c.step.timeout = c.timeout
-	statements := chainSQL + "; " + c.step.arm()
+	statements := c.step.set("jit", 0) + chainSQL + c.step.arm()
 	if c.step.unbounded {
-		statements += fmt.Sprintf("; SET LOCAL statement_timeout = %d", statementBound(c.timeout))
+		statements += "; " + c.step.set("statement_timeout", statementBound(c.timeout))
 	}
 	_, err := c.step.own.Exec(statements)
 	if err != nil {
@@ -266,5 +287,6 @@ func IsCommitRejected(err error) bool {
 	if _, ok := errors.AsType[refusedCommit](err); ok || errors.Is(err, ErrDamaged) {
 		return true
 	}
-	return SQLState(err) != "" && !errors.Is(err, ErrBusy) && !errors.Is(err, errCommitUnknown)
+	// Class 08 is Citus's for a node that it cannot reach.
+	return SQLState(err) != "" && !strings.HasPrefix(SQLState(err), "08") && !errors.Is(err, ErrBusy) && !errors.Is(err, errCommitUnknown)
 }

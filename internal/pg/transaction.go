@@ -120,10 +120,13 @@ func runTx[T any](ctx context.Context, db *DB, conn *session, mode Mode, begun f
 	if err := conn.tune(tx.ctx, db); err != nil {
 		return outcome[T]{err: err, lost: true, stale: true}
 	}
+	if conn.citus {
+		tx.citus = newForwarding(db.settings.of(mode, true), !tx.readOnly)
+	}
 	if conn.tuned() {
 		tx.prepare = conn.prepare
 	}
-	if conn.tuned() && mode.has(OneStatement) {
+	if conn.tuned() && mode.has(OneStatement) && !conn.citus {
 		tx.autocommit = conn
 	} else if _, err := conn.ExecContext(tx.ctx, conn.beginSQL(mode)); err != nil {
 		return outcome[T]{err: err, lost: true, stale: true}
@@ -172,7 +175,7 @@ func (tx *Tx) finishAutocommit(err error) (lost bool, _ error) {
 
 // doubtful marks the error of a commit, unless it shows that there was none.
 func doubtful(err error) error {
-	if state := SQLState(err); state == "" || strings.HasPrefix(state, "57") || strings.HasPrefix(state, "08") {
+	if state := SQLState(err); state == "" || state == internalError || strings.HasPrefix(state, "57") || strings.HasPrefix(state, "08") {
 		return fmt.Errorf("%w: %w", errCommitUnknown, err)
 	}
 	return err

@@ -92,18 +92,9 @@ func (r *rewrite) run(ctx context.Context, s *store.Store, progress func(rows in
 	return fmt.Errorf("%w: rows keep being written without key %q, or stay locked; make it the first key of every replica, wait two minutes, and encrypt again", machine.ErrRefused, r.key)
 }
 
-// storage is the files of a table or of its partitions, and the pages of the largest.
-type storage struct {
-	Files string
-	Pages int64
-}
 
-func (r *rewrite) storage(ctx context.Context, s *store.Store) (storage, error) {
-	return store.InTx(ctx, s, pg.Read, func(tx *store.Tx) (storage, error) {
-		return pg.Get[storage](tx, `
-			SELECT string_agg(relfilenode::text, ' ' ORDER BY oid) AS files, max(pg_relation_size(oid)) / current_setting('block_size')::int AS pages
-			FROM pg_class WHERE oid = $1::text::regclass OR oid IN (SELECT relid FROM pg_partition_tree($1::text::regclass))`, s.Schema+"."+r.Name)
-	})
+func (r *rewrite) storage(ctx context.Context, s *store.Store) (pg.Storage, error) {
+	return store.InTx(ctx, s, pg.Read, func(tx *store.Tx) (pg.Storage, error) { return tx.Storage(r.Name) })
 }
 
 // passGap lets the transactions end whose rows a pass had to skip.

@@ -107,19 +107,22 @@ type Claimed struct {
 // or a lost lease must be dealt with first; a lost claim keeps its own time.
 const leaseSQL = `
 UPDATE {s}.process_instance i SET
-	version = i.version + 1, lease_token = $1, next_attempt_at = {now} + $2::bigint * interval '1 microsecond',
+	version = i.version + 1, lease_token = $1, next_attempt_at = {in $2::bigint},
 	claimed_at = CASE
 		WHEN picked.lost THEN i.claimed_at
 		WHEN NOT EXISTS (SELECT FROM {s}.process_inbox m WHERE m.instance_id = i.id AND m.delivered_at IS NULL OFFSET 0) THEN {now} END
 FROM picked WHERE i.id = picked.id
-RETURNING ` + instanceColumns + `, picked.due, picked.lost, {now}`
+RETURNING ` + columnsBeforePayload + `, CASE WHEN picked.small THEN i.payload END, ` + columnsAfterPayload + `, picked.due, picked.lost, {now}`
+
+// pickedColumns are those of picked. Citus does not let RETURNING measure the payload.
+const pickedColumns = `id, next_attempt_at AS due, lease_token IS NOT NULL AS lost, ` + smallPayloadSQL + ` AS small`
 
 // The CTE is materialised so that no plan can run its LIMIT more than once.
 const claimSQL = `
 WITH picked AS MATERIALIZED (
 	SELECT due.* FROM unnest($3::text[], $4::int[], $5::int[], $6::bigint[], $7::int[]) AS q(process, version, priority, since, n),
 	LATERAL (
-		SELECT id, next_attempt_at AS due, lease_token IS NOT NULL AS lost FROM {s}.process_instance
+		SELECT ` + pickedColumns + ` FROM {s}.process_instance
 		WHERE process = q.process AND process_version = q.version AND priority = q.priority
 		  AND next_attempt_at BETWEEN {at q.since - 1} AND {now} AND state_format <= ` + StateFormat + `
 		ORDER BY next_attempt_at LIMIT q.n FOR NO KEY UPDATE SKIP LOCKED
@@ -141,7 +144,7 @@ func (tx *Tx) Claim(lease time.Duration, quotas ...Quota) ([]*Claimed, error) {
 func (tx *Tx) ClaimOne(lease time.Duration, id string, version int) ([]*Claimed, error) {
 	return tx.lease(`
 		WITH picked AS MATERIALIZED (
-			SELECT id, next_attempt_at AS due, lease_token IS NOT NULL AS lost FROM {s}.process_instance
+			SELECT `+pickedColumns+` FROM {s}.process_instance
 			WHERE id = $3 AND process_version + 0 = $4 AND coalesce(next_attempt_at <= {now}, false) AND state_format <= `+StateFormat+`
 			FOR NO KEY UPDATE SKIP LOCKED
 		)`+leaseSQL, lease, id, version)

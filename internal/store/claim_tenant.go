@@ -52,7 +52,7 @@ const claimTenantSQL = `
 WITH picked AS MATERIALIZED (
 	SELECT due.* FROM unnest($3::text[], $4::int[], $5::int[], $6::bigint[], $7::int[], $8::text[]) AS q(process, version, priority, since, n, tenant),
 	LATERAL (
-		SELECT id, next_attempt_at AS due, lease_token IS NOT NULL AS lost FROM {s}.process_instance
+		SELECT ` + pickedColumns + ` FROM {s}.process_instance
 		WHERE tenant = q.tenant AND process COLLATE "C" = q.process AND process_version = q.version AND priority = q.priority
 		  AND next_attempt_at BETWEEN {at q.since - 1} AND {now} AND state_format <= ` + StateFormat + `
 		ORDER BY next_attempt_at LIMIT q.n FOR NO KEY UPDATE SKIP LOCKED

@@ -46,7 +46,7 @@ func (tx *Tx) DecisionsInForce(decisions []graph.Decision) ([]int, error) {
 
 func (tx *Tx) registerDecisions(source []byte, decisions []graph.Decision) ([]int, error) {
 	// One lock for all: decisions are deployed by people, and files may share keys in any order.
-	if _, err := tx.Exec(`SELECT pg_advisory_xact_lock(hashtextextended('{s} decisions', 0))`); err != nil {
+	if err := tx.Lock(tx.Store.Schema + " decisions"); err != nil {
 		return nil, err
 	}
 	sum := sha256.Sum256(source)

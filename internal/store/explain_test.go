@@ -83,6 +83,7 @@ type planRig struct {
 }
 
 func newPlanRig(t *testing.T) *planRig {
+	pgtest.SkipOnCitus(t, "statements are planned anew for their values, and on another node")
 	db := pgtest.Open(t)
 	r := &planRig{t: t, db: db}
 	schema := pgtest.Schema(t, db)

@@ -27,7 +27,7 @@ func (tx *Tx) Heartbeat(id, host string, alive time.Duration, versions []Serving
 				SELECT id FROM {s}.process_worker WHERE expires_at < {now} - interval '1 day' AND id <> $1 FOR UPDATE SKIP LOCKED)
 		)
 		INSERT INTO {s}.process_worker (id, host, started_at, seen_at, expires_at, versions)
-		VALUES ($1, $2, {now}, {now}, {now} + $3::bigint * interval '1 microsecond', $4::text::jsonb)
+		VALUES ($1, $2, {now}, {now}, {in $3::bigint}, $4::text::jsonb)
 		ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, expires_at = excluded.expires_at, versions = excluded.versions`,
 		id, host, alive.Microseconds(), string(data))
 	return err

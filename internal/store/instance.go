@@ -53,10 +53,14 @@ type Parent struct {
 
 // instanceColumns selects an Instance from a table named i. A large payload is
 // left behind, so that a parent is not read whole each time one of its children ends.
-const instanceColumns = `i.id, i.process, i.process_version, i.business_key, i.generation, i.priority, i.version, i.status,
-	i.lease_token, i.next_attempt_at, i.parent_id, i.parent_run, i.parent_item, i.successor_id, i.metadata,
-	CASE WHEN pg_column_size(i.payload) < 1500 AND pg_column_compression(i.payload) IS NULL THEN i.payload END,
-	i.state, i.state_format, i.claimed_at, i.created_at`
+const instanceColumns = columnsBeforePayload + `, CASE WHEN ` + smallPayloadSQL + ` THEN i.payload END, ` + columnsAfterPayload
+
+const (
+	columnsBeforePayload = `i.id, i.process, i.process_version, i.business_key, i.generation, i.priority, i.version, i.status,
+	i.lease_token, i.next_attempt_at, i.parent_id, i.parent_run, i.parent_item, i.successor_id, i.metadata`
+	smallPayloadSQL     = `pg_column_size(payload) < 1500 AND pg_column_compression(payload) IS NULL`
+	columnsAfterPayload = `i.state, i.state_format, i.claimed_at, i.created_at`
+)
 
 // scan reads instanceColumns, and then any more.
 func (i *Instance) scan(rows *sql.Rows, more ...any) error {

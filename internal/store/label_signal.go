@@ -46,18 +46,25 @@ type KeptSignal struct {
 // KeptColumns selects a KeptSignal.
 const KeptColumns = `id, process, label, coalesce(value, '') AS value, digest, signal, message_id, coalesce(actor, '') AS actor, created_at, expires_at`
 
-// keepSQL stores a signal, and returns no row for a duplicate. An earlier copy that
-// expired, did not fit or was never used by its recipient is no duplicate.
+// keepSQL stores a signal, and returns no row if there is an earlier copy.
 const keepSQL = `
-INSERT INTO {s}.process_label_signal AS k (created_at, expires_at, check_at, process, label, digest, signal, message_id, actor, value, body)
-VALUES ({now}, {now} + $9::bigint * interval '1 microsecond', {now}, $1, $2, $3, $4, $5, nullif($6, ''), $7, $8::text::jsonb)
-ON CONFLICT (digest, message_id, signal, label, process) DO UPDATE SET created_at = excluded.created_at, expires_at = excluded.expires_at,
-	check_at = excluded.check_at, delivered_at = NULL, instance_id = NULL, actor = excluded.actor, value = excluded.value, body = excluded.body
-WHERE CASE WHEN k.delivered_at IS NULL THEN k.expires_at < {now} ELSE NOT EXISTS (
+INSERT INTO {s}.process_label_signal (created_at, expires_at, check_at, process, label, digest, signal, message_id, actor, value, body)
+VALUES ({now}, {in $9::bigint}, {now}, $1, $2, $3, $4, $5, nullif($6, ''), $7, $8::text::jsonb)
+ON CONFLICT (digest, message_id, signal, label, process) DO NOTHING
+RETURNING ` + KeptColumns
+
+// keepAgainSQL replaces an earlier copy that expired, did not fit or was never
+// used by its recipient. Citus allows no subquery in ON CONFLICT.
+const keepAgainSQL = `
+UPDATE {s}.process_label_signal k SET created_at = {now}, expires_at = {in $9::bigint},
+	check_at = {now}, delivered_at = NULL, instance_id = NULL, actor = nullif($6, ''), value = $7, body = $8::text::jsonb
+WHERE ` + sameSignalSQL + ` AND CASE WHEN k.delivered_at IS NULL THEN k.expires_at < {now} ELSE NOT EXISTS (
 	SELECT FROM {s}.process_instance i, {s}.process_inbox m
 	WHERE i.id = k.instance_id AND m.kind = 'signal' AND m.business_key = i.business_key AND m.process = i.process AND m.signal = k.signal AND m.message_id = k.message_id
 	  AND (m.consumed_at IS NOT NULL OR i.finished_at IS NULL OR i.successor_id IS NOT NULL)) END
 RETURNING ` + KeptColumns
+
+const sameSignalSQL = `digest = $3 AND message_id = $5 AND signal = $4 AND label = $2 AND process = $1`
 
 // SignalLabelled stores a signal, and reports whether it has reached an instance.
 func (tx *Tx) SignalLabelled(s LabelSignal) (delivered bool, err error) {
@@ -70,15 +77,21 @@ func (tx *Tx) SignalLabelled(s LabelSignal) (delivered bool, err error) {
 		return false, err
 	}
 	digest := indexed(d, s.Value)[0]
-	kept, err := pg.Select[KeptSignal](tx, keepSQL,
-		s.Process, s.Label, digest, s.Name, s.ID, s.Actor, tx.SecretText(s.Value), tx.SecretJSON(s.Body), s.KeepFor.Microseconds())
-	if err != nil {
-		return false, err
-	}
-	if len(kept) == 0 {
-		return pg.Value[bool](tx, `
-			SELECT delivered_at IS NOT NULL FROM {s}.process_label_signal
-			WHERE digest = $3 AND message_id = $5 AND signal = $4 AND label = $2 AND process = $1`, s.Process, s.Label, digest, s.Name, s.ID)
+	args := []any{s.Process, s.Label, digest, s.Name, s.ID, s.Actor, tx.SecretText(s.Value), tx.SecretJSON(s.Body), s.KeepFor.Microseconds()}
+	var kept []KeptSignal
+	for len(kept) == 0 {
+		if kept, err = pg.Select[KeptSignal](tx, keepSQL, args...); err == nil && len(kept) == 0 {
+			kept, err = pg.Select[KeptSignal](tx, keepAgainSQL, args...)
+		}
+		if err != nil {
+			return false, err
+		}
+		if len(kept) == 0 {
+			delivered, err := pg.Value[bool](tx, `SELECT delivered_at IS NOT NULL FROM {s}.process_label_signal WHERE `+sameSignalSQL, args[:5]...)
+			if !errors.Is(err, pg.ErrNotFound) { // or else the earlier copy has just been deleted
+				return delivered, err
+			}
+		}
 	}
 	holders, err := tx.holders(kept)
 	if err != nil || len(holders[0]) == 0 {
@@ -225,10 +238,10 @@ func (tx *Tx) RecheckSignals() (more bool, _ error) {
 	}
 	// The extra minute is for a label that was added in time by a transaction that has yet to commit.
 	_, err = tx.Exec(`
-		UPDATE {s}.process_label_signal SET check_at = CASE WHEN expires_at + interval '1 minute' > {now} OR id = ANY($2::bigint[])
-			THEN {now} + least(greatest({now} - created_at, interval '0.5 seconds'), interval '1 minute') END
+		UPDATE {s}.process_label_signal SET check_at = CASE WHEN expires_at > {in -60000000} OR id = ANY($2::bigint[])
+			THEN {in least(greatest(extract(epoch FROM $3::timestamptz - created_at) * 1e6, 500000), 60000000)} END
 		WHERE id = ANY($1::bigint[]) AND delivered_at IS NULL`,
-		pg.Ints(due, func(s KeptSignal) int64 { return s.ID }), pg.Ints(held, func(id int64) int64 { return id }))
+		pg.Ints(due, func(s KeptSignal) int64 { return s.ID }), pg.Ints(held, func(id int64) int64 { return id }), tx.Store.Clock.Now().Std())
 	return len(due) == recheckBatch, err
 }
 

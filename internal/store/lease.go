@@ -30,7 +30,7 @@ func (tx *Tx) Renew(lease time.Duration, holds []Hold) ([]Held, error) {
 		WITH held AS MATERIALIZED (
 			SELECT * FROM unnest($2::uuid[], $3::uuid[], $4::bool[]) WITH ORDINALITY AS h(id, lease, extend, n)
 		), extended AS (
-			UPDATE {s}.process_instance i SET next_attempt_at = {now} + $1::bigint * interval '1 microsecond'
+			UPDATE {s}.process_instance i SET next_attempt_at = {in $1::bigint}
 			FROM held h, LATERAL (
 				SELECT id FROM {s}.process_instance WHERE h.extend AND id = h.id AND lease_token = h.lease FOR NO KEY UPDATE SKIP LOCKED
 			) locked

@@ -23,7 +23,7 @@ func WithNamedLease(ctx context.Context, s *Store, name string, lease time.Durat
 	take := func(ctx context.Context) (bool, error) {
 		return InTx(pg.EndPromptly(ctx), s, pg.Write, func(tx *Tx) (bool, error) {
 			n, err := tx.Exec(`
-				INSERT INTO {s}.process_turn AS t (name, holder, expires_at) VALUES ($1, $2, {now} + $3::bigint * interval '1 microsecond')
+				INSERT INTO {s}.process_turn AS t (name, holder, expires_at) VALUES ($1, $2, {in $3::bigint})
 				ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at
 				WHERE t.holder = excluded.holder OR t.expires_at <= {now}`, name, holder, lease.Microseconds())
 			return n == 1, err

@@ -11,8 +11,9 @@ import (
 // one. Elsewhere payloads pass through statements whole, but for the filter of
 // task.LockReady.
 
-// firstChangeSQL is the change of a start's log entry, for a row with a column named payload.
-const firstChangeSQL = `jsonb_build_array(jsonb_build_object('path', '', 'value', payload))`
+// firstChangeSQL is the change of a start's log entry, for a row with a column
+// named payload. Unlike jsonb_build_object, jsonb_set is immutable, as Citus needs.
+const firstChangeSQL = `jsonb_set('[{"path": ""}]', '{0,value}', payload)`
 
 // PayloadAtSQL takes a text array after it, and is the text at that path in the payload of a row named i.
 const PayloadAtSQL = `i.payload #>> `

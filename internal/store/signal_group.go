@@ -13,16 +13,18 @@ import (
 
 // signalSQL stores each signal whose instance is live and has room, unless it is a duplicate.
 var signalSQL = `
-WITH stored AS (
+WITH stored AS (` + storeSignalsSQL + `
+)
+SELECT * FROM stored`
+
+var storeSignalsSQL = `
 	INSERT INTO {s}.process_inbox (instance_id, kind, process, business_key, signal, message_id, actor, body, created_at)
 	SELECT i.id, 'signal', s.process, s.key, s.name, s.id, s.actor, s.body, {now}
 	FROM (SELECT {signals}) s, LATERAL (
 		SELECT id, finished_at, state_format, state FROM {s}.process_instance WHERE business_key = s.key AND process = s.process ORDER BY generation DESC LIMIT 1) i
 	WHERE (SELECT ` + limitLockWaitSQL("$1") + `) AND i.finished_at IS NULL AND NOT ` + crowdedSQL + `
 	ON CONFLICT (business_key, process, signal, message_id) WHERE kind = 'signal' DO NOTHING
-	RETURNING instance_id, process, business_key, signal, message_id
-)
-SELECT * FROM stored`
+	RETURNING instance_id, process, business_key, signal, message_id`
 
 // crowdedSQL is whether a row named i has as many unconsumed signals as it may.
 var crowdedSQL = `(SELECT count(*) >= ` + strconv.Itoa(MaxUnconsumed) + ` FROM {s}.process_inbox
@@ -57,7 +59,11 @@ func (tx *Tx) storeSignals(lockTimeout string, signals ...Signal) ([]string, err
 	for i := range secret {
 		secret[i].Body = tx.SecretBytes(secret[i].Body)
 	}
-	err := tx.Query(tx.Quickest(routine), signalColumns.AppendArgs([]any{lockTimeout}, secret), func(rows *sql.Rows) error {
+	template, args, err := tx.signalStatement(routine, lockTimeout, secret)
+	if err != nil {
+		return nil, err
+	}
+	err = tx.Query(template, args, func(rows *sql.Rows) error {
 		for rows.Next() {
 			var s identity
 			var instance string
@@ -73,6 +79,17 @@ func (tx *Tx) storeSignals(lockTimeout string, signals ...Signal) ([]string, err
 		instances[i] = stored[identity{s.Process, s.Key, s.Name, s.ID}]
 	}
 	return instances, err
+}
+
+func (tx *Tx) signalStatement(routine *pg.Routine, lockTimeout string, signals []Signal) (string, []any, error) {
+	if !tx.OnCitus() {
+		return tx.Quickest(routine), signalColumns.AppendArgs([]any{lockTimeout}, signals), nil
+	}
+	if err := tx.limitLockWait(lockTimeout); err != nil {
+		return "", nil, err
+	}
+	ids, err := tx.NextIDs("process_inbox", len(signals))
+	return citusSignalSQL[len(signals) == 1], signalColumns.AppendArgs([]any{ids}, signals), err
 }
 
 func (s *Store) newSignalGroup() *group[Signal, string] {

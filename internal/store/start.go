@@ -93,7 +93,15 @@ var insertSQL = `
 WITH skew AS MATERIALIZED (
 	SELECT round((extract(epoch FROM statement_timestamp()) * 1000 - $9::bigint) / 60000)::bigint * 60000 AS millis
 	WHERE ` + limitLockWaitSQL("$13") + `
-), created AS (
+), created AS (` + createSQL + `, payload
+), logged AS (
+	INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome, actor, detail, change)
+	SELECT id, 1, {now}, '', 'STARTED', nullif($7, ''), nullif($8, ''), ` + firstChangeSQL + ` FROM created
+	RETURNING instance_id, seq
+), ` + publishSQL + `
+SELECT id, created_at, next_attempt_at FROM created`
+
+const createSQL = `
 	INSERT INTO {s}.process_instance (id, created_at, updated_at, process, process_version, generation, business_key, tenant, priority,
 		parent_id, parent_run, parent_item, metadata, state_format, status, current_step, lease_token, claimed_at, next_attempt_at, state, payload)
 	SELECT CASE WHEN skew.millis = 0 THEN n.id
@@ -102,17 +110,11 @@ WITH skew AS MATERIALIZED (
 		nullif($4, '')::uuid, nullif($5::int, 0), CASE WHEN $4 <> '' THEN coalesce(n.item, 0) END, n.metadata,
 		CASE WHEN strpos(n.key, chr(31)) > 0 THEN greatest($10::int, 2) ELSE $10 END, n.status, $6,
 		CASE WHEN n.leased THEN nullif($11, '')::uuid END, CASE WHEN n.leased THEN {now} END,
-		CASE WHEN n.leased THEN {now} + $12::bigint * interval '1 microsecond' ELSE greatest({at n.at}, {now}) END, n.state, n.payload
+		CASE WHEN n.leased THEN {in $12::bigint} ELSE greatest({at n.at}, {now}) END, n.state, n.payload
 	FROM skew, (SELECT {starts}) n
 	WHERE NOT EXISTS (SELECT FROM {s}.process_instance WHERE business_key = n.key AND process = $1 AND generation > $3 OFFSET 0)
 	ON CONFLICT (business_key, process, generation) DO NOTHING
-	RETURNING id, created_at, next_attempt_at, payload
-), logged AS (
-	INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome, actor, detail, change)
-	SELECT id, 1, {now}, '', 'STARTED', nullif($7, ''), nullif($8, ''), ` + firstChangeSQL + ` FROM created
-	RETURNING instance_id, seq
-), ` + publishSQL + `
-SELECT id, created_at, next_attempt_at FROM created`
+	RETURNING id, created_at, next_attempt_at`
 
 var insertOne, insertMany = insertRoutine("process_start_one_v2", true), insertRoutine("process_start_many_v2", false)
 
@@ -230,7 +232,6 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]Started, error) 
 	starts = slices.Clone(starts)
 	slices.SortStableFunc(starts, func(a, b Start) int { return cmp.Compare(a.Key, b.Key) })
 
-	g := origin.Version.Graph
 	created := make(map[string]Started, len(starts))
 	for batch, err := range startBatches(starts) {
 		if err == nil && len(batch) < len(starts) {
@@ -243,10 +244,14 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]Started, error) 
 		if len(batch) == 1 {
 			routine = insertOne
 		}
-		err = tx.Query(tx.Quickest(routine), startColumns.AppendArgs([]any{
-			g.Process, origin.Version.Number, origin.After, origin.parent.ID, origin.parent.Run, cmp.Or(origin.Node, g.FirstStep()), origin.Actor, tx.SecretText(origin.Detail),
-			hostMillis, tx.Store.formatOf("", origin.inheritance.LowestFormat(g)), origin.leaseToken, origin.lease.Microseconds(), origin.lockTimeout,
-		}, origin.newRows(tx, batch, now)), func(rows *sql.Rows) error {
+		if tx.OnCitus() {
+			err = tx.insertOnCitus(origin, origin.newRows(tx, batch, now), hostMillis, created)
+			if err != nil {
+				return nil, err
+			}
+			continue
+		}
+		err = tx.Query(tx.Quickest(routine), startColumns.AppendArgs(origin.args(tx, hostMillis), origin.newRows(tx, batch, now)), func(rows *sql.Rows) error {
 			for first := true; rows.Next(); first = false {
 				var id string
 				var at, due time.Time
@@ -265,6 +270,15 @@ func (tx *Tx) insert(origin Origin, starts []Start) (map[string]Started, error) 
 		}
 	}
 	return created, nil
+}
+
+// args are insertSQL's parameters that precede the rows.
+func (o *Origin) args(tx *Tx, millis int64) []any {
+	g := o.Version.Graph
+	return []any{
+		g.Process, o.Version.Number, o.After, o.parent.ID, o.parent.Run, cmp.Or(o.Node, g.FirstStep()), o.Actor, tx.SecretText(o.Detail),
+		millis, tx.Store.formatOf("", o.inheritance.LowestFormat(g)), o.leaseToken, o.lease.Microseconds(), o.lockTimeout,
+	}
 }
 
 func (o *Origin) newRows(tx *Tx, batch []Start, now machine.Time) []newRow {

@@ -109,8 +109,7 @@ func (tx *Tx) redraw(g *graph.Graph, data []byte, own string) (string, error) {
 }
 
 func (tx *Tx) lockVersions(process string) error {
-	_, err := tx.Exec(`SELECT pg_advisory_xact_lock(hashtextextended('{s} definition ' || $1, 0))`, process)
-	return err
+	return tx.Lock(tx.Store.Schema + " definition " + process)
 }
 
 // Restore marks v's graph as in use, and stores it again if the sweeper has removed it.

@@ -19,7 +19,13 @@ import (
 // instance never holds up a batch. While the lease is kept no indexed column
 // changes, which makes the update HOT.
 const writeSQL = `
-WITH updated AS (
+WITH updated AS (` + updateSQL + `
+), logged AS (` + logSQL + `
+	RETURNING instance_id, seq
+), ` + publishSQL + `
+SELECT n FROM updated`
+
+const updateSQL = `
 	UPDATE {s}.process_instance i SET
 		version = i.version + 1, updated_at = {at w.now}, claimed_at = NULL, state_format = coalesce(w.format, 1),
 		process_version = w.process_version, status = w.status, current_step = w.step, attempts = coalesce(w.attempts, 0),
@@ -35,15 +41,13 @@ WITH updated AS (
 		  AND NOT (w.unread AND EXISTS (SELECT FROM {s}.process_inbox m WHERE m.instance_id = w.id AND m.delivered_at IS NULL OFFSET 0))
 		FOR NO KEY UPDATE SKIP LOCKED
 	)
-	RETURNING w.n
-), logged AS (
+	RETURNING w.n`
+
+const logSQL = `
 	INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, duration, run, attempt, step, outcome, detail, actor, change)
 	SELECT {its id}, l.seq, {at {its now}}, l.duration * interval '1 microsecond', l.run, l.attempt, l.step, l.outcome, l.detail, l.actor, l.change
 	FROM (SELECT {entries}) l
-	WHERE {its write was stored}
-	RETURNING instance_id, seq
-), ` + publishSQL + `
-SELECT n FROM updated`
+	WHERE {its write was stored}`
 
 // shape says which of a write's two tables has exactly one row.
 type shape struct{ oneWrite, oneEntry bool }
@@ -173,6 +177,9 @@ func (tx *Tx) runWrite(writes []*Write) ([]int64, error) {
 		for i := range w.Log {
 			entries = append(entries, logged{&w.Log[i], n + 1, w.changes[i], tx.SecretText(w.Log[i].Detail)})
 		}
+	}
+	if tx.OnCitus() {
+		return tx.writeOnCitus(writes, entries, finishing)
 	}
 	args := make([]any, 0, len(writeColumns)+len(entryColumns)+1)
 	args = entryColumns.AppendArgs(writeColumns.AppendArgs(args, writes), entries)

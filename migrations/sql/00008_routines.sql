@@ -28,7 +28,7 @@ WITH skew AS MATERIALIZED (
 	RETURNING id, created_at, next_attempt_at, payload
 ), logged AS (
 	INSERT INTO steptable.process_step_log (instance_id, seq, occurred_at, step, outcome, actor, detail, change)
-	SELECT id, 1, statement_timestamp(), '', 'STARTED', nullif($7, ''), nullif($8, ''), jsonb_build_array(jsonb_build_object('path', '', 'value', payload)) FROM created
+	SELECT id, 1, statement_timestamp(), '', 'STARTED', nullif($7, ''), nullif($8, ''), jsonb_set('[{"path": ""}]', '{0,value}', payload) FROM created
 	RETURNING instance_id, seq
 ), published AS (
 	INSERT INTO steptable.process_event (subscriber, instance_id, seq)
@@ -64,7 +64,7 @@ WITH skew AS MATERIALIZED (
 	RETURNING id, created_at, next_attempt_at, payload
 ), logged AS (
 	INSERT INTO steptable.process_step_log (instance_id, seq, occurred_at, step, outcome, actor, detail, change)
-	SELECT id, 1, statement_timestamp(), '', 'STARTED', nullif($7, ''), nullif($8, ''), jsonb_build_array(jsonb_build_object('path', '', 'value', payload)) FROM created
+	SELECT id, 1, statement_timestamp(), '', 'STARTED', nullif($7, ''), nullif($8, ''), jsonb_set('[{"path": ""}]', '{0,value}', payload) FROM created
 	RETURNING instance_id, seq
 ), published AS (
 	INSERT INTO steptable.process_event (subscriber, instance_id, seq)

@@ -39,12 +39,13 @@ type Rig struct {
 	frozen bool
 }
 
-// NewRig migrates a new schema. See [Rig.ReplicaOn] for what becomes of config.
+// NewRig migrates a new schema, and on Citus distributes it. See [Rig.ReplicaOn] for what becomes of config.
 func NewRig(t testing.TB, config orchestrator.Config) *Rig {
 	t.Helper()
 	db := pgtest.Open(t)
 	r := OnSchema(t, db, pgtest.Schema(t, db))
 	Check(t, migrations.Up(t.Context(), db, migrations.Config{Schema: r.Schema, Shards: config.Shards}))
+	pgtest.Distribute(t, db, Must(config.Shards.Schemas(r.Schema))...)
 	return r.Replica(config)
 }
 

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -33,6 +34,10 @@ func Convert(ctx context.Context, s *store.Store, span time.Duration) error {
 // wrap puts a partitioned table in the log's place, with the log as its default
 // partition. As that is the only one, no row is read.
 func (s *script) wrap(tx *store.Tx) error {
+	if distributed, err := tx.Distributed(logTable); err != nil || distributed {
+		return cmp.Or(err, fmt.Errorf("%w: Citus has distributed schema %s, and allows none of the triggers with which partitions are replaced; "+
+			"leave its log whole, and use more shards if pruning falls behind", machine.ErrRefused, s.schema))
+	}
 	if err := checkDependents(tx); err != nil {
 		return err
 	}

@@ -41,7 +41,9 @@ type Vital struct {
 func Vitals(tx *store.Tx) ([]Vital, error) {
 	return pg.Select[Vital](tx, `
 		WITH session AS (
-			SELECT * FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() AND coalesce(backend_type, '') <> 'autovacuum worker'
+			-- Not the view pg_stat_activity, which Citus would read on the coordinator instead of the schema's node.
+			SELECT xact_start, backend_xmin, backend_xid FROM pg_stat_get_activity(NULL)
+			WHERE datid = (SELECT datid FROM pg_stat_get_activity(pg_backend_pid())) AND pid <> pg_backend_pid() AND coalesce(backend_type, '') <> 'autovacuum worker'
 		)
 		SELECT 'oldest due' AS name, d.process AS of, '' AS part, greatest(extract(epoch FROM {now} - min(due.at)), 0)::float8 AS value
 		FROM {s}.process_definition d CROSS JOIN generate_series($1::int, $2::int) AS p(priority) LEFT JOIN LATERAL (
