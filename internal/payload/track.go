@@ -142,18 +142,23 @@ func retain(after, grafted string, take func() bool, depth int) string {
 				others[fold(m.key)] = true
 			}
 		}
-		var missing []node
+		var unstored []node
 		for i, m := range is.members {
 			if others[fold(m.key)] {
 				spelt[fold(m.key)] = m.value
-			} else if kept.find(m.key, i) < 0 && !take() {
-				missing = append(missing, m)
+			} else if kept.find(m.key, i) < 0 {
+				unstored = append(unstored, m)
 			}
 		}
 		for i, m := range kept.members {
 			kept.members[i].value = retain(cmp.Or(is.get(m.key, i), spelt[fold(m.key)]), m.value, take, depth+1)
 		}
-		kept.members = append(kept.members, missing...)
+		// These are asked about last: a key can be left out only once the stored one that it is derived from is kept.
+		for _, m := range unstored {
+			if !take() {
+				kept.members = append(kept.members, m)
+			}
+		}
 		return kept.String()
 	case isList(after) && isList(grafted):
 		if is, kept := elements(after), elements(grafted); len(is) == len(kept) {
