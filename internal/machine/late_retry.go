@@ -13,11 +13,18 @@ func (s *State) isLateRetry(t *Token, due, now Time) bool {
 // holdLateRetries marks the retries that must wait for something earlier.
 func (m *machine) holdLateRetries() {
 	for _, t := range m.Tokens {
-		t.Waits = !m.claiming && t.At == 0 && m.Runnable(t) && m.isLateRetry(t, t.Due, m.now) && m.isBehindAt(t.Due)
+		t.Waits = !m.claiming && t.At == 0 && m.Runnable(t) && m.isLateRetry(t, t.Due, m.now) && !m.blocksEarlierJob(t) && m.isBehindAt(t.Due)
 		if t.Waits {
 			m.Recheck = earlier(m.Recheck, m.now.Add(familyRecheck))
 		}
 	}
+}
+
+// blocksEarlierJob reports whether a job from before t's cannot open until t has its result. If t waited for it, neither would ever run.
+func (m *machine) blocksEarlierJob(t *Token) bool {
+	return t.Blocking && slices.ContainsFunc(m.Tokens, func(other *Token) bool {
+		return !other.Blocking && !other.Open && m.Runnable(other) && m.keepsWaiting(other, t.Due, m.now, m.stalled)
+	})
 }
 
 // isBehindAt reports whether the instance or its family has something left to do from before at.

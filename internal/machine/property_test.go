@@ -116,10 +116,14 @@ func (w *world) disturb() {
 		for _, open := range w.state.OpenAttempts() {
 			w.mayHaveActed(open.Token)
 		}
-		w.apply(machine.LeaseLost{})
+		if roll < 12 {
+			w.apply(machine.LeaseLost{})
+		} else {
+			w.reclaimLater()
+		}
 	case roll >= 45 && w.graph.Answers(questionName):
 		w.signals++
-		w.asked[w.signals] = true
+		w.asked[w.signals], w.now = true, w.now.Add(time.Millisecond)
 		w.apply(machine.Signal{ID: w.signals, Name: questionName, At: w.now, Question: true})
 	case roll < 30:
 		w.signals++
@@ -134,6 +138,17 @@ func (w *world) disturb() {
 	default:
 		w.now = w.now.Add(time.Duration(w.IntN(60)) * time.Second)
 		w.apply()
+	}
+}
+
+// reclaimLater has the sweeper release a lost lease, and a worker claim the instance some time after.
+func (w *world) reclaimLater() {
+	w.give(machine.LeaseLost{})
+	if w.now = w.now.Add(2 * time.Second); w.state.End != nil {
+		return
+	}
+	if w.state = machine.Claimed(w.graph, w.state, w.now); w.state.OpenedLateRetry(w.now) {
+		w.apply(machine.PutBack{})
 	}
 }
 
@@ -179,10 +194,12 @@ func (w *world) undo(run int) {
 	w.undone[run] = true
 }
 
-func (w *world) apply(events ...machine.Event) {
-	w.trace = append(w.trace, fmt.Sprintf("> %T", append(events, nil)[0]))
+func (w *world) apply(events ...machine.Event) { w.give(append(events, machine.Dispatch{})...) }
+
+func (w *world) give(events ...machine.Event) {
+	w.trace = append(w.trace, fmt.Sprintf("> %T", events[0]))
 	before := encode(w.state)
-	state, effects, err := machine.Apply(w.graph, w.state, w.now, append(events, machine.Dispatch{})...)
+	state, effects, err := machine.Apply(w.graph, w.state, w.now, events...)
 	if encode(w.state) != before {
 		w.fail("Apply changed its input")
 	}

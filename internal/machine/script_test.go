@@ -171,6 +171,11 @@ func (s *script) events(words []string) []machine.Event {
 		d, _ := time.ParseDuration(words[1])
 		s.now = s.now.Add(d)
 		return nil
+	case "reclaim": // the sweeper releases a lost lease, and a worker claims the instance a minute later
+		s.state, _, _ = machine.Apply(s.graph, s.state, s.now, machine.LeaseLost{})
+		s.now = s.now.Add(time.Minute)
+		s.state = machine.Claimed(s.graph, s.state, s.now)
+		return []machine.Event{machine.PutBack{}}
 	case "again":
 		return s.last
 	case "signal", "ask":
