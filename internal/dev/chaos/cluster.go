@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
 
 	"github.com/steptable/steptable/internal/dev/chaos/bank"
 	"github.com/steptable/steptable/internal/dev/devpg"
@@ -18,7 +21,8 @@ import (
 type cluster struct {
 	primary, standby *devpg.Server
 	replicas         []*replica
-	release          bank.Release
+	bouncers         []*bouncer
+	release          atomic.Pointer[bank.Release]
 	// callers is the way in for starts, signals and the operator. observer
 	// follows a failover, and suffers no other fault of the network.
 	callers, observer *pgproxy.Proxy
@@ -32,17 +36,21 @@ var settings = map[string]string{
 }
 
 // start brings the cluster up. Call stop even if it fails.
-func (c *cluster) start(ctx context.Context, o options, binary, ledgerURL string) (err error) {
-	if c.primary, err = devpg.StartPrivate(ctx, settings); err != nil {
+func (c *cluster) start(ctx context.Context, o options, binary string, flags ...string) (err error) {
+	if o.database != "" {
+		c.primary = &devpg.Server{URL: o.database}
+	} else if c.primary, err = devpg.StartPrivate(ctx, settings); err != nil {
 		return err
 	}
-	install := exec.CommandContext(ctx, binary, "-install")
+	install := exec.CommandContext(ctx, binary, append([]string{"-install"}, flags...)...)
 	install.Env = append(os.Environ(), "DATABASE_URL="+c.primary.URL)
 	if out, err := install.CombinedOutput(); err != nil {
 		return fmt.Errorf("create the tables: %w: %s", err, out)
 	}
-	if c.standby, err = c.primary.StartStandby(ctx); err != nil {
-		return err
+	if o.database == "" {
+		if c.standby, err = c.primary.StartStandby(ctx); err != nil {
+			return err
+		}
 	}
 	for range o.workers + 2 {
 		proxy, err := pgproxy.Listen(c.primary.URL)
@@ -51,11 +59,24 @@ func (c *cluster) start(ctx context.Context, o options, binary, ledgerURL string
 		}
 		c.proxies = append(c.proxies, proxy)
 	}
-	c.observer, c.callers, c.release = c.proxies[0], c.proxies[1], bank.Original
+	c.observer, c.callers = c.proxies[0], c.proxies[1]
+	c.release.Store(new(bank.Original))
 	for n, proxy := range c.proxies[2:] {
-		r := &replica{proxy: proxy, command: []string{binary, "-ledger", ledgerURL, fmt.Sprintf("-v=%t", o.verbose), fmt.Sprintf("-pgx=%t", n%3 == 1)}}
+		onPgx := n%2 == 1
+		r := &replica{databaseURL: proxy.URL, command: slices.Concat([]string{binary, fmt.Sprintf("-pgx=%t", onPgx)}, flags)}
+		if n%4 >= 2 && findBouncer() != "" {
+			// The faults of the network are then between PgBouncer and the server.
+			b, err := startBouncer(ctx, filepath.Dir(binary), proxy.URL)
+			if err != nil {
+				return err
+			}
+			c.bouncers, r.databaseURL = append(c.bouncers, b), b.url
+			if onPgx {
+				r.databaseURL += "&default_query_exec_mode=exec"
+			}
+		}
 		c.replicas = append(c.replicas, r)
-		if err := r.start(ctx, c.release); err != nil {
+		if err := r.start(ctx, bank.Original); err != nil {
 			return err
 		}
 	}
@@ -68,6 +89,9 @@ func (c *cluster) breakable() []*pgproxy.Proxy { return c.proxies[1:] }
 func (c *cluster) stop() error {
 	for _, r := range c.replicas {
 		r.kill()
+	}
+	for _, b := range c.bouncers {
+		b.stop()
 	}
 	for _, proxy := range c.proxies {
 		proxy.Close()

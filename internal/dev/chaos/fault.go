@@ -70,7 +70,7 @@ func (c *cluster) killWorker(ctx context.Context, random *rand.Rand) error {
 		return err
 	}
 	r.kill()
-	return r.start(ctx, c.release)
+	return r.start(ctx, *c.release.Load())
 }
 
 func (c *cluster) freezeWorker(ctx context.Context, random *rand.Rand) error {
@@ -84,7 +84,7 @@ func (c *cluster) freezeWorker(ctx context.Context, random *rand.Rand) error {
 
 func rollTo(release bank.Release) func(*cluster, context.Context, *rand.Rand) error {
 	return func(c *cluster, ctx context.Context, _ *rand.Rand) error {
-		c.release = release
+		c.release.Store(&release)
 		for _, r := range c.replicas {
 			if err := r.shutDown(ctx); err != nil {
 				return err

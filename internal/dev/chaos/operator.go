@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"sync"
 	"time"
 
@@ -45,6 +46,28 @@ func (c *callers) operate(ctx context.Context) {
 	every(400*time.Millisecond, c.approve)
 	every(time.Second, c.migrate)
 	duties.Wait()
+}
+
+// rotateKeys rewrites the tables under the key of each release, as its deploy goes on.
+func (r *run) rotateKeys(ctx context.Context, db *sql.DB) error {
+	for done := bank.Original; pause(ctx, 200*time.Millisecond); {
+		release := *r.cluster.release.Load()
+		if release == done {
+			continue
+		}
+		engine, err := orchestrator.New(db, r.config(release))
+		if err != nil {
+			return err
+		}
+		bounded, cancel := context.WithTimeout(ctx, faultTimeout)
+		rows, err := engine.Encrypt(bounded, nil)
+		cancel()
+		r.accepted.add(rewritten, rows)
+		if err == nil {
+			done = release
+		}
+	}
+	return nil
 }
 
 func (c *callers) approve(ctx context.Context) {

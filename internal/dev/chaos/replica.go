@@ -13,16 +13,15 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/dev/chaos/bank"
-	"github.com/steptable/steptable/internal/dev/pgproxy"
 )
 
-// lease is short so that a fault can outlast it.
-const lease = 2 * time.Second
+// lease is short so that a fault can outlast it. Only its flag changes it.
+var lease = 2 * time.Second
 
-// replica is the place of one worker process, which has a proxy to itself.
+// replica is the place of one worker process.
 type replica struct {
-	proxy   *pgproxy.Proxy
-	command []string
+	databaseURL string
+	command     []string
 
 	process *os.Process
 	input   io.Closer
@@ -34,7 +33,7 @@ type replica struct {
 func (r *replica) start(ctx context.Context, release bank.Release) error {
 	cmd := exec.Command(r.command[0], r.command[1:]...)
 	cmd.Args = append(cmd.Args, "-release", string(release), "-lease", lease.String())
-	cmd.Env, cmd.Stderr = append(os.Environ(), "DATABASE_URL="+r.proxy.URL), os.Stderr
+	cmd.Env, cmd.Stderr = append(os.Environ(), "DATABASE_URL="+r.databaseURL), os.Stderr
 	// If this process is killed, the kernel hangs up on a stopped group that it orphans.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	input, err := cmd.StdinPipe()

@@ -48,6 +48,15 @@ const (
 	lostAttempts   = "attempts lost with their lease"
 	droppedReplies = "COMMIT replies dropped"
 	repeats        = "repeated requests at the ledger"
+	archived       = "instances archived"
+	dropped        = "partitions dropped"
+	turns          = "turns in a queue"
+	outsideWork    = "pieces of outside work handed out"
+	answered       = "answer"
+	unanswered     = "question refused or too late"
+	labelDelivered = "signal by label, delivered"
+	labelKept      = "signal by label, kept"
+	rewritten      = "row rewritten under another key"
 )
 
 // report prints the run, and adds a finding for what it was meant to exercise and did not.
@@ -62,8 +71,13 @@ func (r *run) report(evidence *audit.Evidence, ledger bank.Statement, findings a
 		for _, instance := range slices.Concat(saga.Roots, saga.Children) {
 			seen.add("log entries", len(instance.Log))
 			for _, row := range instance.Log {
-				if row.Outcome == "LOST" {
+				switch row.Outcome {
+				case "LOST":
 					seen.add(lostAttempts, 1)
+				case "ADMITTED":
+					seen.add(turns, 1)
+				case "LOCKED":
+					seen.add(outsideWork, 1)
 				}
 			}
 		}
@@ -77,6 +91,8 @@ func (r *run) report(evidence *audit.Evidence, ledger bank.Statement, findings a
 		seen.add(droppedReplies, proxy.DroppedCommitReplies())
 	}
 	seen.add(repeats, ledger.Repeats)
+	seen.add(archived, evidence.Archived)
+	seen.add(dropped, evidence.DroppedPartitions)
 
 	require := func(t *tally, names ...string) {
 		for _, name := range names {
@@ -86,13 +102,27 @@ func (r *run) report(evidence *audit.Evidence, ledger bank.Statement, findings a
 		}
 	}
 	require(&ended, "DONE", "COMPENSATED", "CANCELLED")
-	require(&r.accepted, "signal", "task", "retry", "pause", "resume", "cancel", "edit", "fire-timer", "migration")
-	require(&seen, "children", lostAttempts, droppedReplies, repeats)
+	require(&r.accepted, "signal", "task", "retry", "pause", "resume", "cancel", "edit", "fire-timer", "migration", answered, unanswered)
+	require(&seen, "children", lostAttempts, droppedReplies, repeats, outsideWork)
+	if r.layout.HasQueuesAndLabels() {
+		require(&r.accepted, labelDelivered, labelKept)
+		require(&seen, turns)
+	}
+	if r.retention {
+		require(&seen, archived)
+	}
+	// A shorter run can end while the sweeper waits for a killed one's lease.
+	if r.retention && r.partitions && took > 5*time.Minute {
+		require(&seen, dropped)
+	}
+	if r.encrypt {
+		require(&r.accepted, rewritten)
+	}
 	if int(r.started.Load()) < r.sagas || r.struck.total() < r.faults {
 		findings.Add(audit.Progress, "the run fell short of %d sagas and %d faults", r.sagas, r.faults)
 	}
 
-	ended.print(fmt.Sprintf("%d sagas in %.0f s on %d workers, seed %d", r.started.Load(), took.Seconds(), r.workers, r.seed))
+	ended.print(fmt.Sprintf("%d sagas in %.0f s on %d workers, %d of them behind PgBouncer, seed %d", r.started.Load(), took.Seconds(), r.workers, len(r.cluster.bouncers), r.seed))
 	r.struck.print(fmt.Sprintf("%d faults", r.struck.total()))
 	r.accepted.print("accepted from callers and the operator")
 	seen.print("seen")

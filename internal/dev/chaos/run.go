@@ -23,6 +23,8 @@ const (
 	batchSize = 50
 	// maxLive holds starts back, so that faults are spread over the work and not just over the starts.
 	maxLive = 600
+	// everyFault is how many faults it takes to have one of each kind.
+	everyFault = 8
 	// faultTimeout bounds one fault and its mending.
 	faultTimeout = 3 * time.Minute
 )
@@ -31,10 +33,13 @@ var errStalled = errors.New("no saga has finished for too long")
 
 type run struct {
 	options
-	cluster  cluster
-	callers  callers
-	observer *sql.DB
-	began    time.Time
+	schemas []string
+	cluster cluster
+	callers callers
+	// db is the callers' pool.
+	db, observer *sql.DB
+	archive      *audit.Archive
+	began        time.Time
 
 	// started counts accepted starts, and finished how many of them are known to have ended.
 	started, finished atomic.Int64
@@ -56,9 +61,18 @@ func runOnce(ctx context.Context, o options, edits []edit) (findings audit.Findi
 	server := httptest.NewServer(ledger)
 	defer server.Close()
 
-	r := &run{options: o}
+	r := &run{options: o, archive: audit.NewArchive()}
+	archive := httptest.NewServer(r.archive)
+	defer archive.Close()
+	if r.schemas, err = o.layout.Schemas(""); err != nil {
+		return nil, err
+	}
+	flags := []string{"-ledger", server.URL, "-shards=" + o.layout.String(), fmt.Sprintf("-v=%t", o.verbose), fmt.Sprintf("-encrypt=%t", o.encrypt)}
+	if o.retention {
+		flags = append(flags, "-archive", archive.URL)
+	}
 	defer func() { err = errors.Join(err, r.cluster.stop()) }()
-	if err := r.cluster.start(ctx, o, binary, server.URL); err != nil {
+	if err := r.cluster.start(ctx, o, binary, flags...); err != nil {
 		return nil, err
 	}
 	disconnect, err := r.connect()
@@ -67,6 +81,9 @@ func runOnce(ctx context.Context, o options, edits []edit) (findings audit.Findi
 	}
 	defer disconnect()
 
+	if o.database == "" {
+		fmt.Println("to look at the tables meanwhile: psql", r.cluster.observer.URL)
+	}
 	r.began = time.Now()
 	trouble := r.perform(ctx)
 	if ctx.Err() != nil {
@@ -78,8 +95,15 @@ func runOnce(ctx context.Context, o options, edits []edit) (findings audit.Findi
 		replica.kill()
 	}
 	server.Close() // it waits for the postings that are still on their way
-	statement := ledger.Statement()
-	evidence, err := audit.Gather(ctx, r.observer, r.callers.promises, statement)
+	archive.Close()
+	sources := audit.Sources{DB: r.observer, Schemas: r.schemas, Archive: r.archive, Promises: r.callers.promises, Ledger: ledger.Statement()}
+	if o.encrypt {
+		sources.Keys = map[string][]byte{}
+		for _, key := range bank.Original.Keys() {
+			sources.Keys[key.Name] = key.Secret
+		}
+	}
+	evidence, err := audit.Gather(ctx, sources)
 	if err != nil {
 		return nil, errors.Join(trouble, err)
 	}
@@ -87,7 +111,7 @@ func runOnce(ctx context.Context, o options, edits []edit) (findings audit.Findi
 	if trouble != nil {
 		findings.Add(audit.Progress, "%v", trouble)
 	}
-	r.report(evidence, statement, findings, took)
+	r.report(evidence, sources.Ledger, findings, took)
 	return findings, nil
 }
 
@@ -95,21 +119,29 @@ func (r *run) connect() (disconnect func(), err error) {
 	if r.observer, err = sql.Open("postgres", r.cluster.observer.URL); err != nil {
 		return nil, err
 	}
-	db, err := sql.Open("postgres", r.cluster.callers.URL)
-	if err != nil {
+	if r.db, err = sql.Open("postgres", r.cluster.callers.URL); err != nil {
 		return nil, err
 	}
-	db.SetMaxOpenConns(12)
-	db.SetMaxIdleConns(12)
-	engine, err := orchestrator.New(db, orchestrator.Config{Lease: lease})
+	r.db.SetMaxOpenConns(12)
+	r.db.SetMaxIdleConns(12)
+	engine, err := orchestrator.New(r.db, r.config(bank.Original))
 	if err != nil {
 		return nil, err
 	}
 	r.callers = callers{
 		engine: engine, transfers: orchestrator.Open[bank.Transfer](engine, bank.Process),
-		random: rand.New(rand.NewPCG(r.seed, 1)), accepted: &r.accepted,
+		random: rand.New(rand.NewPCG(r.seed, 1)), plain: r.plain, layout: r.layout, accepted: &r.accepted, archive: r.archive,
 	}
-	return func() { _, _ = db.Close(), r.observer.Close() }, nil
+	return func() { _, _ = r.db.Close(), r.observer.Close() }, nil
+}
+
+// config is for an engine of the callers or the operator.
+func (r *run) config(release bank.Release) orchestrator.Config {
+	config := orchestrator.Config{Lease: lease, Shards: r.layout.Layout}
+	if r.encrypt {
+		config.Keys = release.Keys()
+	}
+	return config
 }
 
 // perform returns when every saga has ended, or with the reason why it gave up.
@@ -120,12 +152,18 @@ func (r *run) perform(parent context.Context) error {
 	defer giveUp(nil)
 	background.Go(func() { r.callers.operate(ctx) })
 	background.Go(func() { giveUp(r.watch(ctx)) })
+	if r.encrypt {
+		background.Go(func() { giveUp(r.rotateKeys(ctx, r.db)) })
+	}
 
 	if err := r.loadAndStrike(ctx, parent, giveUp); err != nil {
 		giveUp(err)
 	}
 	r.callers.errands.Wait()
 	r.awaitLive(ctx, 0)
+	// A worker that was killed while it pruned keeps the others from it for a minute.
+	for r.retention && r.faults >= everyFault && r.archive.Len() == 0 && time.Since(r.began) < 3*time.Minute && pause(ctx, 200*time.Millisecond) {
+	}
 	return context.Cause(ctx)
 }
 
@@ -138,9 +176,20 @@ func (r *run) loadAndStrike(ctx, mending context.Context, giveUp func(error)) er
 			busy[i].Wait()
 		}
 	}()
+	if r.partitions {
+		if err := r.load(ctx, min(batchSize, r.sagas/r.faults)); err != nil {
+			return err
+		}
+		if err := r.callers.engine.Sweeper().PartitionLog(ctx, bank.PartitionSpan); err != nil {
+			return fmt.Errorf("partition the log: %w", err)
+		}
+	}
 	for i, f := range schedule(rand.New(rand.NewPCG(r.seed, 2)), r.faults) {
 		if time.Since(r.began) > r.limit {
 			return nil
+		}
+		if f.layer == database && r.database != "" {
+			f = kill
 		}
 		share := (i+1)*r.sagas/r.faults - int(r.started.Load())
 		// The last batches wait for the layer's previous fault, so that this one finds work to strike.
@@ -190,14 +239,28 @@ func (r *run) awaitLive(ctx context.Context, most int64) {
 	}
 }
 
+// countLive counts a saga until its advice, which has the same key and so the same schema, has finished too.
+func (r *run) countLive(ctx context.Context) (live int64, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, r.stall)
+	defer cancel()
+	for _, schema := range r.schemas {
+		var n int64
+		err := r.observer.QueryRowContext(ctx, `SELECT count(DISTINCT business_key) FROM `+schema+`.process_instance WHERE finished_at IS NULL AND parent_id IS NULL`).Scan(&n)
+		if err != nil {
+			return 0, err
+		}
+		live += n
+	}
+	return live, nil
+}
+
 // watch keeps count of finished sagas, and returns if the count stands still.
 func (r *run) watch(ctx context.Context) error {
 	moved, printed := time.Now(), time.Now()
 	for pause(ctx, 200*time.Millisecond) {
 		// Read first: a saga that starts meanwhile then makes the count too low, never too high.
 		started := r.started.Load()
-		var live int64 // a saga counts until its advice, which has the same key, has finished too
-		err := r.observer.QueryRowContext(ctx, `SELECT count(DISTINCT business_key) FROM steptable.process_instance WHERE finished_at IS NULL AND parent_id IS NULL`).Scan(&live)
+		live, err := r.countLive(ctx)
 		if err == nil && (started-live > r.finished.Load() || live == 0) {
 			r.finished.Store(started - live)
 			moved = time.Now()
@@ -207,7 +270,7 @@ func (r *run) watch(ctx context.Context) error {
 		}
 		if time.Since(printed) > 30*time.Second {
 			printed = time.Now()
-			fmt.Printf("%7.1fs %d sagas finished, %d faults\n", time.Since(r.began).Seconds(), r.finished.Load(), r.struck.total())
+			fmt.Printf("%7.1fs %d sagas finished, %d faults, %d instances archived\n", time.Since(r.began).Seconds(), r.finished.Load(), r.struck.total(), r.archive.Len())
 		}
 	}
 	return nil

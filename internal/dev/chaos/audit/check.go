@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/steptable/steptable/internal/dev/chaos/bank"
 )
@@ -20,12 +22,17 @@ const (
 	TxOnce    Rule = "tx-once"
 	UndoOrder Rule = "undo-order"
 	Signals   Rule = "signals"
+	Questions Rule = "questions"
+	Labels    Rule = "labels"
+	Queues    Rule = "queues"
 	History   Rule = "history"
+	Secrecy   Rule = "secrecy"
+	Retention Rule = "retention"
 	Progress  Rule = "progress"
 )
 
 // Rules lists them all.
-var Rules = []Rule{Finished, Outcome, Money, TxOnce, UndoOrder, Signals, History, Progress}
+var Rules = []Rule{Finished, Outcome, Money, TxOnce, UndoOrder, Signals, Questions, Labels, Queues, History, Secrecy, Retention, Progress}
 
 // Findings says, for each rule, how it was broken.
 type Findings map[Rule][]string
@@ -45,9 +52,20 @@ func (i *Instance) final() bool {
 	return i.Status == done || i.Status == compensated || i.Status == cancelled
 }
 
+// describe is for whoever must find out why an instance has not ended.
+func (i *Instance) describe() string {
+	var path []string
+	for _, row := range i.Log {
+		path = append(path, strings.TrimSpace(row.Step+" "+row.Outcome))
+	}
+	return fmt.Sprintf(", after %q; %s; %s", path, i.row, i.Payload)
+}
+
 // Check returns every breach of a rule.
 func (e *Evidence) Check() Findings {
 	findings := Findings{}
+	maps.Copy(findings, e.Breaches)
+	e.checkQueues(findings)
 	owed, succeeded := map[string]int64{}, 0
 	for _, key := range slices.Sorted(maps.Keys(e.Sagas)) {
 		c := sagaCheck{Saga: e.Sagas[key], key: key, findings: findings}
@@ -99,17 +117,19 @@ func (c *sagaCheck) run() bool {
 		c.fail(History, "the payload is unreadable: %v", err)
 	}
 	finished := true
-	for _, i := range slices.Concat(c.Roots, c.Children) {
+	for _, i := range slices.Concat(c.Roots, c.Children, c.Advices) {
 		c.checkHistory(i)
 		c.checkLoggedUndo(i)
 		if !i.final() {
-			c.fail(Finished, "instance %s is %s at %q", i.ID, i.Status, i.Step)
+			c.fail(Finished, "instance %s is %s at %q%s", i.ID, i.Status, i.Step, i.describe())
 			finished = false
 		}
 	}
 	c.checkEdits()
 	c.checkLedgerUndo()
 	c.checkSignals()
+	c.checkQuestions()
+	c.checkLabels()
 	if finished {
 		c.checkOutcome()
 		c.checkMoney()
@@ -173,8 +193,15 @@ func (c *sagaCheck) checkBookings() {
 	for _, b := range c.Bookings {
 		count[b]++
 	}
-	if n := count[Booking{bank.StepAdvise, false}]; n > 1 || n == 0 && c.Order.Advised && c.succeeded() {
-		c.fail(TxOnce, "is %s; its advice was booked %d times", c.Roots[0].Status, n)
+	if n := count[Booking{bank.StepAdvise, false}]; n != len(c.Advices) || n == 0 && c.Order.Advised && c.succeeded() {
+		c.fail(TxOnce, "is %s; its %d advices were booked %d times", c.Roots[0].Status, len(c.Advices), n)
+	}
+	// A step that is repeated after the retention finds the key free.
+	slices.SortFunc(c.Advices, func(a, b *Instance) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	for n := 1; n < len(c.Advices); n++ {
+		if c.Advices[n].CreatedAt.Sub(c.Advices[n-1].FinishedAt) < bank.Retention-time.Second {
+			c.fail(Finished, "its advice was started twice")
+		}
 	}
 	for _, step := range c.Order.Bookings() {
 		made, undone := count[Booking{step, false}], count[Booking{step, true}]

@@ -6,19 +6,35 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/steptable/steptable/internal/dev/chaos/bank"
 )
 
+const messages = `"remarks":["fine"],"scanned":["customer-left","customer-arrived"]`
+
+// rewrite changes the payload, and the log to match.
+func rewrite(s *Saga, old, new string) {
+	root := s.Roots[0]
+	root.Payload = bytes.Replace(root.Payload, []byte(old), []byte(new), 1)
+	root.Log[0].Change = bytes.Replace(root.Log[0].Change, []byte(old), []byte(new), 1)
+}
+
+func child(status string) []*Instance {
+	return []*Instance{{Status: status, Payload: []byte("null"), Log: []LogRow{{Seq: 1, Outcome: "FINISHED"}}}}
+}
+
 // sound is the evidence of a faultless run: "paid" and "also paid" succeeded, and "undone" was rejected.
 func sound() *Evidence {
 	e := &Evidence{Sagas: map[string]*Saga{}, Balances: map[string]int64{"ann": -26, "bob": 20, bank.Income: 6, bank.Transit: 0}}
-	for _, key := range []string{"paid", "also paid", "undone"} {
+	for place, key := range []string{"undone", "paid", "also paid"} {
 		s := e.saga(key)
-		s.Order = bank.Order{Key: key, From: "ann", To: "bob", Amount: 10, Booked: true, Confirmations: 1}
+		s.Order = bank.Order{Key: key, From: "ann", To: "bob", Amount: 10, Booked: true, Confirmations: 1, Traced: true, Queue: "queue"}
+		s.Place, s.Scans, s.Answers = place, bank.Scans, []Answer{{"fine", 1}, {"fine", 1}, {"late", 0}}
+		clock := 20 * place
 		s.StartedAs, s.Signals, s.Edits = []string{key, key}, []string{"yes"}, []string{"note"}
 		s.Inbox, s.Bookings = []Signal{{"yes", true}}, []Booking{{"book", false}}
-		root := &Instance{ID: key, Status: done, Payload: json.RawMessage(`{"confirmed":["yes"],"note":1,"receipts":{"debit":"debit","credit":"credit","fee":"fee"}}`)}
+		root := &Instance{ID: key, Status: done, Payload: json.RawMessage(`{` + messages + `,"confirmed":["yes"],"note":1,"receipts":{"debit":"debit","credit":"credit","fee":"fee"}}`)}
 		s.Roots = []*Instance{root}
 		log := func(step, outcome, change string) {
 			row := LogRow{Seq: len(root.Log) + 1, Run: len(root.Log), Step: step, Outcome: outcome}
@@ -27,15 +43,16 @@ func sound() *Evidence {
 			}
 			root.Log = append(root.Log, row)
 		}
-		log("", "STARTED", `[{"path":"","value":{"draft":true,"receipts":{}}}]`)
+		log("", "STARTED", `[{"path":"","value":{`+messages+`,"draft":true,"receipts":{}}}]`)
 		log("book", "OK", `[{"path":"/draft"}]`)
 		for n, step := range []string{"debit", "credit", "fee"} {
 			log(step, "OK", `[{"path":"/receipts","value":{"`+step+`":"`+step+`"}}]`)
-			s.Entries[step] = bank.Entry{Posting: s.Order.Postings()[step], Posted: n + 1}
+			s.Entries[step] = bank.Entry{Posting: s.Order.Postings()[step], Posted: clock + n + 1}
 		}
 		log("confirmation", "SIGNAL", `[{"path":"/confirmed","value":["yes"]}]`)
 		log("", "EDITED", `[{"path":"/note","value":1}]`)
 		if key != "undone" {
+			log("", "FINISHED", "")
 			continue
 		}
 		s.Order.RejectAt, root.Status = bank.StepSettle, compensated
@@ -44,6 +61,7 @@ func sound() *Evidence {
 			reverse(s, step, 10+n)
 		}
 		log("book", compensated, "")
+		log("", "FINISHED", "")
 		s.Bookings = append(s.Bookings, Booking{"book", true})
 	}
 	return e
@@ -87,16 +105,16 @@ func TestEachBreachIsFound(t *testing.T) {
 		{"started twice", "undone", Finished, func(s *Saga) { s.Roots = append(s.Roots, s.Roots[0]) }},
 		{"start answered with another id", "undone", Finished, func(s *Saga) { s.StartedAs[1] = "other" }},
 		{"still parked", "undone", Finished, func(s *Saga) { s.Roots[0].Status = "FAILED" }},
-		{"live child", "undone", Finished, func(s *Saga) { s.Children = []*Instance{{Status: "RUNNING", Payload: []byte("null")}} }},
+		{"live child", "undone", Finished, func(s *Saga) { s.Children = child("RUNNING") }},
 		{"done after a cancel", "paid", Outcome, func(s *Saga) { s.CancelAccepted = true }},
 		{"undone for no reason", "undone", Outcome, func(s *Saga) { s.Order.RejectAt = "" }},
 		{"cancelled by nobody", "undone", Outcome, func(s *Saga) { s.Roots[0].Status = cancelled }},
 		{"task skipped", "paid", Outcome, func(s *Saga) { s.Order.NeedsApproval = true }},
 		{"child not undone", "undone", Outcome, func(s *Saga) {
-			s.Order.Legs, s.Children = []string{"bob"}, []*Instance{{Status: done, Payload: []byte("null")}}
+			s.Order.Legs, s.Children = []string{"bob"}, child(done)
 		}},
 		{"posting missing", "paid", Money, func(s *Saga) { delete(s.Entries, "credit") }},
-		{"posting not due", "paid", Money, func(s *Saga) { s.Entries["levy"] = bank.Entry{Posting: s.Order.Postings()["levy"], Posted: 9} }},
+		{"posting not due", "paid", Money, func(s *Saga) { s.Entries["levy"] = bank.Entry{Posting: s.Order.Postings()["levy"], Posted: 29} }},
 		{"refund missing", "undone", Money, func(s *Saga) { reverse(s, "debit", 0) }},
 		{"Tx twice", "paid", TxOnce, func(s *Saga) { s.Bookings = append(s.Bookings, s.Bookings[0]) }},
 		{"Tx lost", "paid", TxOnce, func(s *Saga) { s.Bookings = nil }},
@@ -108,6 +126,22 @@ func TestEachBreachIsFound(t *testing.T) {
 		{"signal lost", "undone", Signals, func(s *Saga) { s.Signals = append(s.Signals, "gone") }},
 		{"signal stored twice", "paid", Signals, func(s *Saga) { s.Inbox = append(s.Inbox, Signal{"yes", false}) }},
 		{"signal not applied", "paid", Signals, func(s *Saga) { s.Inbox = append(s.Inbox, Signal{"other", true}) }},
+		{"question applied twice", "paid", Questions, func(s *Saga) { rewrite(s, `"fine"`, `"fine","fine"`) }},
+		{"answered and not applied", "paid", Questions, func(s *Saga) { rewrite(s, `"fine"`, ``) }},
+		{"too late and applied", "paid", Questions, func(s *Saga) { rewrite(s, `"fine"`, `"fine","late"`) }},
+		{"refused and applied", "paid", Questions, func(s *Saga) { rewrite(s, `"fine"`, `"fine","customer-refused"`) }},
+		{"another answer to a repeat", "paid", Questions, func(s *Saga) { s.Answers[1].Number = 2 }},
+		{"signal by label twice", "undone", Labels, func(s *Saga) { rewrite(s, "arrived", "left") }},
+		{"signal by label overtaken", "undone", Labels, func(s *Saga) { rewrite(s, `"customer-left",`, "") }},
+		{"signal by label missed", "paid", Labels, func(s *Saga) { rewrite(s, `,"customer-arrived"`, "") }},
+		{"signal to another's label", "paid", Labels, func(s *Saga) { s.Scans = nil }},
+		{"turn passed before the undo's end", "undone", Queues, func(s *Saga) { reverse(s, "debit", 25) }},
+		{"queue jumped", "paid", Queues, func(s *Saga) { s.Place = 3 }},
+		{"advice not booked", "paid", TxOnce, func(s *Saga) { s.Advices = child(done) }},
+		{"advice started twice", "paid", Finished, func(s *Saga) {
+			s.Advices, s.Bookings = slices.Concat(child(done), child(done)), append(s.Bookings, Booking{"advise", false}, Booking{"advise", false})
+		}},
+		{"end of the log lost", "paid", History, func(s *Saga) { s.Roots[0].Log = s.Roots[0].Log[:7] }},
 		{"gap in the log", "paid", History, func(s *Saga) { s.Roots[0].Log[6].Seq++ }},
 		{"run completed twice", "paid", History, func(s *Saga) { s.Roots[0].Log[2].Run = 1 }},
 		{"change not logged", "paid", History, func(s *Saga) { s.Roots[0].Log[1].Change = nil }},
@@ -121,6 +155,20 @@ func TestEachBreachIsFound(t *testing.T) {
 			c.spoil(e.Sagas[c.saga])
 			expectBreach(t, e, c.want)
 		})
+	}
+}
+
+func TestArchiveNoticesEarlyAndPartialCopies(t *testing.T) {
+	a, now := NewArchive(), time.Now()
+	for _, c := range []struct {
+		id, status        string
+		age               time.Duration
+		entries, breaches int
+	}{{"a", done, time.Hour, 3, 0}, {"a", done, time.Hour, 3, 0}, {"a", done, time.Hour, 2, 1}, {"b", done, time.Second, 3, 2}, {"c", "WAITING", time.Hour, 3, 3}} {
+		a.keep(archived{Instance: &Instance{ID: c.id, Status: c.status, FinishedAt: now.Add(-c.age)}, History: make([]LogRow, c.entries)}, now)
+		if len(a.breaches[Retention]) != c.breaches {
+			t.Fatalf("after %+v: %q", c, a.breaches)
+		}
 	}
 }
 

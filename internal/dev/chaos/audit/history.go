@@ -36,6 +36,9 @@ func (c *sagaCheck) checkHistory(i *Instance) {
 			rebuilt = put(rebuilt, strings.Split(change.Path, "/")[1:], change.Value)
 		}
 	}
+	if i.final() && !slices.ContainsFunc(i.Log, func(row LogRow) bool { return row.Outcome == "FINISHED" }) {
+		c.fail(History, "the log of instance %s stops short of its end", i.ID)
+	}
 	if err := json.Unmarshal(i.Payload, &stored); err != nil || !reflect.DeepEqual(rebuilt, stored) {
 		c.fail(History, "the log of instance %s gives %v, and the payload is %v", i.ID, rebuilt, stored)
 	}

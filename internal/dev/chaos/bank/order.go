@@ -12,25 +12,39 @@ const (
 	Income  = "income"
 )
 
+// Secret is in every payload, message and label, so that a value which is stored in the clear shows.
+const Secret = "customer-"
+
 const (
 	accounts = 100
 	fee      = 3
+	// queueSpan is how many consecutive orders can share a queue, and so have one tenant.
+	queueSpan = 100
 )
 
 // Order is what a customer asks for. It also decides which way the saga goes.
 type Order struct {
 	Key    string `json:"key"`
+	Tenant string `json:"tenant,omitempty"`
 	From   string `json:"from"`
 	To     string `json:"to"`
 	Amount int64  `json:"amount"`
 	// Booked says that the saga begins with a Tx step.
 	Booked bool `json:"booked,omitempty"`
+	// Limited says that its fee is taken under a limit.
+	Limited bool `json:"limited,omitempty"`
 	// Legs are further payees, each paid by a child instance.
 	Legs []string `json:"legs,omitempty"`
 	// Confirmations is how many different signals the saga waits for.
 	Confirmations int  `json:"confirmations,omitempty"`
 	NeedsApproval bool `json:"needs_approval,omitempty"`
 	CoolsOff      bool `json:"cools_off,omitempty"`
+	// Traced says that the saga gets a label, and waits for Scans signals to it.
+	Traced bool `json:"traced,omitempty"`
+	// Cleared has an outside worker make one more posting.
+	Cleared bool `json:"cleared,omitempty"`
+	// Queue is the queue that it starts in, if any.
+	Queue string `json:"queue,omitempty"`
 	// Advised has the last step start a process of its own, which books an advice.
 	Advised bool `json:"advised,omitempty"`
 	// Jams parks the last step once.
@@ -39,13 +53,17 @@ type Order struct {
 	RejectAt string `json:"reject_at,omitempty"`
 }
 
-// NewOrder draws the nth order.
-func NewOrder(random *rand.Rand, n int) Order {
-	account := func() string { return fmt.Sprint("customer-", random.IntN(accounts)) }
-	percent := func(p int) bool { return random.IntN(100) < p }
+// NewOrder draws the nth order. A plain one only makes its three postings, and succeeds.
+func NewOrder(random *rand.Rand, n int, plain bool) Order {
+	account := func() string { return fmt.Sprint(Secret, random.IntN(accounts)) }
+	percent := func(p int) bool { return random.IntN(100) < p && !plain }
 	o := Order{
 		Key: fmt.Sprint("transfer-", n), From: account(), To: account(), Amount: 1 + random.Int64N(10_000),
 		Booked: percent(50), NeedsApproval: percent(2), CoolsOff: percent(2), Jams: percent(1), Advised: percent(10),
+		Limited: percent(15), Traced: percent(4), Cleared: percent(4),
+	}
+	if percent(4) {
+		o.Queue = fmt.Sprint("queue-", n/queueSpan)
 	}
 	if percent(4) {
 		o.Legs = []string{account(), account()}
@@ -62,6 +80,12 @@ func NewOrder(random *rand.Rand, n int) Order {
 	}
 	return o
 }
+
+// Scans are the signals that a traced order waits for, in the order in which they are sent.
+var Scans = []string{Secret + "left", Secret + "arrived"}
+
+// LabelValue is what a traced order can be signalled by, once it is debited.
+func (o *Order) LabelValue() string { return Secret + o.Key }
 
 // Posting is one movement of money.
 type Posting struct {
@@ -92,6 +116,9 @@ func (o *Order) Postings() map[string]Posting {
 	add(3, StepFee, Transit, Income, fee)
 	for i, payee := range o.Legs {
 		add(legStage, legName(i), Transit, payee, o.Amount)
+	}
+	if o.Cleared {
+		add(5, StepClear, o.From, Income, 2)
 	}
 	return all
 }

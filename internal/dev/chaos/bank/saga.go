@@ -1,13 +1,17 @@
 package bank
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/steptable/steptable/encryption"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -26,15 +30,28 @@ const (
 	StepCredit  = "credit"
 	StepFee     = "fee"
 	StepCoolOff = "cool off"
+	StepClear   = "clear"
 	StepSettle  = "settle"
 	StepAdvise  = "advise"
 )
 
 // BookingTable takes the effects of Tx steps. It has no key, so that one which happens twice shows.
-const BookingTable = `CREATE TABLE booking (saga text NOT NULL, step text NOT NULL, undo boolean NOT NULL)`
+const BookingTable = `CREATE TABLE IF NOT EXISTS booking (saga text NOT NULL, step text NOT NULL, undo boolean NOT NULL)`
 
-// Confirmed carries its own message id as its body.
+// Confirmed carries Secret and its own message id as its body.
 var Confirmed = steps.NewSignal[string]("confirmed")
+
+// Scanned is sent to the label named Label. Its body is one of Scans.
+var Scanned = steps.NewSignal[string]("scanned")
+
+// Label is the name of the saga's label.
+const Label = "reference"
+
+// Annotate adds a remark to a transfer, and answers with its number, from 1.
+var Annotate = steps.NewQuestion[string, int]("annotate")
+
+// RefusedRemark is one that the reply adds and then refuses.
+const RefusedRemark = Secret + "refused"
 
 // Transfer is the saga's payload.
 type Transfer struct {
@@ -43,6 +60,9 @@ type Transfer struct {
 	Receipts  map[string]string `json:"receipts"`
 	Confirmed []string          `json:"confirmed,omitempty"`
 	Approvals int               `json:"approvals,omitempty"`
+	Reference string            `json:"reference,omitempty"`
+	Scanned   []string          `json:"scanned,omitempty"`
+	Remarks   []string          `json:"remarks,omitempty"`
 }
 
 // Release is a build of the service.
@@ -55,17 +75,35 @@ const (
 	RolledBack Release = "rolled-back"
 )
 
+// Keys returns the release's encryption keys. Changed encrypts with the one that the others only read.
+func (r Release) Keys() encryption.Local {
+	keys := encryption.Local{{Name: "old", Secret: bytes.Repeat([]byte{1}, 32)}, {Name: "new", Secret: bytes.Repeat([]byte{2}, 32)}}
+	if r == Changed {
+		slices.Reverse(keys)
+	}
+	return keys
+}
+
 var retry = steps.Backoff{Attempts: 3, Initial: 20 * time.Millisecond}
 
 // Definition returns the saga as a release has it.
-func Definition(release Release, ledger *Client, advices *orchestrator.Process[Advice]) steps.Definition[Transfer] {
-	post := func(step string) steps.Action[Transfer] {
-		return steps.Call(step, func(ctx context.Context, t *Transfer) error {
+func Definition(release Release, layout Layout, ledger *Client, advices *orchestrator.Process[Advice]) steps.Definition[Transfer] {
+	postAs := func(name, step string) steps.Action[Transfer] {
+		return steps.Call(name, func(ctx context.Context, t *Transfer) error {
 			t.Receipts[step] = steps.From(ctx).IdempotencyKey
+			if step == StepDebit && t.Traced {
+				t.Reference = t.LabelValue()
+			}
 			return ledger.post(ctx, t.Postings()[step], t.RejectAt == step)
 		}).Undo(func(ctx context.Context, t *Transfer) error {
 			return ledger.reverse(ctx, t.Postings()[step])
 		}).Retry(retry).UndoRetry(retry)
+	}
+	post := func(step string) steps.Action[Transfer] { return postAs(step, step) }
+	var fee steps.Step[Transfer] = post(StepFee)
+	if layout.HasLimits() {
+		fee = steps.If[Transfer]("limited?", func(t *Transfer) bool { return t.Limited },
+			postAs("limited fee", StepFee).Limit(steps.Limit{Name: "fees", AtOnce: 8})).Else(fee)
 	}
 	path := []steps.Step[Transfer]{
 		steps.If[Transfer]("to be booked?", func(t *Transfer) bool { return t.Booked },
@@ -78,14 +116,14 @@ func Definition(release Release, ledger *Client, advices *orchestrator.Process[A
 	if release == Changed {
 		path = append(path, post(StepLevy))
 	}
-	path = append(path, steps.Parallel[Transfer]("pay", post(StepCredit), post(StepFee).Limit(steps.Limit{Name: "fees", AtOnce: 20})), extras(ledger),
+	path = append(path, steps.Parallel[Transfer]("pay", post(StepCredit), fee), extras(ledger),
 		steps.Call(StepSettle, func(ctx context.Context, t *Transfer) (err error) {
 			if err = settle(ctx, t); err == nil && t.Advised {
-				_, err = advices.Start(ctx, t.Key, Advice{t.Key})
+				_, err = advices.ForTenant(t.Tenant).Start(ctx, t.Key, Advice{t.Key})
 			}
 			return err
 		}).Retry(retry))
-	definition := steps.Define(Process, path...)
+	definition := steps.Define(Process, path...).Label(Label, "reference").Meanwhile(steps.Reply(Annotate, annotate))
 	if release == RolledBack {
 		return definition.Retired(post(StepLevy))
 	}
@@ -95,19 +133,36 @@ func Definition(release Release, ledger *Client, advices *orchestrator.Process[A
 // extras is the part of the saga that only some orders take.
 func extras(ledger *Client) steps.Step[Transfer] {
 	unconfirmed := func(t *Transfer) bool { return len(t.Confirmed) < t.Confirmations }
-	confirm := func(t *Transfer, id string) { t.Confirmed = append(t.Confirmed, id) }
+	confirm := func(t *Transfer, body string) { t.Confirmed = append(t.Confirmed, strings.TrimPrefix(body, Secret)) }
+	unscanned := func(t *Transfer) bool { return t.Traced && len(t.Scanned) < len(Scans) }
+	scan := func(t *Transfer, where string) { t.Scanned = append(t.Scanned, where) }
+	unusual := func(t *Transfer) bool {
+		return t.Legs != nil || t.Confirmations > 0 || t.NeedsApproval || t.CoolsOff || t.Traced || t.Cleared
+	}
 	approve := func(t *Transfer, _ steps.Answer[struct{}]) error {
 		t.Approvals++
 		return nil
 	}
-	return steps.If[Transfer]("unusual?", func(t *Transfer) bool { return t.Legs != nil || t.Confirmations > 0 || t.NeedsApproval || t.CoolsOff },
+	return steps.If[Transfer]("unusual?", unusual,
 		steps.Each("legs", legDefinition(ledger), 2, legsOf, nil),
+		steps.If[Transfer]("to be cleared?", func(t *Transfer) bool { return t.Cleared },
+			steps.External[Transfer](StepClear, StepClear).UndoExternal(topicUnclear).Retry(retry)),
+		steps.If[Transfer]("to be scanned?", unscanned,
+			steps.Loop[Transfer]("scans", steps.Wait("scan", steps.On(Scanned, scan))).While(unscanned)),
 		steps.If[Transfer]("to be confirmed?", unconfirmed,
 			steps.Loop[Transfer]("confirmations", steps.Wait("confirmation", steps.On(Confirmed, confirm))).While(unconfirmed)),
 		steps.If[Transfer]("to be approved?", func(t *Transfer) bool { return t.NeedsApproval }, steps.Task("approve", approve)),
 		// Longer than any run, so the operator must fire it.
 		steps.If("to cool off?", func(t *Transfer) bool { return t.CoolsOff }, steps.Sleep[Transfer](StepCoolOff, 24*time.Hour)),
 	)
+}
+
+func annotate(_ context.Context, t *Transfer, remark string) (int, error) {
+	t.Remarks = append(t.Remarks, remark)
+	if remark == RefusedRemark {
+		return 0, steps.Reject("not polite")
+	}
+	return len(t.Remarks), nil
 }
 
 func settle(ctx context.Context, t *Transfer) error {

@@ -10,17 +10,20 @@ import (
 	"io"
 	"log"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	_ "github.com/lib/pq"
 
+	"github.com/steptable/steptable/external"
+	"github.com/steptable/steptable/external/client"
 	"github.com/steptable/steptable/internal/dev/chaos/bank"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/pgxdriver"
-	"github.com/steptable/steptable/sweeper"
 )
 
 func main() {
@@ -36,6 +39,10 @@ func run() error {
 	verbose := flag.Bool("v", false, "print the engine's warnings")
 	install := flag.Bool("install", false, "create the tables and exit")
 	onPgx := flag.Bool("pgx", false, "run on a pgxpool instead of lib/pq")
+	archive := flag.String("archive", "", "the archive's URL; without one, nothing is deleted")
+	encrypt := flag.Bool("encrypt", false, "encrypt with the release's keys")
+	var layout bank.Layout
+	flag.Var(&layout, "shards", "the schemas")
 	flag.Parse()
 
 	ctx, stop := context.WithCancel(context.Background())
@@ -53,7 +60,7 @@ func run() error {
 		if _, err := db.Exec(bank.BookingTable); err != nil {
 			return err
 		}
-		return migrations.Up(context.Background(), db, migrations.Config{})
+		return migrations.Up(context.Background(), db, migrations.Config{Shards: layout.Layout})
 	}
 	db.SetMaxOpenConns(14)
 	db.SetMaxIdleConns(14)
@@ -66,10 +73,14 @@ func run() error {
 	if *verbose {
 		logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	}
-	engine, err := orchestrator.New(db, orchestrator.Config{
-		Logger: logger, Concurrency: 100, Lease: *lease, PollInterval: 50 * time.Millisecond, ShutdownTimeout: 300 * time.Millisecond,
-		Sweeper: sweeper.Config{Schedule: "* * * * *", Grace: *lease},
-	})
+	config := orchestrator.Config{
+		Logger: logger, Concurrency: 100, Lease: *lease, PollInterval: *lease / 40, ShutdownTimeout: 300 * time.Millisecond,
+		Sweeper: bank.Sweeping(*archive, *lease), Shards: layout.Layout,
+	}
+	if *encrypt {
+		config.Keys = bank.Release(*release).Keys()
+	}
+	engine, err := orchestrator.New(db, config)
 	if err != nil {
 		return err
 	}
@@ -77,16 +88,37 @@ func run() error {
 	for ctx.Err() == nil {
 		advices, err := orchestrator.Register(ctx, engine, bank.AdviceDefinition())
 		if err == nil {
-			_, err = orchestrator.Register(ctx, engine, bank.Definition(bank.Release(*release), bank.NewClient(*ledger), advices))
+			_, err = orchestrator.Register(ctx, engine, bank.Definition(bank.Release(*release), layout, bank.NewClient(*ledger), advices))
 		}
 		if err != nil {
 			logger.Warn("cannot register", "error", err)
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
+		if err := workOutside(ctx, engine, client.Config{Concurrency: 2, Lock: *lease, Logger: logger}, bank.NewClient(*ledger)); err != nil {
+			return err
+		}
 		fmt.Println("ready")
 		return engine.Run(ctx)
 	}
+	return nil
+}
+
+// workOutside serves the engine's outside work on loopback, and does it. So the
+// outside worker dies and freezes with the replica.
+func workOutside(ctx context.Context, engine *orchestrator.Engine, config client.Config, ledger *bank.Client) error {
+	handler, err := external.New(engine, func(*http.Request) (external.Account, error) {
+		return external.Account{Name: "clearing house", AllTopics: true}, nil
+	})
+	if err != nil {
+		return err
+	}
+	config.URL = httptest.NewServer(handler).URL
+	go func() {
+		if err := bank.Clear(ctx, config, ledger); err != nil {
+			log.Fatal(err)
+		}
+	}()
 	return nil
 }
 
