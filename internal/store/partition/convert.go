@@ -15,6 +15,9 @@ import (
 // Convert partitions the log, or changes the span of its future partitions, and makes the first of them.
 func Convert(ctx context.Context, s *store.Store, span time.Duration) error {
 	err := alter(ctx, s, func(tx *store.Tx, next *script) error {
+		if distributed, err := isDistributed(tx); err != nil || distributed {
+			return cmp.Or(err, errDistributed)
+		}
 		if !next.partitioned {
 			if err := next.wrap(tx); err != nil {
 				return err

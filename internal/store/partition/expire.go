@@ -32,7 +32,7 @@ const (
 func SetDue(ctx context.Context, s *store.Store, expiry time.Time) (bool, error) {
 	expiring := func(p part) bool { return p.disposable && p.From <= idAt(expiry) }
 	l, err := currentLayout(ctx, s)
-	if err != nil || !slices.ContainsFunc(l.parts, expiring) {
+	if err != nil || l.distributed || !slices.ContainsFunc(l.parts, expiring) {
 		return l.partitioned, err
 	}
 	err = alter(ctx, s, func(_ *store.Tx, next *script) error {
@@ -118,6 +118,9 @@ func Drop(ctx context.Context, s *store.Store, expiry time.Time) (dropped int, _
 // retire replaces a partition, deletes from it or leaves it for later, whichever is cheapest.
 func retire(ctx context.Context, s *store.Store, l layout, at int, due bool) (replaced bool, _ error) {
 	p := l.parts[at]
+	if l.distributed {
+		return false, deleteOrphans(ctx, s, p)
+	}
 	own, err := estimate(ctx, s, p)
 	if err != nil {
 		return false, err

@@ -35,6 +35,9 @@ func Extend(ctx context.Context, s *store.Store) (bool, error) {
 	if err != nil || !l.partitioned || l.hasDefault && !l.bounded && len(l.missing(s.Clock.Now().Std())) == 0 {
 		return l.partitioned, err
 	}
+	if l.distributed {
+		return true, nil // the default partition takes the rows, as a plain log would
+	}
 	switch _, err = extend(ctx, s); {
 	case errors.Is(err, errNotOwner) && l.bounded:
 		err = fmt.Errorf("%w; run `steptable partition-log` as that role now: it was interrupted, and has left a check that will refuse starts", errNotOwner)

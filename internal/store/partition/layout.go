@@ -17,6 +17,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
@@ -83,6 +84,8 @@ type layout struct {
 	schema      string
 	partitioned bool
 	span        time.Duration
+	// distributed says that Citus has moved a partitioned log to another node. It is then treated as a plain one.
+	distributed bool
 	// parts are in order of their ranges.
 	parts      []part
 	hasDefault bool
@@ -110,6 +113,15 @@ func (l layout) gaps(below string) (gaps []idRange) {
 	return gaps
 }
 
+var errDistributed = fmt.Errorf("%w: Citus has distributed process_step_log, and allows no trigger on it, which dropping a partition needs; retention goes on deleting its rows", machine.ErrRefused)
+
+func isDistributed(tx *store.Tx) (bool, error) {
+	if citus, err := pg.Value[bool](tx, `SELECT to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL`); err != nil || !citus {
+		return false, err
+	}
+	return pg.Value[bool](tx, `SELECT EXISTS (SELECT FROM pg_catalog.pg_dist_partition WHERE logicalrelid = '{s}.process_step_log'::regclass)`)
+}
+
 var rangeBound = regexp.MustCompile(`FROM \((?:'([-0-9a-f]{36})'|MINVALUE)\) TO \((?:'([-0-9a-f]{36})'|MAXVALUE)\)`)
 
 func readLayout(tx *store.Tx) (layout, error) {
@@ -122,6 +134,9 @@ func readLayout(tx *store.Tx) (layout, error) {
 	l.partitioned = true
 	if span, err := time.ParseDuration(strings.TrimPrefix(comments[0], spanComment)); err == nil && span >= time.Second {
 		l.span = span
+	}
+	if l.distributed, err = isDistributed(tx); err != nil {
+		return l, err
 	}
 	// No partition comes or goes while this is held.
 	if _, err := tx.Exec(`LOCK TABLE ONLY {s}.process_step_log IN ACCESS SHARE MODE`); err != nil {
