@@ -47,7 +47,6 @@ func retentionWAL(b *testing.B, partitioned bool) {
 	big.Exec(`CHECKPOINT`)
 	from := Value[string](big, `SELECT pg_current_wal_insert_lsn()::text`)
 
-	began := time.Now()
 	dropped := big.sweepAfter(day) + big.sweepAfter(day)
 	Must(big.DB.ExecContext(b.Context(), `VACUUM steptable.process_step_log`))
 
@@ -58,5 +57,4 @@ func retentionWAL(b *testing.B, partitioned bool) {
 	others := Value[float64](big, `SELECT sum(wal_bytes) FROM pg_stat_statements WHERE query NOT LIKE '%process_step_log%'`)
 	b.ReportMetric((all-others)/1e6, "log-WAL-MB")
 	b.ReportMetric(all/1e6, "all-WAL-MB")
-	b.ReportMetric(time.Since(began).Seconds(), "retention-s")
 }
