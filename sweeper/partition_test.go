@@ -110,6 +110,7 @@ func TestALogConvertsWhileStepsRun(t *testing.T) {
 	for name, copies := range map[string]int{"small": 10, "large": 4000} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			pgtest.SkipOnCitus(t, "a distributed log cannot be partitioned")
 			r := rigOf(NewRig(t, engineConfig(sweeper.Config{})))
 			p := r.define("p", steps.Call("a", Nothing[order]))
 			r.clone(r.drive(p, "old"), "old", copies, time.Now().Add(-30*day))

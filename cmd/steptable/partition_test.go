@@ -1,8 +1,13 @@
 package main
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/steptable/steptable/internal/dev/pgtest"
+)
 
 func TestPartitionLog(t *testing.T) {
+	pgtest.SkipOnCitus(t, "a distributed log cannot be partitioned")
 	d := newDesk(t)
 	d.service("checkout", "await pickup")
 	d.want(0, "Started", "start", "checkout", "1001", "--payload", `{}`)

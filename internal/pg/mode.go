@@ -18,12 +18,14 @@ const (
 	OneStatement Mode = 1 << iota
 	// Idempotent has the function run again if it was busy or its outcome is unknown.
 	Idempotent
+	// ByValue plans statements that are not prepared for their parameters, and so for one partition instead of all.
+	ByValue
 	readOnly
 	byIndex
 	// spare first tries a connection that a worker keeps and is not using.
 	spare
 
-	// Write may only find rows through indexes. It is the base of the two modes above.
+	// Write may only find rows through indexes. It is the base of the modes above.
 	Write Mode = 0
 	// Read is read-only, leaves the planner free, and also works on a standby.
 	Read = readOnly

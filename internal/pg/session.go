@@ -22,9 +22,9 @@ type settings struct {
 	read, write, session string
 	// brief is as much of write as a Tx step's prepared statements need: they touch one row and join nothing.
 	brief string
-	// byIndex and citusWrite are read and write, for mode ReadByIndex and for Citus.
-	byIndex, citusWrite string
-	// selects has read, byIndex and citusWrite as asSelect gives them.
+	// byIndex and byValue are read and write, for mode ReadByIndex, and for mode ByValue and Citus.
+	byIndex, byValue string
+	// selects has read, byIndex and byValue as asSelect gives them.
 	selects map[string]string
 }
 
@@ -42,9 +42,9 @@ func newSettings(idleTxTimeout time.Duration) settings {
 		read: read, write: write, session: session, brief: timeouts + byKey,
 		byIndex: read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL max_parallel_workers_per_gather = 0",
 		// Citus cannot forward a generic plan.
-		citusWrite: strings.Replace(write, generic, "; SET LOCAL plan_cache_mode = auto", 1),
+		byValue: strings.Replace(write, generic, "; SET LOCAL plan_cache_mode = auto", 1),
 	}
-	s.selects = map[string]string{s.read: asSelect(s.read), s.byIndex: asSelect(s.byIndex), s.citusWrite: asSelect(s.citusWrite)}
+	s.selects = map[string]string{s.read: asSelect(s.read), s.byIndex: asSelect(s.byIndex), s.byValue: asSelect(s.byValue)}
 	return s
 }
 
@@ -55,8 +55,8 @@ func (s *settings) of(mode Mode, citus bool) string {
 		return s.byIndex
 	case mode.has(readOnly):
 		return s.read
-	case citus:
-		return s.citusWrite
+	case citus || mode.has(ByValue):
+		return s.byValue
 	}
 	return s.write
 }

@@ -147,7 +147,7 @@ func (t *StepTx) TakeBack() error {
 	if t.brief = t.direct && !t.citus; t.brief {
 		settings = t.db.settings.brief
 	} else if t.citus {
-		settings = t.db.settings.selects[t.db.settings.citusWrite]
+		settings = t.db.settings.selects[t.db.settings.byValue]
 	}
 	_, err := t.own.ExecContext(context.Background(), disarmSQL+"; "+checkDeferredSQL+"; "+restoreSettings(statementBound(t.timeout))+"; "+settings)
 	switch {
@@ -193,7 +193,7 @@ func (t *StepTx) Commit(ctx context.Context, write func(*Tx) (next time.Duration
 func (t *StepTx) commit(ctx context.Context, write func(*Tx) (time.Duration, error)) (result outcome[bool]) {
 	tx := &Tx{db: t.db, ctx: context.WithoutCancel(ctx), q: unprepared{t}, prepare: t.prepare}
 	if t.citus {
-		tx.citus = newForwarding(t.db.settings.citusWrite, true)
+		tx.citus = newForwarding(t.db.settings.byValue, true)
 	}
 	var ending driver.Tx = t.own
 	next, err := guarded(tx, write)

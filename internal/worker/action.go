@@ -70,7 +70,16 @@ func (a *attempt) callHandler(ctx context.Context, in handler.Input, code handle
 
 // lookUp reads something that an attempt needs.
 func lookUp[T any](a *attempt, f func(*store.Tx) (T, error)) (T, error) {
-	value, err := store.InTx(a.ctx, a.runtime.work, pg.OneStatement, f)
+	return lookUpIn(a, pg.OneStatement, f)
+}
+
+// readLog is lookUp for the instance's log, which may be partitioned.
+func readLog[T any](a *attempt, f func(*store.Tx) (T, error)) (T, error) {
+	return lookUpIn(a, pg.OneStatement|pg.ByValue, f)
+}
+
+func lookUpIn[T any](a *attempt, mode pg.Mode, f func(*store.Tx) (T, error)) (T, error) {
+	value, err := store.InTx(a.ctx, a.runtime.work, mode, f)
 	if errors.Is(err, crypt.ErrKey) {
 		err = &handler.Parked{Err: err} // and never a failure, which might end in an undo
 	} else if err != nil && !store.Unreadable(err) {

@@ -50,7 +50,7 @@ func (a *attempt) readUndoView() (undoView, error) {
 	if trail == nil || trail.From < done.Seq || trail.To > i.State.Seq {
 		trail = undoview.NewTrail(done.Seq)
 	}
-	return lookUp(a, func(tx *store.Tx) (view undoView, err error) {
+	return readLog(a, func(tx *store.Tx) (view undoView, err error) {
 		var written payload.Patch
 		err = tx.EachEntry(i.ID, done.Seq-1, trail.From, func(entry machine.Entry) {
 			if entry.Seq > done.Seq {

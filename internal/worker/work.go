@@ -68,7 +68,7 @@ func (a *attempt) accept(ctx context.Context, in handler.Input) (machine.Result,
 // its account has set since. It returns nil if nobody else has changed the payload.
 func (a *attempt) payloadSeen(work *machine.WorkItem) (json.RawMessage, error) {
 	id, last := a.instance.ID, a.instance.State.Seq
-	return lookUp(a, func(tx *store.Tx) (doc json.RawMessage, err error) {
+	return readLog(a, func(tx *store.Tx) (doc json.RawMessage, err error) {
 		var own payload.Patch
 		changed := false
 		err = tx.EachEntry(id, work.Seen, last, func(e machine.Entry) {

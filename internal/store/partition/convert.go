@@ -15,10 +15,7 @@ import (
 // Convert partitions the log, or changes the span of its future partitions, and makes the first of them.
 func Convert(ctx context.Context, s *store.Store, span time.Duration) error {
 	err := alter(ctx, s, func(tx *store.Tx, next *script) error {
-		if distributed, err := isDistributed(tx); err != nil || distributed {
-			return cmp.Or(err, errDistributed)
-		}
-		if !next.partitioned {
+		if !next.partitioned || next.distributed { // wrap refuses a distributed log
 			if err := next.wrap(tx); err != nil {
 				return err
 			}

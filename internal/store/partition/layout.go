@@ -17,7 +17,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 )
@@ -113,15 +112,6 @@ func (l layout) gaps(below string) (gaps []idRange) {
 	return gaps
 }
 
-var errDistributed = fmt.Errorf("%w: Citus has distributed process_step_log, and allows no trigger on it, which dropping a partition needs; retention goes on deleting its rows", machine.ErrRefused)
-
-func isDistributed(tx *store.Tx) (bool, error) {
-	if citus, err := pg.Value[bool](tx, `SELECT to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL`); err != nil || !citus {
-		return false, err
-	}
-	return pg.Value[bool](tx, `SELECT EXISTS (SELECT FROM pg_catalog.pg_dist_partition WHERE logicalrelid = '{s}.process_step_log'::regclass)`)
-}
-
 var rangeBound = regexp.MustCompile(`FROM \((?:'([-0-9a-f]{36})'|MINVALUE)\) TO \((?:'([-0-9a-f]{36})'|MAXVALUE)\)`)
 
 func readLayout(tx *store.Tx) (layout, error) {
@@ -135,7 +125,7 @@ func readLayout(tx *store.Tx) (layout, error) {
 	if span, err := time.ParseDuration(strings.TrimPrefix(comments[0], spanComment)); err == nil && span >= time.Second {
 		l.span = span
 	}
-	if l.distributed, err = isDistributed(tx); err != nil {
+	if l.distributed, err = tx.Distributed(logTable); err != nil {
 		return l, err
 	}
 	// No partition comes or goes while this is held.
