@@ -25,7 +25,7 @@ func TestSupportFindsByLabelAndSeesWhoIsAhead(t *testing.T) {
 	}
 	Mentions(t, d.get("/instances?q=+tr-SE").redirected(), ids[1])
 	Mentions(t, d.get("/instances?q=Ann@example.com").redirected(), "label=Ann%40example.com")
-	d.get("/instances?label=Ann@example.com").is(200, "first", "second")
+	d.get("/instances?label_name=email&label=Ann@example.com").is(200, "first", "second")
 	d.get("/instances?q=TR-t").redirected()
 	d.get("/instances/"+ids[2]).is(200, "acct-7", "behind “second”", "has the turn", "label_name=tracking").lacks("555-0100")
 
@@ -35,6 +35,28 @@ func TestSupportFindsByLabelAndSeesWhoIsAhead(t *testing.T) {
 	d.get("/instances").is(200, "unmatched signals")
 	d.get("/unmatched").is(200, "&lt;early&gt;", "Kept").lacks("555-019")
 	d.get("/api/unmatched-signals").is(200, "early").lacks("555-019")
+}
+
+func TestAHiddenLabelCannotBeGuessed(t *testing.T) {
+	d := newDesk(t, admin.Config{Redact: func(f admin.Field) bool { return f.Process == "sale" && (f.Path == "phone" || f.Name == "iban") }})
+	ctx, wait := t.Context(), steps.Confirm[vars]("check")
+	sale := Must(orchestrator.Register(ctx, d.Engine, steps.Define("sale", wait).Label("phone", "phone").Label("extra", "extras.*").Label("email", "email")))
+	Must(sale.Start(ctx, "the-sale", vars{"phone": "555-0100", "email": "ann@example.com", "extras": vars{"iban": "DE89"}}))
+	Must(orchestrator.Register(ctx, d.Replica(orchestrator.Config{}).Engine, steps.Define("sale", wait).Label("email", "email"))) // the instance keeps its labels
+	call := Must(Must(orchestrator.Register(ctx, d.Engine, steps.Define("call", wait).Label("phone", "phone"))).Start(ctx, "the-call", vars{"phone": "555-0100"}))
+
+	Mentions(t, d.get("/instances?q=555-0100").redirected(), call.ID)
+	d.get("/instances?q=DE89").is(200).lacks("the-sale")
+	d.get("/api/instances?process=call&label=555-0100").is(200, "the-call")
+	d.get("/api/instances?label_name=email&label=ann@example.com").is(200, "the-sale")
+	for query, refusal := range map[string]string{
+		"label=555-0100": "give the name", "label_name=phone&label=555-0100": "choose a process",
+		"process=sale&label_name=phone&label=555-0100": "cannot search", "label_name=extra&label=DE89": "cannot search",
+	} {
+		for _, path := range []string{"/instances?", "/api/instances?", "/api/instances/count?", "/erase?", "/bulk?action=retry&"} {
+			d.get(path+query).is(400, refusal).lacks("the-sale")
+		}
+	}
 }
 
 func TestLabelPagesFitAPhone(t *testing.T) {

@@ -48,7 +48,7 @@ func bulkRole(name orchestrator.Action) web.Role {
 func repairAll(r *web.Request, in bulkRequest) (*BulkResult, error) {
 	_, err := knownAction(in.Repair.Action)
 	d, change := r.Redactor(in.Filter.Process), in.Repair.by(r.Actor)
-	if err = cmp.Or(err, r.Require(bulkRole(change.Action)), d.CheckFilter(in.Filter), web.CheckText("the reason", change.Reason, MaxReason)); err != nil {
+	if err = cmp.Or(err, r.Require(bulkRole(change.Action)), r.CheckFilter(in.Filter), web.CheckText("the reason", change.Reason, MaxReason)); err != nil {
 		return nil, err
 	}
 	if r.Actor.Hides != nil && len(change.Patch) > 0 {

@@ -30,6 +30,9 @@ func addErasure(c *web.Console) {
 }
 
 func erase(r *web.Request, in erasureRequest) (orchestrator.Erased, error) {
+	if err := r.CheckFilter(orchestrator.Filter{Process: in.Process, LabelName: in.LabelName, LabelValue: in.LabelValue}); err != nil {
+		return orchestrator.Erased{}, err
+	}
 	return r.Engine.Erase(r.Context(), orchestrator.Erasure{
 		BusinessKey: in.BusinessKey, LabelName: in.LabelName, LabelValue: in.LabelValue, Tenant: in.Tenant, Process: in.Process,
 		DryRun: in.DryRun, Actor: r.Actor.Name, Reason: in.Reason,

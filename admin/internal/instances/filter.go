@@ -79,7 +79,7 @@ func readFilter(r *web.Request) (orchestrator.Filter, error) {
 	if f.Version > math.MaxInt32 {
 		versionErr = web.Invalid("there is no version %d", f.Version)
 	}
-	return f, cmp.Or(versionErr, fromErr, untilErr, r.Redactor(f.Process).CheckFilter(f))
+	return f, cmp.Or(versionErr, fromErr, untilErr, r.CheckFilter(f))
 }
 
 // A term is one condition of a filter, in the pages' words.

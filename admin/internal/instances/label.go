@@ -39,23 +39,30 @@ func readUnmatched(r *web.Request) (inspect.UnmatchedPage, error) {
 
 // labelled counts, up to 2, the instances that the search box's text is a label of
 // and that the other filters match. It returns the search for them, and the first.
+// If some labels are hidden from the actor, it takes the first other one that has the text.
 func labelled(r *web.Request) (n int, query url.Values, first string, _ error) {
 	filter, err := readFilter(r)
 	if err != nil || filter.KeyPrefix == "" || filter.LabelValue != "" {
 		return 0, nil, "", nil //nolint:nilerr // the search itself reports a bad filter
 	}
 	filter.KeyPrefix, filter.LabelValue = "", filter.KeyPrefix
-	page, err := r.Engine.List(r.Context(), filter, "", 2)
-	if errors.Is(err, orchestrator.ErrInvalid) || len(page.Instances) == 0 && err == nil {
-		return 0, nil, "", nil
-	}
+	searches, err := r.LabelSearches(filter)
 	if err != nil {
 		return 0, nil, "", err
 	}
-	query = filterOnly(r.URL.Query())
-	query["label"] = query["q"]
-	query.Del("q")
-	return len(page.Instances), query, page.Instances[0].ID, nil
+	for _, search := range searches {
+		page, err := r.Engine.List(r.Context(), search, "", 2)
+		if err != nil && !errors.Is(err, orchestrator.ErrInvalid) {
+			return 0, nil, "", err
+		}
+		if len(page.Instances) > 0 {
+			query = r.URL.Query()
+			query["label"], query["label_name"], query["process"] = query["q"], []string{search.LabelName}, []string{search.Process}
+			query.Del("q")
+			return len(page.Instances), filterOnly(query), page.Instances[0].ID, nil
+		}
+	}
+	return 0, nil, "", nil
 }
 
 // LabelValues are an instance's labels as its page shows them: from the payload that the viewer may see.

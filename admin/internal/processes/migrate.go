@@ -27,7 +27,7 @@ func addMigration(c *web.Console) {
 }
 
 func migrate(r *web.Request, in migrationRequest) (*instances.BulkResult, error) {
-	if err := r.Redactor(in.Filter.Process).CheckFilter(in.Filter); err != nil {
+	if err := r.CheckFilter(in.Filter); err != nil {
 		return nil, err
 	}
 	m := orchestrator.Migration{Filter: in.Filter, To: in.To, Mapping: in.Mapping, DryRun: in.DryRun, Actor: r.Actor.Name, Reason: in.Reason}

@@ -137,27 +137,9 @@ func (d Redactor) Report(report *inspect.Report) {
 
 // Unmatched hides a label's value if the field that would hold it is hidden, or is not known.
 func (d Redactor) Unmatched(s *inspect.UnmatchedSignal) {
-	if d.hook != nil && len(s.Paths) == 0 || slices.ContainsFunc(s.Paths, func(path string) bool {
-		at, _ := d.down(strings.Split(path, "."))
-		return at.hidden()
-	}) {
+	if d.hook != nil && len(s.Paths) == 0 || slices.ContainsFunc(s.Paths, d.hidesLabel) {
 		s.Value = Placeholder
 	}
 	d.Signal = s.Name
 	s.Body = d.Document(s.Body)
-}
-
-// CheckFilter refuses a search that would let the actor test guesses at a hidden value.
-func (d Redactor) CheckFilter(f orchestrator.Filter) error {
-	switch at, _ := d.down(strings.Split(f.PayloadField, ".")); {
-	case d.hook == nil || f.PayloadField == "":
-		return nil
-	case f.Process == "":
-		return Invalid("choose a process to search by a payload field")
-	case at.hidden():
-		return Invalid("the field %q is hidden from you, so you cannot search by it", f.PayloadField)
-	case strings.HasPrefix(f.PayloadValue, "{") || strings.HasPrefix(f.PayloadValue, "["):
-		return Invalid("search by a single value, not by an object or a list")
-	}
-	return nil
 }
