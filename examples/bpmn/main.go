@@ -13,12 +13,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"os"
 	"sync"
 	"time"
 
-	"github.com/steptable/steptable/internal/dev/devpg"
+	"github.com/steptable/steptable/examples/internal/demo"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
@@ -73,18 +72,13 @@ func (b *budget) total() (sum int) {
 }
 
 func main() {
-	db, stop, err := devpg.Open(context.Background())
-	if err == nil {
-		err = run(db, "steptable", os.Stdout)
-		stop()
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
+	demo.Main(func(ctx context.Context, db *sql.DB) error {
+		return run(ctx, db, "steptable", os.Stdout)
+	})
 }
 
-func run(db *sql.DB, schema string, out io.Writer) error {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+func run(ctx context.Context, db *sql.DB, schema string, out io.Writer) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	if err := migrations.Up(ctx, db, migrations.Config{Schema: schema}); err != nil {
 		return err

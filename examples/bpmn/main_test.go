@@ -12,7 +12,7 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 func TestEachClaimFollowsItsOwnVersion(t *testing.T) {
 	var out strings.Builder
 	db := pgtest.Open(t)
-	if err := run(db, pgtest.Schema(t, db), &out); err != nil {
+	if err := run(t.Context(), db, pgtest.Schema(t, db), &out); err != nil {
 		t.Fatal(err)
 	}
 	claims := strings.Split(out.String(), "\nclaim ")

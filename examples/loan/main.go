@@ -8,52 +8,27 @@ package main
 
 import (
 	"context"
-	"flag"
+	"database/sql"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/steptable/steptable/internal/dev/devpg"
+	"github.com/steptable/steptable/examples/internal/demo"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 )
 
 func main() {
-	port := flag.Int("port", 8080, "the port to listen on, on this machine only; 0 picks a free one")
-	flag.Parse()
-	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := lend(ctx, *port)
-	if cancel(); err != nil {
-		fmt.Fprintln(os.Stderr, "loan:", err)
-		os.Exit(1)
-	}
-}
-
-func lend(ctx context.Context, port int) error {
-	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
-	if err != nil {
-		return fmt.Errorf("%w; choose another port with -port", err)
-	}
-	defer listener.Close()
-	fmt.Println("Opening the bank...")
-	db, stop, err := devpg.Open(ctx)
-	if err != nil {
-		return err
-	}
-	defer stop()
-	o, err := openOffice(ctx, &bank{db: db, pace: time.Second, mail: os.Stdout}, "loan")
-	if err != nil {
-		return err
-	}
-	fmt.Printf("Choose who to be at http://%s/\nPress Ctrl-C to stop.\n", listener.Addr())
-	return o.serve(ctx, listener)
+	demo.MainWithPort(func(ctx context.Context, db *sql.DB, listener net.Listener) error {
+		o, err := openOffice(ctx, &bank{db: db, pace: time.Second, mail: os.Stdout}, "loan")
+		if err != nil {
+			return err
+		}
+		fmt.Printf("Choose who to be at http://%s/\nPress Ctrl-C to stop.\n", listener.Addr())
+		return o.serve(ctx, listener)
+	})
 }
 
 // An office is the bank with its engine.
@@ -99,14 +74,5 @@ func (o *office) serve(ctx context.Context, listener net.Listener) error {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: site, ReadHeaderTimeout: 10 * time.Second}
-	group, running := errgroup.WithContext(ctx)
-	group.Go(func() error { return o.engine.Run(running) })
-	group.Go(func() error { return server.Serve(listener) })
-	<-running.Done()
-	_ = server.Close()
-	if err := group.Wait(); ctx.Err() == nil {
-		return err
-	}
-	return nil
+	return demo.Serve(ctx, listener, site, o.engine.Run)
 }

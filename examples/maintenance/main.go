@@ -15,34 +15,21 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"text/tabwriter"
 	"time"
 
-	"github.com/steptable/steptable/internal/dev/devpg"
+	"github.com/steptable/steptable/examples/internal/demo"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/sweeper"
 )
 
 func main() {
-	if err := demonstrate(); err != nil {
-		fmt.Fprintln(os.Stderr, "maintenance:", err)
-		os.Exit(1)
-	}
-}
-
-func demonstrate() error {
-	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer cancel()
-	db, stop, err := devpg.Open(ctx)
-	if err != nil {
-		return err
-	}
-	defer stop()
-	schema := fmt.Sprintf("maintenance_%d", time.Now().UnixNano())
-	err = run(ctx, db, schema, os.Stdout)
-	_, dropped := db.ExecContext(context.WithoutCancel(ctx), "DROP SCHEMA IF EXISTS "+schema+" CASCADE")
-	return errors.Join(err, dropped)
+	demo.Main(func(ctx context.Context, db *sql.DB) error {
+		schema := fmt.Sprintf("maintenance_%d", time.Now().UnixNano())
+		err := run(ctx, db, schema, os.Stdout)
+		_, dropped := db.ExecContext(context.WithoutCancel(ctx), "DROP SCHEMA IF EXISTS "+schema+" CASCADE")
+		return errors.Join(err, dropped)
+	})
 }
 
 func run(ctx context.Context, db *sql.DB, schema string, out io.Writer) error {

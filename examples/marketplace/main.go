@@ -17,7 +17,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -25,21 +24,16 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/encryption"
+	"github.com/steptable/steptable/examples/internal/demo"
 	"github.com/steptable/steptable/ingress"
-	"github.com/steptable/steptable/internal/dev/devpg"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 )
 
 func main() {
-	db, stop, err := devpg.Open(context.Background())
-	if err == nil {
-		err = run(context.Background(), db, "steptable", os.Stdout)
-		stop()
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
+	demo.Main(func(ctx context.Context, db *sql.DB) error {
+		return run(ctx, db, "steptable", os.Stdout)
+	})
 }
 
 func run(ctx context.Context, db *sql.DB, schema string, out io.Writer) (err error) {

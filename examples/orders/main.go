@@ -15,10 +15,9 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/signal"
 	"time"
 
-	"github.com/steptable/steptable/internal/dev/devpg"
+	"github.com/steptable/steptable/examples/internal/demo"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 )
@@ -38,31 +37,18 @@ var stories = []story{
 }
 
 func main() {
-	if err := demonstrate(); err != nil {
-		fmt.Fprintln(os.Stderr, "orders:", err)
-		os.Exit(1)
-	}
-}
-
-func demonstrate() error {
-	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer cancel()
-	farewell := "The rows are still in your database. Try:\n" +
-		"  psql \"$DATABASE_URL\" -c 'SELECT business_key, status, reason FROM steptable.process_instance'"
-	if os.Getenv("DATABASE_URL") == "" {
-		fmt.Print("Starting a throwaway PostgreSQL...\n\n")
-		farewell = "Set DATABASE_URL to keep the rows and query them yourself."
-	}
-	db, stop, err := devpg.Open(ctx)
-	if err != nil {
-		return err
-	}
-	defer stop()
-	if err := run(ctx, db, "steptable", os.Stdout); err != nil {
-		return err
-	}
-	fmt.Printf("\nThe process is in examples/orders/checkout.go.\n%s\n", farewell)
-	return nil
+	demo.Main(func(ctx context.Context, db *sql.DB) error {
+		if err := run(ctx, db, "steptable", os.Stdout); err != nil {
+			return err
+		}
+		farewell := "The rows are still in your database. Try:\n" +
+			"  psql \"$DATABASE_URL\" -c 'SELECT business_key, status, reason FROM steptable.process_instance'"
+		if os.Getenv("DATABASE_URL") == "" {
+			farewell = "Set DATABASE_URL to keep the rows and query them yourself."
+		}
+		fmt.Printf("\nThe process is in examples/orders/checkout.go.\n%s\n", farewell)
+		return nil
+	})
 }
 
 func run(ctx context.Context, db *sql.DB, schema string, out io.Writer) (err error) {

@@ -13,24 +13,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"os"
 	"time"
 
-	"github.com/steptable/steptable/internal/dev/devpg"
+	"github.com/steptable/steptable/examples/internal/demo"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 )
 
 func main() {
-	db, stop, err := devpg.Open(context.Background())
-	if err == nil {
-		err = run(context.Background(), db, "steptable", sellers(200), os.Stdout)
-		stop()
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
+	demo.Main(func(ctx context.Context, db *sql.DB) error {
+		return run(ctx, db, "steptable", sellers(200), os.Stdout)
+	})
 }
 
 // sellers makes a batch in which every fiftieth account is closed, from the second on.

@@ -13,38 +13,25 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/steptable/steptable/internal/dev/devpg"
+	"github.com/steptable/steptable/examples/internal/demo"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/pgxdriver"
 )
 
 func main() {
-	if err := demonstrate(); err != nil {
-		fmt.Fprintln(os.Stderr, "pgx:", err)
-		os.Exit(1)
-	}
-}
-
-func demonstrate() error {
-	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer cancel()
-	server, err := devpg.Start(ctx)
-	if err != nil {
-		return err
-	}
-	defer server.Stop()
-	pool, err := pgxpool.New(ctx, server.URL)
-	if err != nil {
-		return fmt.Errorf("check DATABASE_URL: %w", err)
-	}
-	defer pool.Close()
-	return run(ctx, pool, "steptable", os.Stdout)
+	demo.MainOnURL(func(ctx context.Context, url string) error {
+		pool, err := pgxpool.New(ctx, url)
+		if err != nil {
+			return fmt.Errorf("check DATABASE_URL: %w", err)
+		}
+		defer pool.Close()
+		return run(ctx, pool, "steptable", os.Stdout)
+	})
 }
 
 func run(ctx context.Context, pool *pgxpool.Pool, schema string, out io.Writer) (err error) {

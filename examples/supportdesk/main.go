@@ -11,20 +11,13 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"flag"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
-	"os/signal"
-	"syscall"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/steptable/steptable/admin"
-	"github.com/steptable/steptable/internal/dev/devpg"
+	"github.com/steptable/steptable/examples/internal/demo"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps/files"
@@ -44,29 +37,9 @@ Press Ctrl-C to stop.
 `
 
 func main() {
-	port := flag.Int("port", 8080, "the port to listen on, on this machine only; 0 picks a free one")
-	flag.Parse()
-	if err := demonstrate(*port); err != nil {
-		fmt.Fprintln(os.Stderr, "supportdesk:", err)
-		os.Exit(1)
-	}
-}
-
-func demonstrate(port int) error {
-	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer cancel()
-	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
-	if err != nil {
-		return fmt.Errorf("%w; choose another port with -port", err)
-	}
-	defer listener.Close()
-	fmt.Println("Opening the shop...")
-	db, stop, err := devpg.Open(ctx)
-	if err != nil {
-		return err
-	}
-	defer stop()
-	return run(ctx, db, "supportdesk", listener, func() { fmt.Printf(tour, listener.Addr()) })
+	demo.MainWithPort(func(ctx context.Context, db *sql.DB, listener net.Listener) error {
+		return run(ctx, db, "supportdesk", listener, func() { fmt.Printf(tour, listener.Addr()) })
+	})
 }
 
 // run serves until ctx ends. It calls ready once the tour's orders are stuck.
@@ -101,17 +74,7 @@ func run(ctx context.Context, db *sql.DB, schema string, listener net.Listener, 
 	mux := http.NewServeMux()
 	mux.Handle("/console/", http.StripPrefix("/console", console))
 	mux.Handle("/{$}", http.RedirectHandler("/console/", http.StatusFound))
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-
-	group, running := errgroup.WithContext(ctx)
-	context.AfterFunc(running, func() { _ = server.Close() })
-	group.Go(func() error { return server.Serve(listener) })
-	group.Go(func() error { return engine.Run(running) })
-	group.Go(func() error { return shop.trade(running, ready) })
-	if err := group.Wait(); ctx.Err() == nil {
-		return err
-	}
-	return nil
+	return demo.Serve(ctx, listener, mux, engine.Run, func(ctx context.Context) error { return shop.trade(ctx, ready) })
 }
 
 // onThisMachine stands in for a real service's sign-in. It looks at Host so that
