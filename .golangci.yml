@@ -58,6 +58,8 @@ linters:
             - {pkg: github.com/steptable/steptable/migrations, desc: *private}
         admin:
           files: ["${base-path}/admin/**", "!${base-path}/admin/designer/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/steptable/steptable/internal/number]
           deny:
             - {pkg: github.com/steptable/steptable/internal/, desc: "the console, but for the designer, uses only the public API"}
         below-admin:

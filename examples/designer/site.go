@@ -4,12 +4,12 @@ import (
 	"context"
 	_ "embed"
 	"html/template"
-	"net"
 	"net/http"
 	"slices"
 
 	"github.com/steptable/steptable/admin"
 	"github.com/steptable/steptable/admin/designer"
+	"github.com/steptable/steptable/examples/internal/demo"
 	"github.com/steptable/steptable/tasks"
 )
 
@@ -38,7 +38,7 @@ func (c *company) site() (http.Handler, error) {
 		})
 	}
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { _ = lobby.Execute(w, people) })
-	return localOnly(mux), nil
+	return demo.LocalOnly(mux), nil
 }
 
 type personKey struct{}
@@ -54,15 +54,4 @@ func actorOf(person tasks.Entry) admin.Actor {
 		actor.Role = admin.RoleAdmin
 	}
 	return actor
-}
-
-// localOnly keeps a web page from reaching the demonstration through a name of its own.
-func localOnly(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if host, _, _ := net.SplitHostPort(r.Host); host == "127.0.0.1" || host == "localhost" {
-			next.ServeHTTP(w, r)
-		} else {
-			http.Error(w, "Use the address 127.0.0.1.", http.StatusForbidden)
-		}
-	})
 }

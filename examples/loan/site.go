@@ -3,10 +3,10 @@ package main
 import (
 	_ "embed"
 	"html/template"
-	"net"
 	"net/http"
 
 	"github.com/steptable/steptable/admin"
+	"github.com/steptable/steptable/examples/internal/demo"
 	"github.com/steptable/steptable/tasks"
 )
 
@@ -62,18 +62,7 @@ func (o *office) site() (http.Handler, error) {
 	}
 	mux.HandleFunc("GET /{$}", o.showLobby)
 	mux.HandleFunc("POST /applications", o.takeApplication)
-	return localOnly(http.NewCrossOriginProtection().Handler(mux)), nil
-}
-
-// localOnly keeps a web page from reaching the demonstration through a name of its own.
-func localOnly(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if host, _, _ := net.SplitHostPort(r.Host); host == "127.0.0.1" || host == "localhost" {
-			next.ServeHTTP(w, r)
-		} else {
-			http.Error(w, "Use the address 127.0.0.1.", http.StatusForbidden)
-		}
-	})
+	return demo.LocalOnly(http.NewCrossOriginProtection().Handler(mux)), nil
 }
 
 func (o *office) showLobby(w http.ResponseWriter, r *http.Request) {

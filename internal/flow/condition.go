@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/width"
+	"github.com/steptable/steptable/internal/number"
 )
 
 // Rule compares a value with a constant.
@@ -115,34 +115,17 @@ func Quote(s string) string { return `"` + quoter.Replace(s) + `"` }
 
 func unquote(s string) string { return unquoter.Replace(s[1 : len(s)-1]) }
 
-var (
-	groupMarks = strings.NewReplacer("−", "-", "’", " ", "'", " ", "\u00a0", " ", "\u202f", " ", "\u2009", " ")
-	// moneyMark is what a spreadsheet shows beside an amount.
-	moneyMark = regexp.MustCompile(`^(?:\p{Sc}|[A-Z]{3}\b) ?| ?(?:\p{Sc}|[A-Z]{3}|руб\.?|元)$`)
-	// ambiguous is a thousand times as large in one country as in the next.
-	ambiguous = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}[.,]\d{3}$`)
-	// numberStyles each match a sign, a whole part and a fraction.
-	numberStyles = []*regexp.Regexp{
-		regexp.MustCompile(`^([-+]?)(\d*|[1-9]\d{0,2}(?: \d{3})+)(?:[.,](\d+))?$`),
-		regexp.MustCompile(`^([-+]?)([1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.(\d+))?$`),
-		regexp.MustCompile(`^([-+]?)([1-9]\d{0,2}(?:\.\d{3})+)(?:,(\d+))?$`),
-	}
-	ungroup = strings.NewReplacer(" ", "", ",", "", ".", "")
-)
+// moneyMark is what a spreadsheet shows beside an amount.
+var moneyMark = regexp.MustCompile(`^(?:\p{Sc}|[A-Z]{3}\b) ?| ?(?:\p{Sc}|[A-Z]{3}|руб\.?|元)$`)
 
 // TypedNumber reads a number as people and spreadsheets write it, and never guesses.
 func TypedNumber(typed string) (string, error) {
-	s := moneyMark.ReplaceAllString(strings.TrimSpace(groupMarks.Replace(width.Fold.String(typed))), "")
-	if ambiguous.MatchString(s) {
-		return "", fmt.Errorf("“%s” could be read in two ways: write %s for thousands, or %s0 for decimals", s, ungroup.Replace(s), s)
+	s := moneyMark.ReplaceAllString(strings.TrimSpace(number.Fold(typed)), "")
+	if number.Ambiguous(s) {
+		return "", fmt.Errorf("“%s” could be read in two ways: write %s for thousands, or %s0 for decimals", s, number.Ungroup(s), s)
 	}
-	for _, style := range numberStyles {
-		m := style.FindStringSubmatch(s)
-		if m == nil || m[2]+m[3] == "" || len(s) > 40 {
-			continue
-		}
-		number := strings.TrimPrefix(m[1], "+") + cmp.Or(strings.TrimLeft(ungroup.Replace(m[2]), "0"), "0")
-		return strings.TrimSuffix(number+"."+strings.TrimRight(m[3], "0"), "."), nil
+	if plain, ok := number.Parse(s); ok && len(s) <= 40 {
+		return plain, nil
 	}
 	if s == "" {
 		return "", errors.New("a number is missing")
@@ -151,11 +134,11 @@ func TypedNumber(typed string) (string, error) {
 }
 
 // unambiguous writes a plain number so that TypedNumber reads it back.
-func unambiguous(number string) string {
-	if ambiguous.MatchString(number) {
-		return number + "0"
+func unambiguous(plain string) string {
+	if number.Ambiguous(plain) {
+		return plain + "0"
 	}
-	return number
+	return plain
 }
 
 var dottedDate = regexp.MustCompile(`^\d{1,2}\.\d{1,2}\.\d{4}$`)

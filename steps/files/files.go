@@ -21,6 +21,7 @@ import (
 	"github.com/steptable/steptable/internal/file/bpmn"
 	"github.com/steptable/steptable/internal/file/check"
 	"github.com/steptable/steptable/internal/file/dmn"
+	"github.com/steptable/steptable/internal/file/encoding"
 	"github.com/steptable/steptable/internal/file/json"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/sealed"
@@ -64,9 +65,7 @@ func read(data []byte) *check.File {
 		refused.Fault(check.Place{}, "the file is larger than %d MiB; split it into processes that call each other", MaxBytes>>20)
 		return refused
 	}
-	// An error in decoding is the loader's to report, with its line.
-	content, _, _ := check.Text(data)
-	switch content = bytes.TrimSpace(content); {
+	switch content := bytes.TrimSpace(encoding.Text(data)); {
 	case len(content) == 0:
 		refused.Fault(check.Place{}, "the file is empty")
 	case dmn.Is(data):

@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/steptable/steptable/admin/internal/web"
+	"github.com/steptable/steptable/internal/number"
 	"github.com/steptable/steptable/tasks"
 )
 
@@ -175,7 +176,7 @@ func (f *Field) Prefill(value gjson.Result) {
 		}
 	case f.Kind == "date-time":
 		f.Value, f.InUTC = value.Time().UTC().Format("2006-01-02T15:04"), true
-	case f.Kind == "number" && ambiguousNumber.MatchString(value.String()):
+	case f.Kind == "number" && number.Ambiguous(value.String()):
 		f.Value = value.String() + "0"
 	default:
 		f.Value = value.String()

@@ -1,18 +1,15 @@
 package form
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
-	"golang.org/x/text/width"
-
 	"github.com/steptable/steptable/admin/internal/web"
+	"github.com/steptable/steptable/internal/number"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -21,44 +18,21 @@ import (
 // CleanText drops the space around what was typed, and the carriage returns that browsers add.
 func CleanText(text string) string { return strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")) }
 
-var (
-	numberSigns = strings.NewReplacer("−", "-", "’", " ", "'", " ", "\u00a0", " ", "\u202f", " ", "\u2009", " ")
-	// ambiguousNumber is a thousand times as large in one country as in the next.
-	ambiguousNumber = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}[.,]\d{3}$`)
-	// numberStyles each match a sign, a whole part and a fraction. Groups of two are India's.
-	numberStyles = []*regexp.Regexp{
-		regexp.MustCompile(`^([-+]?)(\d*|[1-9]\d{0,2}(?: \d{3})+)(?:[.,](\d+))?$`),
-		regexp.MustCompile(`^([-+]?)([1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.(\d+))?$`),
-		regexp.MustCompile(`^([-+]?)([1-9]\d{0,2}(?:\.\d{3})+)(?:,(\d+))?$`),
-	}
-	ungrouper = strings.NewReplacer(" ", "", ",", "", ".", "")
-)
-
 // TypedNumber reads a number as people write it, with no rounding, and never guesses.
 func TypedNumber(typed string, whole bool) (json.RawMessage, error) {
-	text := numberSigns.Replace(width.Fold.String(typed))
-	if ambiguousNumber.MatchString(text) {
+	text := number.Fold(typed)
+	if number.Ambiguous(text) {
 		if !whole {
-			return nil, fmt.Errorf("could be read in two ways: write %s if you mean thousands, or %s0 if you mean decimals", ungrouper.Replace(text), text)
+			return nil, fmt.Errorf("could be read in two ways: write %s if you mean thousands, or %s0 if you mean decimals", number.Ungroup(text), text)
 		}
-		text = ungrouper.Replace(text)
+		text = number.Ungroup(text)
 	}
-	for _, style := range numberStyles {
-		parts := style.FindStringSubmatch(text)
-		if parts == nil || parts[2]+parts[3] == "" {
-			continue
-		}
-		number := strings.TrimPrefix(parts[1], "+") + cmp.Or(strings.TrimLeft(ungrouper.Replace(parts[2]), "0"), "0")
-		switch fraction := strings.TrimRight(parts[3], "0"); {
-		case fraction == "":
-			return json.RawMessage(number), nil
-		case whole:
-			return nil, errors.New("must be a whole number")
-		default:
-			return json.RawMessage(number + "." + fraction), nil
-		}
-	}
-	if whole {
+	switch plain, ok := number.Parse(text); {
+	case ok && whole && strings.Contains(plain, "."):
+		return nil, errors.New("must be a whole number")
+	case ok:
+		return json.RawMessage(plain), nil
+	case whole:
 		return nil, errors.New("must be a whole number such as 1250, with no unit")
 	}
 	return nil, errors.New("must be a number such as 1250.50, with no unit")

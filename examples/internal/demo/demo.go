@@ -67,6 +67,17 @@ func Serve(ctx context.Context, listener net.Listener, site http.Handler, beside
 	return nil
 }
 
+// LocalOnly keeps a web page from reaching the demonstration through a name of its own.
+func LocalOnly(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if host, _, _ := net.SplitHostPort(r.Host); host == "127.0.0.1" || host == "localhost" {
+			next.ServeHTTP(w, r)
+		} else {
+			http.Error(w, "Use the address 127.0.0.1.", http.StatusForbidden)
+		}
+	})
+}
+
 func untilInterrupted(run func(context.Context) error) {
 	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx)

@@ -1,16 +1,14 @@
 package bpmn
 
 import (
-	"bytes"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 
-	"golang.org/x/net/html/charset"
-
 	"github.com/steptable/steptable/internal/file/check"
+	"github.com/steptable/steptable/internal/file/encoding"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -151,18 +149,7 @@ func (e *element) settle() {
 
 // parse reads the document, or says on which line it cannot.
 func parse(data []byte) (root *element, line int, err error) {
-	data, marked, err := check.Text(data)
-	if err != nil {
-		return nil, 0, err
-	}
-	decoder := xml.NewDecoder(bytes.NewReader(data))
-	decoder.CharsetReader = func(label string, input io.Reader) (io.Reader, error) {
-		if marked {
-			return input, nil // a byte-order mark outranks the declaration
-		}
-		return charset.NewReaderLabel(label, input)
-	}
-	document := &element{}
+	decoder, document := encoding.XML(data), &element{}
 	for open, count := []*element{document}, 0; ; {
 		line, _ = decoder.InputPos()
 		token, err := decoder.Token()

@@ -9,18 +9,16 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/steptable/steptable/internal/file/encoding"
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/text"
 )
 
 const (
 	// MaxBytes is the largest definition file.
-	MaxBytes = 4 << 20
+	MaxBytes = encoding.MaxBytes
 	// MaxDepth is the deepest nesting of elements or values.
-	MaxDepth = 64
+	MaxDepth = encoding.MaxDepth
 	// maxExpressionBytes bounds all of a file's expressions together, and so the time to compile them.
 	maxExpressionBytes = 512 << 10
 	// maxFindings keeps the report on a hopeless file small.
@@ -84,12 +82,6 @@ func printable(s string) string {
 // Label makes one line of a name that a modeller has wrapped.
 func Label(name string) string {
 	return text.Cut(strings.Join(strings.Fields(printable(name)), " "), text.MaxName)
-}
-
-// Text drops a byte-order mark, and returns UTF-8 if there was one.
-func Text(data []byte) (converted []byte, marked bool, err error) {
-	converted, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return converted, !slices.Equal(converted, data), err
 }
 
 // Seal checks a graph, and places each finding with the help of where.

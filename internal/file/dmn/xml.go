@@ -9,17 +9,14 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/net/html/charset"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/steptable/steptable/internal/file/encoding"
 	"github.com/steptable/steptable/internal/text"
 )
 
 const (
 	// MaxBytes is the largest file.
-	MaxBytes      = 4 << 20
-	maxDepth      = 64
+	MaxBytes      = encoding.MaxBytes
+	maxDepth      = encoding.MaxDepth
 	maxAttributes = 100
 )
 
@@ -86,21 +83,9 @@ func (e *element) namespace() string {
 	return ""
 }
 
-func newDecoder(data []byte) *xml.Decoder {
-	converted, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // the decoder reports what is left broken
-	decoder := xml.NewDecoder(bytes.NewReader(converted))
-	decoder.CharsetReader = func(label string, input io.Reader) (io.Reader, error) {
-		if len(converted) != len(data) {
-			return input, nil // a byte-order mark outranks the declaration
-		}
-		return charset.NewReaderLabel(label, input)
-	}
-	return decoder
-}
-
 // Is reports whether data begins as a DMN file does.
 func Is(data []byte) bool {
-	decoder := newDecoder(data)
+	decoder := encoding.XML(data)
 	for {
 		token, err := decoder.Token()
 		if start, ok := token.(xml.StartElement); ok || err != nil {
@@ -114,7 +99,7 @@ func parse(data []byte) (root *element, line int, err error) {
 	if len(data) > MaxBytes {
 		return nil, 0, fmt.Errorf("it is larger than %d MiB; split it", MaxBytes>>20)
 	}
-	decoder, document := newDecoder(data), &element{}
+	decoder, document := encoding.XML(data), &element{}
 	var comments []string
 	for open := []*element{document}; ; {
 		line, _ = decoder.InputPos()

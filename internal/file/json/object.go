@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/steptable/steptable/internal/file/check"
+	"github.com/steptable/steptable/internal/file/encoding"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -31,13 +32,13 @@ func (d *document) line(offset int) int {
 
 // parse returns the file's top value, if it is sound JSON.
 func (d *document) parse(data []byte) (top gjson.Result, ok bool) {
-	data, _, err := check.Text(data)
+	data = encoding.Text(data)
 	for offset, b := range data {
 		if b == '\n' {
 			d.newlines = append(d.newlines, offset)
 		}
 	}
-	if err != nil || !utf8.Valid(data) {
+	if !utf8.Valid(data) {
 		valid := len(data) - len(bytes.TrimLeftFunc(data, func(r rune) bool { return r != utf8.RuneError }))
 		d.Fault(check.Place{Line: d.line(valid)}, "cannot read the file: it is not valid UTF-8; save it as UTF-8")
 		return top, false

@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/net/html/charset"
-
 	"github.com/steptable/steptable/internal/file/check"
+	"github.com/steptable/steptable/internal/file/encoding"
 	"github.com/steptable/steptable/internal/text"
 )
 
@@ -59,17 +58,7 @@ func knownAs(space, local string) string {
 
 // parse returns an unnamed element that holds the root, and the comments around it.
 func parse(data []byte) (*element, error) {
-	data, marked, err := check.Text(data)
-	if err != nil {
-		return nil, text.Invalid("the file cannot be read: %w", err)
-	}
-	decoder := xml.NewDecoder(bytes.NewReader(data))
-	decoder.CharsetReader = func(label string, input io.Reader) (io.Reader, error) {
-		if marked {
-			return input, nil // a byte-order mark outranks the declaration
-		}
-		return charset.NewReaderLabel(label, input)
-	}
+	decoder := encoding.XML(data)
 	open, scopes := []*element{{}}, []map[string]string{{}}
 	for {
 		token, err := decoder.RawToken()
