@@ -10,10 +10,13 @@ import (
 var errSequenceBehind = errors.New("an id sequence is behind its table, as after logical replication or a restore of rows alone")
 
 // identityKeys are the unique constraints on identity columns.
-var identityKeys = []string{"process_definition_id_key", "process_inbox_pkey", "process_label_signal_pkey", "process_permit_pkey", "process_sweep_pkey"}
+var identityKeys = []string{"process_definition_id_key", "process_deployment_pkey", "process_inbox_pkey", "process_label_signal_pkey", "process_permit_pkey", "process_sweep_pkey"}
 
-// identityTables have an identity column named id. The log's has no unique constraint, but orders the audit trail.
-var identityTables = []string{"process_definition", "process_inbox", "process_label_signal", "process_permit", "process_queue_member", "process_step_log", "process_sweep"}
+// identityColumns includes those with no unique constraint, since they give an order.
+var identityColumns = []struct{ table, column string }{
+	{"process_definition", "id"}, {"process_deployment", "id"}, {"process_inbox", "id"}, {"process_label_signal", "id"}, {"process_permit", "id"},
+	{"process_queue_member", "id"}, {"process_step_log", "id"}, {"process_sweep", "id"}, {"process_task_file", "number"},
+}
 
 // explainSequence adds the cause and the fix to a unique violation on an
 // identity column. It returns any other error, and nil, as it is.
@@ -32,9 +35,9 @@ func (db *DB) explainSequence(err error) error {
 
 // resetSequencesSQL covers every sequence, because they fall behind together. It never moves one back.
 func (db *DB) resetSequencesSQL() string {
-	statements := make([]string, len(identityTables))
-	for i, table := range identityTables {
-		statements[i] = fmt.Sprintf("SELECT setval('%[1]s_id_seq', greatest(max(id), nextval('%[1]s_id_seq'))) FROM %[1]s;", db.Schema+"."+table)
+	statements := make([]string, len(identityColumns))
+	for i, c := range identityColumns {
+		statements[i] = fmt.Sprintf("SELECT setval('%[1]s_%[2]s_seq', greatest(max(%[2]s), nextval('%[1]s_%[2]s_seq'))) FROM %[1]s;", db.Schema+"."+c.table, c.column)
 	}
 	return strings.Join(statements, " ")
 }

@@ -103,6 +103,7 @@ func TestSequencesThatFellBehindNameTheirFix(t *testing.T) {
 				t.Fatalf("the error gives no statement: %s", quoted)
 			}
 			r.exec(quoted[1])
+			r.exec(`DO $$ BEGIN ASSERT NOT EXISTS (SELECT FROM pg_sequences WHERE schemaname = '{s}' AND last_value IS NULL), 'a sequence was left behind'; END $$`)
 			r.check(Do(t.Context(), r.Store, pg.Write, write))
 		})
 	}
