@@ -68,7 +68,7 @@ func (d *Desk) UploadAhead(ctx context.Context, name string, content []byte) (st
 	if err := d.store.NeedsOneSchema("a file that is uploaded ahead of its instance"); err != nil {
 		return steps.File{}, err
 	}
-	return d.upload(ctx, name, content, func(*store.Tx) (string, error) { return "", nil })
+	return d.upload(ctx, name, content, func(tx *store.Tx) (string, error) { return "", tx.CheckKeys() })
 }
 
 // Attach gives an instance files that the person uploaded ahead. Call it in the transaction that starts the instance.

@@ -85,6 +85,11 @@ func Set(tx *store.Tx, s Schedule) error {
 		return err
 	}
 	tx = tx.ForKey(s.Name) // and so that of its runs
+	if s.Node == "" {      // a file's timer start has no payload
+		if err := tx.CheckKeys(); err != nil {
+			return err
+		}
+	}
 	if _, err := tx.Current(s.Process); err != nil {
 		return err
 	}

@@ -118,6 +118,9 @@ func (tx *Tx) BroadcastOnce(s Signal, owner string) (int, error) {
 }
 
 func (tx *Tx) broadcastOnce(s Signal, owner string) (int, error) {
+	if err := tx.CheckKeys(); err != nil {
+		return 0, err
+	}
 	n, err := tx.Exec(`
 		INSERT INTO {s}.process_label_signal (created_at, expires_at, delivered_at, process, label, digest, signal, message_id, actor)
 		VALUES ({now}, {now}, {now}, $1, $2, '', $3, $4, nullif($5, '')) ON CONFLICT (digest, message_id, signal, label, process) DO NOTHING`,

@@ -91,6 +91,7 @@ func newPlanRig(t *testing.T) *planRig {
 	var err error
 	r.Store, err = New(db, Options{Options: pg.Options{Schema: schema}})
 	r.check(err)
+	r.check(r.CheckSchema(t.Context()))
 	step := func(id string, next ...graph.Edge) *graph.Node {
 		return &graph.Node{ID: id, Kind: graph.Call, Handler: graph.Ref{Role: graph.RoleCall, Name: id}, Next: next}
 	}

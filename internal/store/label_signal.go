@@ -68,7 +68,7 @@ const sameSignalSQL = `digest = $3 AND message_id = $5 AND signal = $4 AND label
 
 // SignalLabelled stores a signal, and reports whether it has reached an instance.
 func (tx *Tx) SignalLabelled(s LabelSignal) (delivered bool, err error) {
-	if err := cmp.Or(tx.Scope().Check(s.Process, s.Label), tx.checkLabel(s.Process, tenant.Plain(s.Label))); err != nil {
+	if err := cmp.Or(tx.Scope().Check(s.Process, s.Label), tx.checkLabel(s.Process, tenant.Plain(s.Label)), tx.CheckKeys()); err != nil {
 		return false, err
 	}
 	defer tx.Unconfine()()

@@ -77,6 +77,9 @@ WHERE kind = 'signal' AND business_key = $2 AND process = $1 AND signal = $3 AND
 // stops the instance from finishing unseen (see writeStatement) and nothing else.
 // Cancelling what is already cancelled succeeds, so that it can be repeated.
 func (tx *Tx) Cancel(process, key string, by machine.By) (string, error) {
+	if err := tx.CheckKeys(); err != nil {
+		return "", err
+	}
 	for {
 		row, err := pg.Get[struct {
 			ID, Status string

@@ -50,6 +50,9 @@ var signalColumns = pg.Table[Signal]{
 
 // storeSignals returns, for each signal, the instance that it was stored for, or "".
 func (tx *Tx) storeSignals(lockTimeout string, signals ...Signal) ([]string, error) {
+	if err := tx.CheckKeys(); err != nil {
+		return nil, err
+	}
 	type identity struct{ process, key, name, id string }
 	stored, routine := map[identity]string{}, signalMany
 	if len(signals) == 1 {

@@ -148,7 +148,7 @@ var startColumns = pg.Table[newRow]{
 
 // start is Start for keys of this shard.
 func (tx *Tx) start(origin Origin, starts []Start) ([]Started, error) {
-	if err := origin.checkScope(tx.Scope(), starts...); err != nil {
+	if err := cmp.Or(origin.checkScope(tx.Scope(), starts...), tx.CheckKeys()); err != nil {
 		return nil, err
 	}
 	defer tx.Unconfine()()

@@ -43,6 +43,7 @@ type Store struct {
 
 	versions *sync.Map // VersionID → *Version
 	digester atomic.Pointer[Digester]
+	keyCheck atomic.Pointer[keyCheck]
 
 	mu        sync.RWMutex
 	listeners []func(*CommitEvent)
@@ -80,7 +81,11 @@ func New(pool *sql.DB, options Options) (*Store, error) {
 
 func (s *Store) checkVersion(ctx context.Context) error {
 	version, err := InTx(ctx, s, pg.Read, func(tx *Tx) (int, error) {
-		return pg.Value[int](tx, `SELECT coalesce(max(version), 0) FROM {s}.process_schema`)
+		version, err := pg.Value[int](tx, `SELECT coalesce(max(version), 0) FROM {s}.process_schema`)
+		if err == nil {
+			_, err = tx.missingKey() // so that the first start need not
+		}
+		return version, err
 	})
 	if err == nil && version < schemaVersion {
 		return s.SchemaError(fmt.Errorf("it is at version %d and this release needs %d", version, schemaVersion))
