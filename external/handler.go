@@ -81,7 +81,7 @@ func New(engine *orchestrator.Engine, authenticate func(*http.Request) (Account,
 	if engine == nil || authenticate == nil {
 		return nil, text.Invalid("external.New needs an engine and a function that authenticates workers, as they can read and change payloads")
 	}
-	h := &Handler{worker: sealed.Open(engine), authenticate: authenticate, closed: make(chan struct{})}
+	h := &Handler{worker: sealed.Open(engine).Worker, authenticate: authenticate, closed: make(chan struct{})}
 	h.worker.Store.ListenToAll(h.polls.hear)
 	return h, nil
 }

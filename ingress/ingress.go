@@ -71,7 +71,7 @@ func New(engine *orchestrator.Engine, authenticate func(*http.Request) (Client, 
 	if engine == nil || authenticate == nil {
 		return nil, text.Invalid("ingress.New needs an engine and a function that authenticates clients")
 	}
-	h := &Handler{engine: engine, worker: sealed.Open(engine), authenticate: authenticate}
+	h := &Handler{engine: engine, worker: sealed.Open(engine).Worker, authenticate: authenticate}
 	h.open, h.close = context.WithCancel(context.Background())
 	return h, nil
 }

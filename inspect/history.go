@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"math"
 	"strings"
-	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/steptable/steptable/internal/graph"
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/store/search"
 	"github.com/steptable/steptable/internal/tenant"
@@ -49,43 +49,30 @@ func (in *Inspector) History(ctx context.Context, id string, before int) (Histor
 		if err != nil {
 			return History{}, err
 		}
-		return historyOf(tx, i.Graph, id, before)
+		return in.historyOf(tx, i.Graph, id, before)
 	})
 }
 
-func historyOf(tx *store.Tx, g *graph.Graph, id string, before int) (History, error) {
+func (in *Inspector) historyOf(tx *store.Tx, g *graph.Graph, id string, before int) (History, error) {
 	if before <= 0 {
 		before = math.MaxInt32
 	}
 	rows, err := search.HistoryBefore(tx, id, before, maxListed+1)
-	history := History{Entries: each(firstListed(rows), func(row store.LogRow) Entry { return entryOf(g, row) })}
+	history := History{Entries: each(firstListed(rows), func(row store.LogRow) Entry { return in.entryOf(g, row) })}
 	if len(rows) > maxListed {
 		history.Earlier = rows[maxListed-1].Seq
 	}
 	return history, err
 }
 
-func entryOf(g *graph.Graph, row store.LogRow) Entry {
-	entry := Entry{Title: titleOf(g, row.Step), Entry: orchestrator.Entry{
-		Seq: row.Seq, Step: row.Step, Outcome: orchestrator.Outcome(row.Outcome), Detail: row.Detail, Run: row.Run, Attempt: row.Attempt,
-		Duration: time.Duration(row.Micros) * time.Microsecond, Actor: row.Actor, OccurredAt: row.OccurredAt.UTC(),
-	}}
-	_ = json.Unmarshal(row.Decision, &entry.Decision) // most entries have none
-	if t, reason := row.Transition(); t != nil {
-		entry.Transition = &orchestrator.Transition{
-			FromStatus: orchestrator.Status(t.From.Status), FromStep: t.From.Step, ToStatus: orchestrator.Status(t.To.Status), ToStep: t.To.Step, Reason: reason,
-		}
+func (in *Inspector) entryOf(g *graph.Graph, row store.LogRow) Entry {
+	plain, err := sealed.Open(in.engine).EntryOf(row)
+	entry := Entry{Entry: plain, Title: titleOf(g, row.Step)}
+	if err != nil {
+		entry.Changes, entry.Detail = nil, strings.TrimSpace(entry.Detail+" (its change to the payload cannot be read)")
 	}
 	if t := entry.Transition; t != nil {
 		entry.FromTitle, entry.ToTitle = titleOf(g, t.FromStep), titleOf(g, t.ToStep)
-	}
-	patch, err := row.Patch()
-	if err != nil {
-		entry.Detail = strings.TrimSpace(entry.Detail + " (its change to the payload cannot be read)")
-		return entry
-	}
-	for _, change := range patch {
-		entry.Changes = append(entry.Changes, orchestrator.Change(change))
 	}
 	return entry
 }
@@ -145,7 +132,7 @@ func (in *Inspector) Audit(ctx context.Context, actor string, before int64) (Aud
 			if err != nil {
 				return audit, err
 			}
-			audit.Entries = append(audit.Entries, AuditEntry{Entry: entryOf(g, row.LogRow), InstanceID: row.InstanceID, Process: row.Process, BusinessKey: tenant.Plain(row.Key), Tenant: tenant.Of(row.Key)})
+			audit.Entries = append(audit.Entries, AuditEntry{Entry: in.entryOf(g, row.LogRow), InstanceID: row.InstanceID, Process: row.Process, BusinessKey: tenant.Plain(row.Key), Tenant: tenant.Of(row.Key)})
 		}
 		return audit, nil
 	})

@@ -15,7 +15,6 @@ import (
 	"github.com/steptable/steptable/internal/sealed"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/tenant"
-	"github.com/steptable/steptable/internal/worker"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -27,7 +26,7 @@ type Inspector struct {
 
 // New returns an inspector of the engine's tables. The engine needs no handlers.
 func New(engine *orchestrator.Engine) *Inspector {
-	return &Inspector{engine: engine, store: sealed.Open[*worker.Worker](engine).Store}
+	return &Inspector{engine: engine, store: sealed.Open(engine).Store}
 }
 
 // Count is a number of instances.

@@ -12,7 +12,7 @@ import (
 
 // Labels returns, by process, the labels that any of its stored versions has.
 func (in *Inspector) Labels(ctx context.Context) (map[string][]Label, error) {
-	return store.InTx(ctx, in.store, pg.Read, func(tx *store.Tx) (map[string][]Label, error) {
+	return store.FromAny(ctx, in.store, pg.Read, func(tx *store.Tx) (map[string][]Label, error) {
 		versions, err := search.VersionRows(tx, "", math.MaxInt32)
 		if err != nil {
 			return nil, err

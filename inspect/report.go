@@ -138,7 +138,7 @@ func (in *Inspector) Instance(ctx context.Context, id string) (*Report, error) {
 		if err != nil {
 			return nil, err
 		}
-		report, err := store.InTx(ctx, in.store.ForID(id), pg.ReadByIndex, func(tx *store.Tx) (*Report, error) { return reportOn(tx, instance) })
+		report, err := store.InTx(ctx, in.store.ForID(id), pg.ReadByIndex, func(tx *store.Tx) (*Report, error) { return in.reportOn(tx, instance) })
 		if err != nil {
 			return nil, err
 		}
@@ -151,7 +151,7 @@ func (in *Inspector) Instance(ctx context.Context, id string) (*Report, error) {
 	}
 }
 
-func reportOn(tx *store.Tx, instance orchestrator.Instance) (*Report, error) {
+func (in *Inspector) reportOn(tx *store.Tx, instance orchestrator.Instance) (*Report, error) {
 	loaded, err := tx.Load(instance.ID)
 	if err != nil {
 		return nil, err
@@ -174,7 +174,7 @@ func reportOn(tx *store.Tx, instance orchestrator.Instance) (*Report, error) {
 	if r.Queue, err = queueOf(tx, loaded); err != nil {
 		return nil, err
 	}
-	if r.History, err = historyOf(tx, loaded.Graph, loaded.ID, 0); err != nil {
+	if r.History, err = in.historyOf(tx, loaded.Graph, loaded.ID, 0); err != nil {
 		return nil, err
 	}
 	r.Erased = len(r.History.Entries) > 0 && r.History.Entries[0].Outcome == orchestrator.OutcomeErased

@@ -8,14 +8,10 @@ import (
 	"time"
 
 	"github.com/steptable/steptable/internal/graph"
-	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
 	"github.com/steptable/steptable/internal/store"
 	"github.com/steptable/steptable/internal/text"
 )
-
-// OutcomeDecided is the evaluation of a decision, which the entry's Decision describes.
-const OutcomeDecided Outcome = machine.LogDecided
 
 // Decided is how a decision was evaluated.
 type Decided struct {

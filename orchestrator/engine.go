@@ -18,7 +18,13 @@ import (
 	"github.com/steptable/steptable/sweeper"
 )
 
-type internals = sealed.Box[*worker.Worker]
+type internals = sealed.Box[shared]
+
+// shared is what the module's other packages get from an engine.
+type shared struct {
+	*worker.Worker
+	EntryOf func(store.LogRow) (Entry, error)
+}
 
 // Engine is one replica's handle on the tables. It is safe for concurrent use.
 type Engine struct {
@@ -49,7 +55,7 @@ func New(db *sql.DB, config Config) (*Engine, error) {
 		return nil, err
 	}
 	w := worker.New(s, settings)
-	e := &Engine{internals: sealed.New(w), config: config, store: s, worker: w}
+	e := &Engine{internals: sealed.New(shared{w, entryOf}), config: config, store: s, worker: w}
 	for range s.Shards() {
 		e.scheduled = append(e.scheduled, make(chan struct{}, 1))
 	}

@@ -6,7 +6,9 @@ import (
 	"iter"
 	"time"
 
+	"github.com/steptable/steptable/internal/machine"
 	"github.com/steptable/steptable/internal/pg"
+	"github.com/steptable/steptable/internal/privacy"
 	"github.com/steptable/steptable/internal/store"
 )
 
@@ -30,6 +32,12 @@ const (
 	OutcomeCompensated Outcome = "COMPENSATED"
 	// OutcomeFinished is the end of the instance. Its detail begins with the final status.
 	OutcomeFinished Outcome = "FINISHED"
+	// OutcomeDecided is the evaluation of a decision, which the entry's Decision describes.
+	OutcomeDecided Outcome = machine.LogDecided
+	// OutcomeErased is the one entry that an erased instance keeps: who erased it, and why.
+	OutcomeErased Outcome = privacy.LogErased
+	// OutcomeRepaired is something that the sweeper mended.
+	OutcomeRepaired Outcome = "REPAIRED"
 )
 
 // Entry is one line of an instance's history.

@@ -13,9 +13,6 @@ import (
 	"github.com/steptable/steptable/internal/text"
 )
 
-// OutcomeErased is the one entry that an erased instance keeps: who erased it, and why.
-const OutcomeErased Outcome = privacy.LogErased
-
 // Erasure asks for all data under a business key, or under the keys that have a label, to be removed.
 type Erasure struct {
 	// BusinessKey is matched exactly. A child's key stands for its root's.

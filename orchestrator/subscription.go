@@ -17,9 +17,6 @@ const (
 	maxHeldBack = 10_000
 )
 
-// OutcomeRepaired is something that the sweeper mended.
-const OutcomeRepaired Outcome = "REPAIRED"
-
 // Event is one entry of an instance's history, on its way to a subscriber.
 // InstanceID and Seq together identify it.
 type Event struct {

@@ -8,7 +8,8 @@
 // Every step has a name that is unique in its process. History, support staff
 // and instances in flight all refer to it, so choose it to last.
 //
-// Do work with [Call] and [Tx]. Wait with [Sleep] and [Wait]. Steer with [If],
+// Do work with [Call] and [Tx], or give it to people with [Task] and to outside workers with [External].
+// Wait with [Sleep] and [Wait]. Steer with [If],
 // [Loop], [Parallel], [Scope] and [End]. Start other processes with [Child],
 // [Each] and [HandOver]. Take signals and
 // questions beside the work with [ScopeStep.Meanwhile]. A handler returns nil, an error to be retried, or one of

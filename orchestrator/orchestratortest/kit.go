@@ -112,7 +112,7 @@ func (k *Kit) Engine() *orchestrator.Engine { return k.engines[len(k.engines)-1]
 // Schema returns the name of the kit's schema.
 func (k *Kit) Schema() string { return k.config.Schema }
 
-func (k *Kit) worker() *worker.Worker { return sealed.Open(k.Engine()) }
+func (k *Kit) worker() *worker.Worker { return sealed.Open(k.Engine()).Worker }
 
 func (k *Kit) check(err error) {
 	k.t.Helper()
