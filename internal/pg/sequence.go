@@ -39,5 +39,7 @@ func (db *DB) resetSequencesSQL() string {
 	for i, c := range identityColumns {
 		statements[i] = fmt.Sprintf("SELECT setval('%[1]s_%[2]s_seq', greatest(max(%[2]s), nextval('%[1]s_%[2]s_seq'))) FROM %[1]s;", db.Schema+"."+c.table, c.column)
 	}
-	return strings.Join(statements, " ")
+	// Only migrations.Up makes this table.
+	return strings.Join(statements, " ") + fmt.Sprintf(
+		" DO $$ BEGIN PERFORM setval('%[1]s_id_seq', max(id)) FROM %[1]s; EXCEPTION WHEN undefined_table THEN END $$;", db.Schema+".process_migration")
 }
