@@ -92,7 +92,6 @@ func (r *rewrite) run(ctx context.Context, s *store.Store, progress func(rows in
 	return fmt.Errorf("%w: rows keep being written without key %q, or stay locked; make it the first key of every replica, wait two minutes, and encrypt again", machine.ErrRefused, r.key)
 }
 
-
 func (r *rewrite) storage(ctx context.Context, s *store.Store) (pg.Storage, error) {
 	return store.InTx(ctx, s, pg.Read, func(tx *store.Tx) (pg.Storage, error) { return tx.Storage(r.Name) })
 }

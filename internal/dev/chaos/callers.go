@@ -66,7 +66,7 @@ func (c *callers) start(ctx context.Context, n int) error {
 		}
 		// The label comes with the debit, so some signals find it and others are kept for it.
 		if delay := between(c.random, 0, time.Second); p.Order.Traced {
-			c.errands.Go(func() { c.scan(ctx, p, delay*delay/time.Second) })
+			c.errands.Go(func() { c.scan(ctx, p, time.Duration(delay.Seconds()*float64(delay))) })
 		}
 		if c.random.IntN(100) < c.plain && p.Order.Confirmations == 0 {
 			continue
