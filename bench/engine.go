@@ -72,8 +72,10 @@ var entrants []entrant
 type trial struct {
 	workload
 	url    string
-	schema string  // exists, and holds only the business table
-	db     *sql.DB // the harness's own connections, for busy and count
+	schema string // exists, and holds only the business table
+	// schemas are those that steptable is installed in.
+	schemas []string
+	db      *sql.DB // the harness's own connections, for busy and count
 
 	abort    context.CancelCauseFunc // ends the trial with an error from the background
 	stepsRun atomic.Int64

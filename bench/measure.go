@@ -10,6 +10,7 @@ import (
 	"math"
 	"os"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,9 +28,11 @@ type result struct {
 	WALBytesEach     float64 `json:"wal_bytes_each"`
 	ClientMicrosEach float64 `json:"client_cpu_us_each,omitempty"`
 	ServerMicrosEach float64 `json:"server_cpu_us_each,omitempty"`
-	AllocatedEach    float64 `json:"allocated_bytes_each"`
-	PeakRSSMB        float64 `json:"peak_rss_mb,omitempty"`
-	Durable          bool    `json:"durable"` // fsync and synchronous_commit were on
+	// NodeMicrosEach is ServerMicrosEach for the coordinator and each worker of a Citus cluster.
+	NodeMicrosEach []float64 `json:"node_cpu_us_each,omitempty"`
+	AllocatedEach  float64   `json:"allocated_bytes_each"`
+	PeakRSSMB      float64   `json:"peak_rss_mb,omitempty"`
+	Durable        bool      `json:"durable"` // fsync and synchronous_commit were on
 }
 
 // measure runs one workload on one engine, in a schema that it drops afterwards.
@@ -57,7 +60,7 @@ func measure(ctx context.Context, url string, who entrant, w workload, o options
 		return r, err
 	}
 	defer func() {
-		_, dropErr := db.ExecContext(context.WithoutCancel(ctx), t.sql("DROP SCHEMA {schema} CASCADE"))
+		_, dropErr := db.ExecContext(context.WithoutCancel(ctx), "DROP SCHEMA IF EXISTS "+strings.Join(slices.Compact(append(t.schemas, t.schema)), ", ")+" CASCADE")
 		err = errors.Join(err, dropErr)
 	}()
 

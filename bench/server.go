@@ -5,9 +5,11 @@ import (
 	"database/sql"
 	"errors"
 	"os"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
 	"github.com/steptable/steptable/internal/dev/devpg"
@@ -59,15 +61,30 @@ func (t *trial) withBusinessRow(ctx context.Context, pool *pgxpool.Pool, p paylo
 	})
 }
 
-func isDurable(ctx context.Context, db *sql.DB) (durable bool, err error) {
-	err = db.QueryRowContext(ctx,
-		"SELECT current_setting('fsync') = 'on' AND current_setting('synchronous_commit') <> 'off'").Scan(&durable)
-	return durable, err
+// onEachNode returns a query's one value from the server or, on Citus, from the coordinator and then each worker.
+func onEachNode[T any](ctx context.Context, db *sql.DB, query string) (values []T, _ error) {
+	citus, err := devpg.HasCitus(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	if citus {
+		query = "SELECT result FROM run_command_on_all_nodes(" + pq.QuoteLiteral(query) + ") JOIN pg_dist_node USING (nodeid) ORDER BY groupid"
+	}
+	err = sqlx.NewDb(db, "postgres").SelectContext(ctx, &values, query)
+	return values, err
+}
+
+func isDurable(ctx context.Context, db *sql.DB) (bool, error) {
+	durable, err := onEachNode[bool](ctx, db, "SELECT current_setting('fsync') = 'on' AND current_setting('synchronous_commit') <> 'off'")
+	return !slices.Contains(durable, false), err
 }
 
 // walPosition counts the whole server's WAL, so nothing else should be using it.
-func walPosition(ctx context.Context, db *sql.DB) (bytes int64, err error) {
-	err = db.QueryRowContext(ctx, "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint").Scan(&bytes)
+func walPosition(ctx context.Context, db *sql.DB) (bytes int64, _ error) {
+	positions, err := onEachNode[int64](ctx, db, "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint")
+	for _, position := range positions {
+		bytes += position
+	}
 	return bytes, err
 }
 

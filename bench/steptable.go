@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,8 +14,10 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/steptable/steptable/encryption"
+	"github.com/steptable/steptable/internal/dev/devpg"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
+	"github.com/steptable/steptable/shards"
 	"github.com/steptable/steptable/steps"
 )
 
@@ -28,10 +31,11 @@ var (
 	limitDrain    = workload{name: "limitdrain", instances: 400, variantOf: "drain"}
 	encryptedFlow = workload{name: "encryptedflow", instances: flow.instances, variantOf: "flow", shape: flowing}
 
+	shardedFlow        = workload{name: "shardedflow", instances: flow.instances, variantOf: "flow", shape: flowing}
 	partitionedFlow    = workload{name: "partitionedflow", instances: flow.instances, variantOf: "flow", shape: flowing}
 	partitionedTxDrain = workload{name: "partitionedtxdrain", instances: txDrain.instances, variantOf: "txdrain", transactional: true}
 
-	steptableWorkloads = slices.Concat(common, []workload{encryptedFlow, partitionedFlow, partitionedTxDrain, signals, zeroDrain, batchDrain, limitDrain, poolerLatency, poolerDrain, idleDrain, snapshotDrain})
+	steptableWorkloads = slices.Concat(common, []workload{encryptedFlow, shardedFlow, partitionedFlow, partitionedTxDrain, signals, zeroDrain, batchDrain, limitDrain, poolerLatency, poolerDrain, idleDrain, snapshotDrain})
 
 	wake = steps.NewSignal[int]("wake")
 )
@@ -57,6 +61,8 @@ func (s *steptable) config() orchestrator.Config {
 	switch s.trial.name {
 	case encryptedFlow.name:
 		config.Keys = encryption.Local{encryption.NewKey("bench")}
+	case shardedFlow.name:
+		config.Shards = shards.Layout{By: shards.Key, Count: 2}
 	case txDrain.name, partitionedTxDrain.name:
 		config.TxConcurrency = poolSize - 5 // the engine keeps four, and its sweeper needs one
 	case poolerLatency.name, poolerDrain.name:
@@ -85,10 +91,17 @@ func openSteptable(ctx context.Context, t *trial) (_ engine, err error) {
 
 // register makes the engine and its process. inTx makes a step of a transactional workload.
 func (s *steptable) register(ctx context.Context, inTx func(name string) steps.Step[payload]) (err error) {
-	if err := migrations.Up(ctx, s.db, migrations.Config{Schema: s.trial.schema}); err != nil {
+	config := s.config()
+	if s.trial.schemas, err = config.Shards.Schemas(config.Schema); err != nil {
 		return err
 	}
-	if s.engine, err = orchestrator.New(s.db, s.config()); err != nil {
+	if err := migrations.Up(ctx, s.db, migrations.Config{Schema: config.Schema, Shards: config.Shards}); err != nil {
+		return err
+	}
+	if err := devpg.Distribute(ctx, s.db, s.trial.schemas...); err != nil {
+		return err
+	}
+	if s.engine, err = orchestrator.New(s.db, config); err != nil {
 		return err
 	}
 	if s.trial.name == partitionedFlow.name || s.trial.name == partitionedTxDrain.name {
@@ -222,14 +235,23 @@ func (s *steptable) runOne(ctx context.Context, p payload) error {
 }
 
 func (s *steptable) busy(ctx context.Context) (bool, error) {
-	return s.trial.exists(ctx, "SELECT FROM {schema}.process_instance WHERE finished_at IS NULL AND status = 'RUNNING' ORDER BY process DESC, process_version DESC, id DESC LIMIT 1 OFFSET 0")
+	for _, schema := range s.trial.schemas {
+		busy, err := s.trial.exists(ctx, "SELECT FROM "+schema+".process_instance WHERE finished_at IS NULL AND status = 'RUNNING' ORDER BY process DESC, process_version DESC, id DESC LIMIT 1 OFFSET 0")
+		if busy || err != nil {
+			return busy, err
+		}
+	}
+	return false, nil
 }
 
 func (s *steptable) count(ctx context.Context) (stored, finished, steps int, err error) {
-	err = s.trial.db.QueryRowContext(ctx, s.trial.sql(`SELECT
-		(SELECT count(*) FROM {schema}.process_instance WHERE business_key LIKE 'order-%'),
-		(SELECT count(*) FROM {schema}.process_instance WHERE status = 'DONE' AND (payload->>'steps')::int = $1 AND $1 > 0),
-		(SELECT count(*) FROM {schema}.process_step_log WHERE outcome IN ('OK', 'SIGNAL'))`), s.trial.steps()).Scan(&stored, &finished, &steps)
+	for i := 0; i < len(s.trial.schemas) && err == nil; i++ {
+		err = s.trial.db.QueryRowContext(ctx, strings.ReplaceAll(`SELECT
+			$2 + (SELECT count(*) FROM {schema}.process_instance WHERE business_key LIKE 'order-%'),
+			$3 + (SELECT count(*) FROM {schema}.process_instance WHERE status = 'DONE' AND (payload->>'steps')::int = $1 AND $1 > 0),
+			$4 + (SELECT count(*) FROM {schema}.process_step_log WHERE outcome IN ('OK', 'SIGNAL'))`, "{schema}", s.trial.schemas[i]),
+			s.trial.steps(), stored, finished, steps).Scan(&stored, &finished, &steps)
+	}
 	if err == nil && s.trial.name == encryptedFlow.name {
 		finished, err = s.countEncrypted(ctx)
 	}

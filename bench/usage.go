@@ -19,20 +19,23 @@ import (
 type usage struct {
 	allocated uint64
 	client    time.Duration
-	// server has the CPU time of each of the server's processes, if they run on this machine.
-	server map[int64]time.Duration
+	// nodes has the CPU time of each process of each server, if they run on this machine.
+	nodes []map[int64]time.Duration
 }
 
 func readUsage(ctx context.Context, db *sql.DB) (usage, error) {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
-	u := usage{allocated: memory.TotalAlloc, client: cpuTime("self"), server: map[int64]time.Duration{}}
-	var pids pq.Int64Array
-	err := db.QueryRowContext(ctx, `SELECT array_agg(pid) FROM pg_stat_activity`).Scan(&pids)
-	for _, pid := range pids {
-		if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)); strings.HasPrefix(string(name), "post") {
-			u.server[pid] = cpuTime(fmt.Sprint(pid))
+	u := usage{allocated: memory.TotalAlloc, client: cpuTime("self")}
+	lists, err := onEachNode[pq.Int64Array](ctx, db, `SELECT array_agg(pid) FROM pg_stat_activity`)
+	for _, pids := range lists {
+		node := map[int64]time.Duration{}
+		for _, pid := range pids {
+			if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)); strings.HasPrefix(string(name), "post") {
+				node[pid] = cpuTime(fmt.Sprint(pid))
+			}
 		}
+		u.nodes = append(u.nodes, node)
 	}
 	return u, err
 }
@@ -51,11 +54,16 @@ func cpuTime(process string) (total time.Duration) {
 
 // setUsage fills in what each unit of work used between two readings.
 func (r *result) setUsage(before, after usage, units float64) {
-	var server time.Duration
-	for pid, used := range after.server {
-		server += used - before.server[pid]
-	}
 	each := func(d time.Duration) float64 { return math.Round(float64(d.Microseconds()) / units) }
-	r.ClientMicrosEach, r.ServerMicrosEach = each(after.client-before.client), each(server)
+	r.ClientMicrosEach = each(after.client - before.client)
+	for n, processes := range after.nodes {
+		var node time.Duration
+		for pid, used := range processes {
+			node += used - before.nodes[n][pid]
+		}
+		if r.ServerMicrosEach += each(node); len(after.nodes) > 1 {
+			r.NodeMicrosEach = append(r.NodeMicrosEach, each(node))
+		}
+	}
 	r.AllocatedEach = math.Round(float64(after.allocated-before.allocated) / units)
 }
