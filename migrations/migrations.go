@@ -157,8 +157,9 @@ func up(ctx context.Context, db *sql.DB, schema string, files []File) error {
 	}
 	var applied int
 	if installed {
-		// Up to date needs no more than the right to read.
-		if err := lock.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+schema+versionTable).Scan(&applied); err != nil || applied >= number(files[len(files)-1]) {
+		// Up to date needs no more than the right to read. The lock's transaction must not do the
+		// reading: on Citus it would keep a snapshot on the schema's node, for which an index build waits.
+		if err := db.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+schema+versionTable).Scan(&applied); err != nil || applied >= number(files[len(files)-1]) {
 			return err
 		}
 	}

@@ -179,6 +179,24 @@ func (tx *Tx) RealTime() (machine.Time, error) {
 	return tx.db.Clock.real(), nil
 }
 
+// LimitLockWait sets lock_timeout on the schema's node for the rest of the transaction, at no cost of its own. It is for Citus only.
+func (tx *Tx) LimitLockWait(timeout string) {
+	if timeout != "" {
+		tx.citus.settings += "; SET LOCAL lock_timeout = " + timeout
+	}
+}
+
+func (tx *Tx) enter(e entry) error {
+	query := tx.db.SQL(e.template())
+	statement, err := tx.prepared(query) //nolint:sqlclosecheck // it lasts as long as its connection
+	if statement != nil {
+		_, err = statement.ExecContext(tx.ctx)
+	} else if err == nil {
+		_, err = tx.q.ExecContext(tx.ctx, query)
+	}
+	return err
+}
+
 // forwarded is a template as Citus needs it.
 type forwarded struct {
 	template string
@@ -222,7 +240,7 @@ func (tx *Tx) forward(template string, args []any) (string, []any, error) {
 	v := tx.visit()
 	e := entry{strings.TrimPrefix(tx.citus.settings[len(v.settings):], "; "), !v.pinned && (f.holds || tx.citus.mayWrite)}
 	if f.onNode && e != (entry{}) {
-		if _, err := tx.q.ExecContext(tx.ctx, tx.db.SQL(e.template())); err != nil {
+		if err := tx.enter(e); err != nil {
 			return "", nil, tx.fail(err)
 		}
 		v.settings, v.pinned = tx.citus.settings, v.pinned || e.pin

@@ -19,7 +19,7 @@ const (
 
 // settings are the first statement of each kind of transaction, or of a tuned session.
 type settings struct {
-	read, write, session string
+	read, write string
 	// brief is as much of write as a Tx step's prepared statements need: they touch one row and join nothing.
 	brief string
 	// byIndex and byValue are read and write, for mode ReadByIndex, and for mode ByValue and Citus.
@@ -37,9 +37,8 @@ func newSettings(idleTxTimeout time.Duration) settings {
 	const generic = "; SET LOCAL plan_cache_mode = force_generic_plan"
 	const byKey = "; SET LOCAL enable_seqscan = off" + generic
 	write := read + byKey + "; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
-	session := strings.ReplaceAll(write, " LOCAL", "") + "; SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED"
 	s := settings{
-		read: read, write: write, session: session, brief: timeouts + byKey,
+		read: read, write: write, brief: timeouts + byKey,
 		byIndex: read + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL max_parallel_workers_per_gather = 0",
 		// Citus cannot forward a generic plan.
 		byValue: strings.Replace(write, generic, "; SET LOCAL plan_cache_mode = auto", 1),
@@ -48,7 +47,12 @@ func newSettings(idleTxTimeout time.Duration) settings {
 	return s
 }
 
-// of returns the settings of a transaction on a session that does not have them for good.
+// forSession turns a transaction's settings into a tuned session's.
+func forSession(settings string) string {
+	return strings.ReplaceAll(settings, " LOCAL", "") + "; SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED"
+}
+
+// of returns the settings of a transaction.
 func (s *settings) of(mode Mode, citus bool) string {
 	switch {
 	case mode.has(byIndex):
@@ -64,7 +68,7 @@ func (s *settings) of(mode Mode, citus bool) string {
 // beginSQL begins a transaction and gives it the engine's settings, in one round
 // trip. Unlike lib/pq's own BEGIN, it honours a default of read-only.
 func (c *session) beginSQL(mode Mode) string {
-	if c.tuned() && !c.citus {
+	if c.tuned() {
 		return "BEGIN"
 	}
 	begin, settings := "BEGIN ISOLATION LEVEL READ COMMITTED; ", c.db.settings.of(mode, c.citus)
@@ -80,7 +84,7 @@ func (c *session) beginSQL(mode Mode) string {
 // session is a connection that the engine has taken from the host's pool.
 //
 // One that is direct, and that a worker keeps, is tuned: it has the engine's
-// settings for good, except on Citus, prepares its statements, and is closed in the end.
+// settings for good, prepares its statements, and is closed in the end.
 type session struct {
 	*sqlx.Conn
 	db *DB
@@ -118,8 +122,8 @@ func (c *session) tune(ctx context.Context, db *DB) error {
 	if direct {
 		c.statements = map[string]*sql.Stmt{}
 	}
-	if direct && !citus {
-		_, err = c.ExecContext(ctx, db.settings.session)
+	if direct {
+		_, err = c.ExecContext(ctx, forSession(db.settings.of(Write, citus)))
 	}
 	return err
 }

@@ -58,19 +58,9 @@ var citusLogSQL = byRowCount(func(oneRow bool) string {
 
 const subscribedSQL = `EXISTS (SELECT FROM {s}.process_subscriber)`
 
-// limitLockWait is limitLockWaitSQL as a statement of its own, which package pg repeats on the node.
-func (tx *Tx) limitLockWait(timeout string) (err error) {
-	if timeout != "" {
-		_, err = tx.Exec(`SET LOCAL lock_timeout = '` + timeout + `'`)
-	}
-	return err
-}
-
 // insertOnCitus is insertSQL. It adds the rows that it made to created.
 func (tx *Tx) insertOnCitus(origin Origin, rows []newRow, hostMillis int64, created map[string]Started) error {
-	if err := tx.limitLockWait(origin.lockTimeout); err != nil {
-		return err
-	}
+	tx.LimitLockWait(origin.lockTimeout)
 	logIDs, err := tx.NextIDs("process_step_log", len(rows))
 	if err != nil {
 		return err
@@ -95,7 +85,7 @@ func (tx *Tx) insertOnCitus(origin Origin, rows []newRow, hostMillis int64, crea
 		return err
 	}
 	// Citus plans this in a fraction of the time that it takes for the insert.
-	if n, err := tx.Exec(`SELECT FROM {s}.process_subscriber LIMIT 1`); err != nil || n == 0 {
+	if some, err := pg.Column[string](tx, `SELECT name FROM {s}.process_subscriber LIMIT 1`); err != nil || len(some) == 0 {
 		return err
 	}
 	return tx.queueEvents(pg.Strings(ids), pg.Ints(ids, func(string) int { return 1 }))

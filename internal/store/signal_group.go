@@ -88,9 +88,7 @@ func (tx *Tx) signalStatement(routine *pg.Routine, lockTimeout string, signals [
 	if !tx.OnCitus() {
 		return tx.Quickest(routine), signalColumns.AppendArgs([]any{lockTimeout}, signals), nil
 	}
-	if err := tx.limitLockWait(lockTimeout); err != nil {
-		return "", nil, err
-	}
+	tx.LimitLockWait(lockTimeout)
 	ids, err := tx.NextIDs("process_inbox", len(signals))
 	return citusSignalSQL[len(signals) == 1], signalColumns.AppendArgs([]any{ids}, signals), err
 }
