@@ -110,9 +110,10 @@ func Set(tx *store.Tx, s Schedule) error {
 			former = CASE
 				WHEN old.next_run_at > {at $10} THEN NULL
 				WHEN (old.cron, old.time_zone, old.missed, old.overlap) = (excluded.cron, excluded.time_zone, excluded.missed, excluded.overlap) THEN old.former
-				ELSE coalesce(old.former, '[]') || jsonb_build_object(
-					'cron', old.cron, 'time_zone', old.time_zone, 'missed', rtrim(old.missed, chr(31)), 'overlap', old.overlap, 'until', {at $10}) END`,
-		s.Process, s.Name, s.Cron, s.TimeZone, s.Missed, s.Overlap, s.Node, tx.SecretJSON([]byte(cmp.Or(string(s.Payload), "{}"))), machine.TimeOf(spec.Next(now.Std())), now)
+				ELSE coalesce(old.former, '[]') || jsonb_object(ARRAY[ -- unlike jsonb_build_object it is immutable, as Citus needs
+					'cron', old.cron, 'time_zone', old.time_zone, 'missed', rtrim(old.missed, chr(31)), 'overlap', old.overlap, 'until', $11::text]) END`,
+		s.Process, s.Name, s.Cron, s.TimeZone, s.Missed, s.Overlap, s.Node, tx.SecretJSON([]byte(cmp.Or(string(s.Payload), "{}"))), machine.TimeOf(spec.Next(now.Std())), now,
+		now.Std().UTC().Format(time.RFC3339Nano))
 	return err
 }
 

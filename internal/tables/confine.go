@@ -55,10 +55,6 @@ func Confine(template string, parameters int, scope *tenant.Scope) (_ string, li
 }
 
 func (s shape) confine() (c confined) {
-	columns := "*"
-	if strings.Contains(s.template, "ctid") {
-		columns = "*, ctid, tableoid"
-	}
 	c.template = reference.ReplaceAllStringFunc(s.template, func(match string) string {
 		parts := reference.FindStringSubmatch(match)
 		written, name, alias, ranging := parts[1] != "", parts[2], parts[3], parts[4]
@@ -71,6 +67,11 @@ func (s shape) confine() (c confined) {
 		case !written:
 			if alias == "" {
 				alias = " " + name
+			}
+			columns := "*"
+			// A search may name the definitions and not need them. Citus fails on the ctid of a table that its plan leaves out.
+			if strings.Contains(s.template, "ctid") && t.Owner != Process {
+				columns = "*, ctid, tableoid"
 			}
 			return fmt.Sprintf("(SELECT %s FROM {s}.%s own WHERE %s)%s", columns, name, s.condition(t, ranging != ""), alias+ranging)
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/steptable/steptable/internal/dev/chaos/audit"
 	"github.com/steptable/steptable/internal/dev/chaos/bank"
+	"github.com/steptable/steptable/internal/dev/devpg"
 	"github.com/steptable/steptable/orchestrator"
 )
 
@@ -84,6 +85,11 @@ func runOnce(ctx context.Context, o options, edits []edit) (findings audit.Findi
 	if o.database == "" {
 		fmt.Println("to look at the tables meanwhile: psql", r.cluster.observer.URL)
 	}
+	citus, err := devpg.HasCitus(ctx, r.observer)
+	if err != nil {
+		return nil, err
+	}
+	r.partitions = r.partitions && !citus
 	r.began = time.Now()
 	trouble := r.perform(ctx)
 	if ctx.Err() != nil {

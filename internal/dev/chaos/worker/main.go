@@ -21,6 +21,7 @@ import (
 	"github.com/steptable/steptable/external"
 	"github.com/steptable/steptable/external/client"
 	"github.com/steptable/steptable/internal/dev/chaos/bank"
+	"github.com/steptable/steptable/internal/dev/devpg"
 	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/pgxdriver"
@@ -60,7 +61,14 @@ func run() error {
 		if _, err := db.Exec(bank.BookingTable); err != nil {
 			return err
 		}
-		return migrations.Up(context.Background(), db, migrations.Config{Shards: layout.Layout})
+		schemas, err := layout.Schemas("")
+		if err == nil {
+			err = migrations.Up(context.Background(), db, migrations.Config{Shards: layout.Layout})
+		}
+		if err != nil {
+			return err
+		}
+		return devpg.Distribute(context.Background(), db, schemas...)
 	}
 	db.SetMaxOpenConns(14)
 	db.SetMaxIdleConns(14)
