@@ -143,6 +143,7 @@ func (w *world) disturb() {
 
 // reclaimLater has the sweeper release a lost lease, and a worker claim the instance some time after.
 func (w *world) reclaimLater() {
+	w.now = w.now.Add(time.Second)
 	w.give(machine.LeaseLost{})
 	if w.now = w.now.Add(2 * time.Second); w.state.End != nil {
 		return
