@@ -125,19 +125,22 @@ func (s *site) registerProcesses(broken bool) {
 	handlers := must(files.NewHandlers(files.Config{}))(s.t)
 	check(s.t, files.Handle(handlers, "count", func(_ context.Context, t tally) (tally, error) { return tally{t.N + 1}, nil }))
 	check(s.t, s.engine.ServeFiles(handlers))
+	s.handlers = handlers
 	if broken {
 		must(s.engine.Deploy(s.t.Context(), must(files.Load([]byte(storedFile)))(s.t)))(s.t)
 	}
+}
+
+// settle waits until a running engine has done all that it can at storedAt.
+func (s *site) settle() {
+	s.await(`SELECT NOT EXISTS (SELECT FROM {s}.process_inbox WHERE delivered_at IS NULL) AND NOT EXISTS (SELECT FROM {s}.process_instance
+		WHERE next_attempt_at <= '` + storedAt.Format(time.RFC3339) + `' OR lease_token IS NOT NULL AND business_key <> 'crashed')`)
 }
 
 // storeCases brings each case to the state that its key names.
 func (s *site) storeCases() {
 	t, ctx := s.t, s.t.Context()
 	open := func(process string) *orchestrator.Process[tally] { return orchestrator.Open[tally](s.engine, process) }
-	settle := func() {
-		s.await(`SELECT NOT EXISTS (SELECT FROM {s}.process_inbox WHERE delivered_at IS NULL) AND NOT EXISTS (SELECT FROM {s}.process_instance
-			WHERE next_attempt_at <= '` + storedAt.Format(time.RFC3339) + `' OR lease_token IS NOT NULL AND business_key <> 'crashed')`)
-	}
 	must(s.engine.Subscribe(ctx, "archive"))(t)
 	check(t, open("plain").SetSchedule(ctx, orchestrator.Schedule[tally]{Name: "nightly", Cron: "0 2 * * *"}))
 	stop := s.background(s.engine.Run)
@@ -149,7 +152,7 @@ func (s *site) storeCases() {
 		}
 		if c.key != "not begun" {
 			ids[c.key] = must(open(c.process).StartWith(ctx, request))(t).ID
-			settle()
+			s.settle()
 		}
 	}
 	check(t, open("early").Signal(ctx, "signal unconsumed", paid.With("first", 10)))
@@ -161,7 +164,7 @@ func (s *site) storeCases() {
 	check(t, desk.Complete(ctx, tasks.ID(ids["half signed"], 1), tally{N: 1}))
 	check(t, desk.CompleteAt(ctx, tasks.ID(ids["delayed send"], 1), tally{N: 5}, storedAt.Add(time.Hour)))
 	s.fetchOutsideWork("0")
-	settle()
+	s.settle()
 	stop()
 
 	must(open("plain").Start(ctx, "not begun", tally{}))(t)

@@ -3,6 +3,7 @@ package api
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,7 +21,7 @@ import (
 const firstRelease = "2738c9a"
 
 // buildReplicas compiles testdata/replica with the first release, and with this one.
-func buildReplicas(t *testing.T) (old, current string) {
+func buildReplicas(t testing.TB) (old, current string) {
 	dir := t.TempDir()
 	run := func(in string, args ...string) {
 		cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
@@ -41,15 +42,27 @@ func buildReplicas(t *testing.T) (old, current string) {
 	return old, current
 }
 
-func startReplica(t *testing.T, binary, schema string) (stop func()) {
-	cmd := exec.CommandContext(t.Context(), binary, filepath.Base(binary), pgtest.URL(t), schema)
+// replica is a running copy of testdata/replica.
+type replica struct {
+	in   io.Writer
+	out  *bufio.Reader
+	stop func()
+}
+
+func launch(t testing.TB, binary string, args ...string) replica {
+	cmd := exec.CommandContext(t.Context(), binary, append([]string{filepath.Base(binary)}, args...)...)
 	cmd.Stderr = t.Output()
-	in, out := must(cmd.StdinPipe())(t), must(cmd.StdoutPipe())(t)
+	in, out := enginetest.Must(cmd.StdinPipe()), bufio.NewReader(enginetest.Must(cmd.StdoutPipe()))
 	check(t, cmd.Start())
-	must(bufio.NewReader(out).ReadString('\n'))(t)
-	stop = sync.OnceFunc(func() { _, _ = in.Close(), cmd.Wait() })
+	_, err := out.ReadString('\n')
+	check(t, err)
+	stop := sync.OnceFunc(func() { _, _ = in.Close(), cmd.Wait() })
 	t.Cleanup(stop)
-	return stop
+	return replica{in, out, stop}
+}
+
+func startReplica(t *testing.T, binary, schema string) (stop func()) {
+	return launch(t, binary, pgtest.URL(t), schema).stop
 }
 
 func TestTheFirstReleaseRunsBesideThisOne(t *testing.T) {

@@ -3,6 +3,8 @@ package api
 import (
 	"context"
 	"database/sql"
+	"github.com/steptable/steptable/encryption"
+	"github.com/steptable/steptable/steps/files"
 	"testing"
 	"time"
 
@@ -18,6 +20,9 @@ type site struct {
 	db     *sql.DB
 	schema string
 	engine *orchestrator.Engine
+	// keys are for the next open.
+	keys     encryption.Keys
+	handlers *files.Handlers
 }
 
 func newSite(t *testing.T) *site {
@@ -27,7 +32,7 @@ func newSite(t *testing.T) *site {
 }
 
 func (s *site) open(now time.Time, broken bool) {
-	s.Rig = s.Replica(orchestrator.Config{Lease: time.Hour, PollInterval: 20 * time.Millisecond, DisableSweeper: true, ShutdownTimeout: 20 * time.Second})
+	s.Rig = s.Replica(orchestrator.Config{Lease: time.Hour, PollInterval: 20 * time.Millisecond, DisableSweeper: true, ShutdownTimeout: 20 * time.Second, Keys: s.keys})
 	s.engine = s.Engine
 	s.Freeze(now)
 	s.registerProcesses(broken)

@@ -53,7 +53,14 @@ func TestStoredInstancesFinish(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			s := restore(t, path)
 			logged := s.value(`SELECT md5(string_agg(concat_ws(' ', instance_id, seq, step, outcome, change), ',' ORDER BY id)) || ' ' || max(id) FROM {s}.process_step_log`)
+			later := filepath.Base(path) != "stored-1.json"
+			if later {
+				s.keys = storedKeys
+			}
 			s.open(storedAt.Add(24*time.Hour), false)
+			if later {
+				s.registerLaterProcesses()
+			}
 			if versions := s.value(`SELECT max(version) FROM {s}.process_definition`); versions != "1" {
 				t.Errorf("an unchanged definition became version %s", versions)
 			}
@@ -63,14 +70,16 @@ func TestStoredInstancesFinish(t *testing.T) {
 				return events.Run(ctx, func(context.Context, orchestrator.Event) error { return nil })
 			})
 
-			s.answerEverything()
-
 			const live = `FROM {s}.process_instance WHERE finished_at IS NULL`
 			defer func() {
 				if t.Failed() {
 					t.Log("live:", s.value(`SELECT coalesce(string_agg(concat_ws(' ', business_key, status, current_step, last_error), '; '), '') `+live))
 				}
 			}()
+			s.answerEverything()
+			if later {
+				s.finishLaterCases()
+			}
 			s.await(`SELECT count(*) = 0 ` + live)
 			for _, c := range storedCases {
 				result := must(orchestrator.Open[tally](s.engine, c.process).Get(t.Context(), c.key))(t)
@@ -101,7 +110,13 @@ func restore(t *testing.T, path string) *site {
 		s.exec(file.SQL)
 	}
 	for _, table := range stored.Tables {
-		s.exec(`INSERT INTO {s}.`+table.Name+` OVERRIDING SYSTEM VALUE SELECT * FROM json_populate_recordset(NULL::{s}.`+table.Name+`, $1::text::json)`, string(table.Rows))
+		columns := "*"
+		if table.Name == "process_instance" {
+			// The payload of an erased instance is JSON's null, which reads back as SQL's.
+			columns = s.value(`SELECT string_agg(CASE attname WHEN 'payload' THEN 'coalesce(payload, ''null'')' ELSE attname::text END, ', ' ORDER BY attnum)
+				FROM pg_attribute WHERE attrelid = '{s}.process_instance'::regclass AND attnum > 0`)
+		}
+		s.exec(`INSERT INTO {s}.`+table.Name+` OVERRIDING SYSTEM VALUE SELECT `+columns+` FROM json_populate_recordset(NULL::{s}.`+table.Name+`, $1::text::json)`, string(table.Rows))
 	}
 	s.exec(`SELECT setval(oid, 1000000) FROM pg_class WHERE relkind = 'S' AND relnamespace = '{s}'::regnamespace`)
 	for _, file := range files[len(stored.Migrations):] {
@@ -166,18 +181,33 @@ func TestStoreASnapshot(t *testing.T) {
 	s := newSite(t)
 	check(t, migrations.Up(t.Context(), s.db, migrations.Config{Schema: s.schema}))
 	s.open(storedAt, true)
+	lastPlain := s.storeLaterCases("")
+	s.keys = storedKeys
+	s.open(storedAt, true)
+	lastEncrypted := s.storeLaterCases(storedTenant)
+	s.keys = nil
+	s.open(storedAt, true)
 	s.storeCases()
+	lastPlain()
+	lastEncrypted()
+	s.storeChangedSchedule()
 	if statuses := s.value(`SELECT count(DISTINCT status) FROM {s}.process_instance`); statuses != "8" {
 		t.Fatalf("the cases have %s of the 8 statuses", statuses)
-	}
-	if *snapshotNumber == 0 {
-		return
 	}
 	stored := snapshot{Migrations: migrationSums(t)}
 	// In order of creation, which puts a table after those that it refers to.
 	for name := range strings.FieldsSeq(s.value(`SELECT string_agg(relname, ' ' ORDER BY oid) FROM pg_class
 		WHERE relkind = 'r' AND relnamespace = '{s}'::regnamespace AND relname NOT IN ('process_schema', 'process_migration')`)) {
 		stored.Tables = append(stored.Tables, storedTable{name, []byte(s.value(`SELECT coalesce(json_agg(t), '[]') FROM {s}.` + name + ` t`))})
+	}
+	for _, table := range stored.Tables {
+		// These hold nothing that an instance needs.
+		if string(table.Rows) == "[]" && !strings.HasPrefix(table.Name, "process_sweep") && table.Name != "process_worker" && table.Name != "process_turn" {
+			t.Errorf("no case has a row in %s; add one", table.Name)
+		}
+	}
+	if *snapshotNumber == 0 || t.Failed() {
+		return
 	}
 	path := fmt.Sprintf("testdata/stored-%d.json", *snapshotNumber)
 	if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {

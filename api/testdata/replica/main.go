@@ -1,18 +1,22 @@
 // Command replica is one worker of a service, written for the first release.
-// It is built from that release and from this one. It runs until its input closes.
+// It is built from that release and from this one. It runs until its input closes,
+// and answers each line of input with what it has measured since the last.
+// With a fourth argument, it also starts that many orders a second.
 package main
 
 import (
+	"bufio"
 	"context"
 	"database/sql"
-	"io"
 	"log"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 	_ "github.com/lib/pq"
 
+	"github.com/steptable/steptable/migrations"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -25,17 +29,26 @@ type order struct {
 func main() {
 	name, url, schema := os.Args[1], os.Args[2], os.Args[3]
 	ctx, stop := context.WithCancel(context.Background())
+	var m meter
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
+		for in := bufio.NewScanner(os.Stdin); in.Scan(); {
+			m.report()
+		}
 		stop()
 	}()
 	db, err := sql.Open("postgres", url)
 	check(err)
+	db.SetMaxOpenConns(30)
+	db.SetMaxIdleConns(30)
+	if len(os.Args) > 4 {
+		check(migrations.Up(ctx, db, migrations.Config{Schema: schema}))
+	}
 	engine, err := orchestrator.New(db, orchestrator.Config{Schema: schema, PollInterval: 20 * time.Millisecond, Concurrency: 8})
 	check(err)
 
 	book := func(step string, amount int) func(context.Context, *sqlx.Tx, *order) error {
 		return func(ctx context.Context, tx *sqlx.Tx, o *order) error {
+			m.step()
 			_, err := tx.ExecContext(ctx, `INSERT INTO `+schema+`.ledger VALUES ($1, $2, $3, $4)`, o.Key, step, amount, name)
 			return err
 		}
@@ -55,6 +68,11 @@ func main() {
 	}
 	_, err = os.Stdout.WriteString("ready\n")
 	check(err)
+	if len(os.Args) > 4 {
+		rate, err := strconv.Atoi(os.Args[4])
+		check(err)
+		go m.load(ctx, orchestrator.Open[order](engine, "order"), name, rate)
+	}
 	check(engine.Run(ctx))
 }
 
