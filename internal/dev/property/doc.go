@@ -4,5 +4,5 @@
 //
 //	go test ./internal/dev/property -timeout 2h -rapid.checks 2000 -rapid.seed 7 -full-size
 //
-// With -encrypt, the same must hold of encrypted rows.
+// Half of the cases run on encrypted rows, and half on a partitioned log. The driver and the pooler are those of package pgtest.
 package property

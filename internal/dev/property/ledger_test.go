@@ -35,8 +35,9 @@ func TestWorkIsUndoneAsTheRulesSay(t *testing.T) {
 		inputs := rapid.Custom(func(t *rapid.T) []input { return (&shaper{T: t, handlers: handlers}).inputs() }).Draw(c.rapid, "inputs")
 		want := play(body, inputs)
 		crashes := drawCrashes(c.rapid, body, want)
+		labelled := slices.ContainsFunc(inputs, func(in input) bool { return in.byLabel })
 
-		newWorld(c, body, crashes).play(inputs, want, absence{})
+		newWorld(c, body, crashes, labelled).play(inputs, want, absence{})
 		seen[want.ending]++
 		if want.unordered {
 			return
@@ -49,7 +50,7 @@ func TestWorkIsUndoneAsTheRulesSay(t *testing.T) {
 		}
 		for _, paused := range []bool{false, true} {
 			if gap := drawAbsence(c.rapid, inputs, want, paused); gap.to > 0 {
-				newWorld(c, body, crashes).play(inputs, want, gap)
+				newWorld(c, body, crashes, labelled).play(inputs, want, gap)
 				seen[map[bool]string{false: "late", true: "paused"}[paused]]++
 			}
 		}
@@ -102,6 +103,7 @@ func drawAbsence(t *rapid.T, inputs []input, want *model, paused bool) (gap abse
 	from := append([]time.Duration{0}, want.times...)[rapid.IntRange(0, len(want.times)-1).Draw(t, "absent from")]
 	for _, in := range inputs {
 		// A cancel and an edit act at once, and a child that has not begun has no address.
+		// Outside workers pass over a paused instance.
 		if to := in.at - time.Second; to > from {
 			if want.dependsOnWorkers(from, to, paused) {
 				break
@@ -109,7 +111,7 @@ func drawAbsence(t *rapid.T, inputs []input, want *model, paused bool) (gap abse
 			if slices.ContainsFunc(want.times, func(at time.Duration) bool { return from < at && at < to }) {
 				gap = absence{from, to, paused}
 			}
-			if in.act == cancel || in.act == edit || in.act == signalChild && in.target != "" && want.marked(childBegan, from, to) {
+			if in.act == cancel || in.act == edit || paused && in.outside || in.act == signalChild && in.target != "" && want.marked(childBegan, from, to) {
 				break
 			}
 		}
@@ -120,6 +122,7 @@ func drawAbsence(t *rapid.T, inputs []input, want *model, paused bool) (gap abse
 type saga struct {
 	Flag, Second bool
 	Passes       map[string]int
+	Label        string
 }
 
 // world is the outside of one run: a ledger that acts once on each key.
@@ -140,10 +143,14 @@ type world struct {
 	questions, replies int
 }
 
-func newWorld(c *trial, body []*node, crashes []string) *world {
+func newWorld(c *trial, body []*node, crashes []string, labelled bool) *world {
 	w := &world{trial: c, prefix: c.prefix(), began: c.Now(), effects: map[string]string{}, calls: map[string]int{}, done: map[string]int{}, crashes: crashes}
+	definition := steps.Define(w.prefix, w.build(w.prefix, body))
+	if labelled {
+		definition = definition.Label("label", "Label")
+	}
 	var err error
-	w.process, err = orchestrator.Register(c.Context(), c.Engine(), steps.Define(w.prefix, w.build(w.prefix, body)))
+	w.process, err = orchestrator.Register(c.Context(), c.Engine(), definition)
 	c.check(err)
 	for _, step := range crashes {
 		c.CrashAfter(w.prefix + step)
@@ -207,6 +214,9 @@ func (w *world) step(process string, n *node) steps.Step[saga] {
 	case call, tx:
 		return w.action(name, n)
 	case task:
+		if n.outside {
+			return w.outside(name, n)
+		}
 		return w.task(name, n)
 	case sleep:
 		return steps.Sleep[saga](name, n.after)
@@ -254,7 +264,7 @@ func (w *world) step(process string, n *node) steps.Step[saga] {
 		return steps.If(name, always, steps.End[saga]("early"))
 	}
 	return steps.If(name, func(s *saga) bool { return !s.Second }, steps.HandOver(name+" now", steps.Named[saga](process), func(s *saga) saga {
-		return saga{Flag: s.Flag, Second: true, Passes: map[string]int{}}
+		return saga{Flag: s.Flag, Second: true, Label: s.Label, Passes: map[string]int{}}
 	}))
 }
 
@@ -299,7 +309,9 @@ func (w *world) checkAnswers() {
 func (w *world) action(name string, n *node) steps.Step[saga] {
 	do := w.do(n)
 	a := steps.Call(name, do)
-	if n.word == tx {
+	if n.batched {
+		a = steps.TxBatch(name, 10, func(ctx context.Context, _ *sqlx.Tx, s []*saga) error { return do(ctx, s[0]) })
+	} else if n.word == tx {
 		a = steps.Tx(name, func(ctx context.Context, _ *sqlx.Tx, s *saga) error { return do(ctx, s) })
 	}
 	if a = a.Retry(steps.Interval{Every: n.after}); n.undo {
@@ -328,6 +340,20 @@ func (w *world) task(name string, n *node) steps.Step[saga] {
 	return t
 }
 
+func (w *world) outside(name string, n *node) steps.Step[saga] {
+	e := steps.External[saga](name, name)
+	if n.undo {
+		e = e.Undo(w.undo(n))
+	}
+	if n.noReturn {
+		e = e.PointOfNoReturn()
+	}
+	if n.after > 0 {
+		e = e.Timeout(n.after)
+	}
+	return e
+}
+
 func (w *world) children(name string, n *node) steps.Step[saga] {
 	s := steps.Each(name, steps.Define(name, w.build(name, n.body)), 1,
 		func(*saga) []saga { return slices.Repeat([]saga{{Passes: map[string]int{}}}, n.count) }, func(*saga, steps.Ended[saga]) {})
@@ -341,7 +367,7 @@ func (w *world) children(name string, n *node) steps.Step[saga] {
 }
 
 func (w *world) play(inputs []input, want *model, gap absence) {
-	_, err := w.process.Start(w.Context(), w.prefix, saga{Passes: map[string]int{}})
+	_, err := w.process.Start(w.Context(), w.prefix, saga{Label: w.prefix, Passes: map[string]int{}})
 	w.check(err)
 	times := slices.Concat([]time.Duration{0, gap.to}, want.times)
 	for _, in := range inputs {
@@ -393,6 +419,8 @@ func (w *world) take(in input, want *model) {
 		} else if errors.Is(err, orchestrator.ErrRefused) { // the definition has no reply
 			err = nil
 		}
+	case in.act == signalRoot && in.byLabel:
+		_, err = w.process.SignalLabelled(ctx, orchestrator.Label{Name: "label", Value: w.prefix}, steps.NewSignal[int](in.signal).With(in.at.String(), 1))
 	case in.act == signalRoot:
 		err = w.process.Signal(ctx, w.prefix, message)
 	case in.act == cancel:
@@ -403,6 +431,13 @@ func (w *world) take(in input, want *model) {
 	case in.act == signalChild && in.target != "":
 		for _, child := range w.list(orchestrator.Filter{Process: w.prefix + in.target, Live: true}) {
 			err = orchestrator.Open[saga](w.Engine(), child.Process).Signal(ctx, child.BusinessKey, message)
+		}
+	case in.act == answer && in.outside:
+		if fetched := w.fetchWork(w.prefix + in.target); fetched != nil {
+			w.ledger = append(w.ledger, "do "+in.target)
+			w.post(fetched.ID+"/complete", object{})
+		} else if !want.unordered {
+			w.Fatalf("at %v the outside work %s is not offered; the ledger is %q", in.at, in.target, w.ledger)
 		}
 	case in.act == answer && in.target != "":
 		desk := tasks.For(w.Engine(), tasks.Person{ID: w.prefix + in.target})

@@ -163,7 +163,7 @@ func (m *model) take(in *input) {
 		}
 	case answer:
 		if tasks := m.find(func(f *frame) bool { return f.onAnswer != nil }); len(tasks) > 0 {
-			in.target = tasks[0].name
+			in.target, in.outside = tasks[0].name, tasks[0].outside
 			tasks[0].onAnswer()
 		}
 	case edit:
@@ -496,6 +496,8 @@ func (m *model) haltAll(inside func(*frame) bool, undoing bool) {
 	frames, unfinished := m.find(inside), 0
 	for _, f := range frames {
 		lines, entries := len(m.ledger), len(f.in.undo)
+		// The signals that a stopped ending held back are handled beside the undos.
+		m.unordered = m.unordered || f.finish != nil && f.word != meanwhile && len(f.in.mail) > 0
 		switch {
 		case f.doubt != "" && f.undo:
 			f.in.undo = append(f.in.undo, &entry{in: f, effect: f.doubt, unknown: true})

@@ -52,6 +52,8 @@ type node struct {
 	count int
 
 	undo, noReturn, limited, fresh, catches, tolerates, copes bool
+	// batched makes a tx a TxBatch, and outside gives a task to an outside worker. The rules are the same.
+	batched, outside bool
 
 	body, handler []*node
 	branches      [][]*node
@@ -69,7 +71,7 @@ func describe(nodes []*node, indent string) string {
 		parts := []string{string(n.word), n.name, string(n.fate), n.signal}
 		for text, set := range map[string]bool{
 			n.after.String(): n.after > 0, fmt.Sprint("count ", n.count): n.count > 0, "undo": n.undo, "no return": n.noReturn, "limited": n.limited,
-			"fresh": n.fresh, "catches": n.catches, "tolerates": n.tolerates, "copes": n.copes,
+			"fresh": n.fresh, "catches": n.catches, "tolerates": n.tolerates, "copes": n.copes, "batched": n.batched, "outside": n.outside,
 		} {
 			if set {
 				parts = append(parts, "["+text+"]")
@@ -211,12 +213,13 @@ func (s *shaper) work(n *node) {
 	n.noReturn = s.oneIn(4)
 	n.undo = s.oneIn(4) == n.noReturn
 	if s.worked = true; n.word == task {
+		n.outside = s.oneIn(2)
 		if s.mayTime() && s.oneIn(2) {
 			n.after = s.duration()
 		}
 		return
 	}
-	n.limited = s.oneIn(6)
+	n.limited, n.batched = s.oneIn(6), n.word == tx && s.oneIn(2)
 	if n.fate = []fate{succeeds, succeeds, loses, rejects, succeeds, succeeds}[s.pick(6)]; n.fate == loses {
 		n.after = s.duration()
 	}
@@ -272,9 +275,13 @@ type input struct {
 	signal string
 	// target is the task or the child's step that the model found, or "" for none.
 	target string
+	// outside says that the target is outside work, and byLabel that a signal is sent to the root's label.
+	outside, byLabel bool
 }
 
-func (in input) GoString() string { return fmt.Sprintf("\n%v: %s %s", in.at, in.act, in.signal) }
+func (in input) GoString() string {
+	return fmt.Sprintf("\n%v: %s %s (by label: %t)", in.at, in.act, in.signal, in.byLabel)
+}
 
 // inputs end with a cancel, so that every case has an ending.
 func (s *shaper) inputs() (all []input) {
@@ -282,9 +289,9 @@ func (s *shaper) inputs() (all []input) {
 	all = several(s, 0, 10, func() input {
 		at += time.Duration(1+s.pick(6)) * time.Minute
 		if s.handlers && !s.oneIn(3) || s.oneIn(6) {
-			return input{at: at, act: signalRoot, signal: s.beside()}
+			return input{at: at, act: signalRoot, signal: s.beside(), byLabel: s.oneIn(3)}
 		}
-		return input{at: at, act: []act{signalRoot, signalRoot, answer, signalChild, signalRoot, edit}[s.pick(6)], signal: s.signal()}
+		return input{at: at, act: []act{signalRoot, signalRoot, answer, signalChild, signalRoot, edit}[s.pick(6)], signal: s.signal(), byLabel: s.oneIn(3)}
 	})
 	return append(all, input{at: at + time.Duration(1+s.pick(40))*time.Minute, act: cancel})
 }

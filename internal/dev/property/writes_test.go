@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"reflect"
 	"slices"
 	"strings"
@@ -18,7 +16,6 @@ import (
 	"github.com/jmoiron/sqlx"
 	"pgregory.net/rapid"
 
-	"github.com/steptable/steptable/external"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -298,30 +295,11 @@ type work struct {
 	}
 }
 
-func (w *writing[P]) post(path string, body object) []byte {
-	handler, err := external.New(w.Engine(), func(*http.Request) (external.Account, error) {
-		return external.Account{Name: "worker", AllTopics: true}, nil
-	})
-	w.check(err)
-	defer handler.Close()
-	body["workerId"] = "w"
-	request, reply := httptest.NewRequestWithContext(w.Context(), http.MethodPost, "/external-task/"+path, bytes.NewReader(w.encode(body))), httptest.NewRecorder()
-	request.Header.Set("Content-Type", "application/json")
-	if handler.ServeHTTP(reply, request); reply.Code >= 300 {
-		w.Fatalf("%s: %d %s", path, reply.Code, reply.Body)
-	}
-	return reply.Body.Bytes()
-}
-
 func (w *writing[P]) fetch(by *writer) *work {
-	var fetched []*work
-	if by != nil {
-		w.check(json.Unmarshal(w.post("fetchAndLock", object{"maxTasks": 1, "topics": []object{{"topicName": w.name + by.name, "lockDuration": 60000}}}), &fetched))
-	}
-	if len(fetched) == 0 {
+	if by == nil {
 		return nil
 	}
-	return fetched[0]
+	return w.fetchWork(w.name + by.name)
 }
 
 // complete changes the variables as a script would, knowing nothing of the Go type.
