@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -95,12 +96,12 @@ func move(ctx context.Context, r *Rig, schema, table string) error {
 func TestATransactionThatSpansNodesIsAllOrNothing(t *testing.T) {
 	t.Parallel()
 	r := NewRig(t, orchestrator.Config{})
-	table, url := elsewhere(r), pgtest.URL(t)
+	table, address := elsewhere(r), pgtest.URL(t)
 	if pgtest.OnCitus(t, r.DB) && !pgtest.BehindPooler() {
 		// With this, Citus repeats on its nodes every message that has a SET LOCAL.
-		url += map[bool]string{true: "&", false: "?"}[strings.Contains(url, "?")] + "citus.propagate_set_commands=local"
+		address += map[bool]string{true: "&", false: "?"}[strings.Contains(address, "?")] + "citus.propagate_set_commands=local"
 	}
-	r = r.ReplicaOn(pgtest.OpenURL(t, url), orchestrator.Config{})
+	r = r.ReplicaOn(pgtest.OpenURL(t, address), orchestrator.Config{})
 	blocker := r.Begin()
 	defer blocker.Rollback()
 	Must(blocker.Exec(`INSERT INTO ` + table + ` VALUES ('taken')`))
@@ -184,4 +185,32 @@ func TestADistributedLogIsNotPartitioned(t *testing.T) {
 	err := NewRig(t, orchestrator.Config{}).Sweeper().PartitionLog(t.Context(), time.Hour)
 	ErrorIs(t, err, orchestrator.ErrRefused)
 	Mentions(t, err.Error(), "Citus")
+}
+
+func TestOnCitusARoleIsToldThatItNeedsTheSequences(t *testing.T) {
+	t.Parallel()
+	pgtest.NeedCitus(t)
+	if pgtest.BehindPooler() {
+		t.Skip("the pooler knows one role")
+	}
+	admin := NewRig(t, orchestrator.Config{})
+	admin.Exec(`CREATE ROLE {s} LOGIN`)
+	t.Cleanup(func() {
+		Must(admin.DB.Exec(admin.SQL(`DROP OWNED BY {s}`)))
+		Must(admin.DB.Exec(admin.SQL(`DROP ROLE {s}`)))
+	})
+	admin.Exec(`GRANT USAGE ON SCHEMA {s} TO {s}`)
+	admin.Exec(`GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {s} TO {s}`)
+	address := Must(url.Parse(pgtest.URL(t)))
+	address.User = url.User(admin.Schema)
+	r := admin.ReplicaOn(pgtest.OpenURL(t, address.String()), orchestrator.Config{})
+	p := Register(r, steps.Define("p", steps.Child("child", steps.Define("c", steps.Call("a", increment)), func(o *order) order { return *o }, func(*order, order) {})))
+
+	_, err := p.Start(t.Context(), "k", order{})
+	Mentions(t, fmt.Sprint(err), "GRANT USAGE ON ALL SEQUENCES")
+
+	admin.Exec(`GRANT USAGE ON ALL SEQUENCES IN SCHEMA {s} TO {s}`)
+	Must(p.Start(t.Context(), "k", order{}))
+	r.StartWorker()
+	Reach(t, p, "k", orchestrator.StatusDone)
 }

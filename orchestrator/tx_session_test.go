@@ -117,6 +117,7 @@ func TestRawBytesLeftOpenCostNoConnection(t *testing.T) {
 }
 
 func TestCommitThatTheDatabaseRefusesIsACountedFailure(t *testing.T) {
+	pgtest.SkipOnCitus(t, "a table can have no trigger")
 	t.Parallel()
 	r := newRig(t, orchestrator.Config{})
 	r.Exec(`

@@ -9,6 +9,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	. "github.com/steptable/steptable/internal/dev/enginetest"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 )
@@ -75,6 +76,9 @@ func testTxMissteps(t *testing.T, flanked bool) {
 		t.Run(name, func(t *testing.T) {
 			Must(p.Start(t.Context(), name, order{Note: name}))
 			result := Reach(t, p, name, orchestrator.StatusFailed)
+			if name == "fails at commit" && pgtest.OnCitus(t, r.DB) {
+				c.says = "deferred constraint" // only the node's log has the details
+			}
 			Mentions(t, result.LastError, c.says)
 			Equal(t, "attempts and N", []int{result.Attempts, result.Payload.N}, []int{c.attempts, 0})
 		})

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	. "github.com/steptable/steptable/internal/dev/enginetest"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/sweeper"
@@ -48,6 +49,7 @@ func TestArchiveGetsTasksSignalsAndOutsideWork(t *testing.T) {
 }
 
 func TestAnInterruptedPruningArchivesNoPartOfAHistory(t *testing.T) {
+	pgtest.SkipOnCitus(t, "a table can have no trigger")
 	t.Parallel()
 	r, calls := archivingRig(t)
 	p := r.define("p", steps.Call("a", Nothing[order]))

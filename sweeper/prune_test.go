@@ -8,6 +8,7 @@ import (
 	"time"
 
 	. "github.com/steptable/steptable/internal/dev/enginetest"
+	"github.com/steptable/steptable/internal/dev/pgtest"
 	"github.com/steptable/steptable/orchestrator"
 	"github.com/steptable/steptable/steps"
 	"github.com/steptable/steptable/sweeper"
@@ -100,6 +101,7 @@ func TestHandOverKeepsItsKeyUntilTheChainExpires(t *testing.T) {
 }
 
 func TestLongHistoriesArePrunedInParts(t *testing.T) {
+	pgtest.SkipOnCitus(t, "a table can have no trigger")
 	t.Parallel()
 	entries := 0
 	r := newRig(t, sweeper.Config{Retention: day, Archive: func(_ context.Context, some []sweeper.Archived) error {

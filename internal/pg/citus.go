@@ -156,6 +156,8 @@ func (tx *Tx) NextIDs(table string, n int) (string, error) {
 	}](tx, `SELECT ARRAY(SELECT nextval('{s}.`+table+`_id_seq') FROM generate_series(1, $1::int))::text AS ids, statement_timestamp() AS now`, n)
 	if err == nil {
 		tx.observe(row.Now, sent)
+	} else if SQLState(err) == "42501" {
+		err = fmt.Errorf("on Citus the engine's role also needs GRANT USAGE ON ALL SEQUENCES IN SCHEMA %s: %w", tx.db.Schema, err)
 	}
 	return row.IDs, err
 }

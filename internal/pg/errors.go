@@ -41,7 +41,7 @@ func (db *DB) explain(err error) error {
 		return db.SchemaError(err)
 	case "55P03", "40P01", "40001": // lock timeout, deadlock, serialisation failure
 		return fmt.Errorf("%w: %w", ErrBusy, err)
-	case "23505": // unique violation
+	case "23505", internalError: // unique violation, which loses its code where Citus copies rows to a node
 		return db.explainSequence(err)
 	}
 	return err

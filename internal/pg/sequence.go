@@ -21,7 +21,7 @@ var identityColumns = []struct{ table, column string }{
 // explainSequence adds the cause and the fix to a unique violation on an
 // identity column. It returns any other error, and nil, as it is.
 func (db *DB) explainSequence(err error) error {
-	if SQLState(err) != "23505" || errors.Is(err, errSequenceBehind) {
+	if state := SQLState(err); state != "23505" && state != internalError || errors.Is(err, errSequenceBehind) {
 		return err
 	}
 	// The drivers share no accessor for the constraint, but its name is in the message in every language.

@@ -16,10 +16,10 @@ import (
 // as nextval. Otherwise the rows pass through the coordinator, and the commit has
 // two phases. So there the statements that start, signal and write run in their parts.
 
-// withIDs has an INSERT … SELECT take its rows' ids from parameter 1.
-func withIDs(insert string) string {
+// withIDs has an INSERT … SELECT take its rows' ids from a parameter.
+func withIDs(parameter, insert string) string {
 	insert = strings.Replace(insert, " (", " (id, ", 1)
-	return strings.Replace(insert, "SELECT ", "OVERRIDING SYSTEM VALUE SELECT ($1::bigint[])[row_number() OVER ()], ", 1)
+	return strings.Replace(insert, "SELECT ", "OVERRIDING SYSTEM VALUE SELECT ("+parameter+"::bigint[])[row_number() OVER ()], ", 1)
 }
 
 // byRowCount returns a statement by whether its table has exactly one row.
@@ -28,8 +28,10 @@ func byRowCount(statement func(oneRow bool) string) map[bool]string {
 }
 
 var citusSignalSQL = byRowCount(func(oneRow bool) string {
-	return withIDs(strings.NewReplacer("{signals}", signalColumns.Source(2, oneRow), "(SELECT "+limitLockWaitSQL("$1")+") AND ", "").Replace(storeSignalsSQL))
+	return withIDs("$1", strings.NewReplacer("{signals}", signalColumns.Source(2, oneRow), "(SELECT "+limitLockWaitSQL("$1")+") AND ", "").Replace(storeSignalsSQL))
 })
+
+var citusPostSQL = withIDs("$4", postSQL) + ` WHERE ` + pg.OnNodeSQL
 
 // The skew is $9 itself. The other parameters beside it are named only to give them a type.
 var citusCreateSQL = byRowCount(func(oneRow bool) string {
@@ -37,9 +39,9 @@ var citusCreateSQL = byRowCount(func(oneRow bool) string {
 		"FROM skew", "FROM (SELECT $9::bigint AS millis, $7::text AS actor, $8::text AS detail, $13::text AS lock_timeout) skew").Replace(createSQL)
 })
 
-var citusLogStartsSQL = withIDs(`
+var citusLogStartsSQL = withIDs("$1", `
 	INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome, actor, detail, change)
-	SELECT id, 1, created_at, '', 'STARTED', nullif($3::text, ''), nullif($4::text, ''), ` + firstChangeSQL + `
+	SELECT id, 1, created_at, '', 'STARTED', nullif($3::text, ''), nullif($4::text, ''), `+firstChangeSQL+`
 	FROM {s}.process_instance WHERE id = ANY($2::uuid[])`)
 
 var citusUpdateSQL = byRowCount(func(oneRow bool) string {
@@ -52,7 +54,7 @@ var citusUpdateSQL = byRowCount(func(oneRow bool) string {
 })
 
 var citusLogSQL = byRowCount(func(oneRow bool) string {
-	return withIDs(strings.NewReplacer("{its id}", "($2::uuid[])[l.n]", "{its now}", "($3::bigint[])[l.n]",
+	return withIDs("$1", strings.NewReplacer("{its id}", "($2::uuid[])[l.n]", "{its now}", "($3::bigint[])[l.n]",
 		"{entries}", entryColumns.Source(4, oneRow), "{its write was stored}", pg.OnNodeSQL).Replace(logSQL))
 })
 

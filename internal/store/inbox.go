@@ -224,12 +224,22 @@ func (tx *Tx) post(envelopes ...envelope) error {
 		bodies[i] = tx.SecretOutlined(body, func() []byte { return MessageOutline(body) })
 	}
 	tx.event.Mail = true
-	_, err := tx.Exec(`
-		INSERT INTO {s}.process_inbox (instance_id, kind, body, created_at)
-		SELECT id, kind, body::jsonb, {now} FROM unnest($1::uuid[], $2::text[], $3::text[]) AS l(id, kind, body)`,
-		pg.Texts(envelopes, func(l envelope) string { return l.to }), pg.Texts(envelopes, func(l envelope) string { return l.kind }), pq.Array(bodies))
+	template := postSQL
+	args := []any{pg.Texts(envelopes, func(l envelope) string { return l.to }), pg.Texts(envelopes, func(l envelope) string { return l.kind }), pq.Array(bodies)}
+	if tx.OnCitus() {
+		ids, err := tx.NextIDs("process_inbox", len(envelopes))
+		if err != nil {
+			return err
+		}
+		template, args = citusPostSQL, append(args, ids)
+	}
+	_, err := tx.Exec(template, args...)
 	return err
 }
+
+const postSQL = `
+	INSERT INTO {s}.process_inbox (instance_id, kind, body, created_at)
+	SELECT id, kind, body::jsonb, {now} FROM unnest($1::uuid[], $2::text[], $3::text[]) AS l(id, kind, body)`
 
 // FirstID sorts before every instance's id.
 const FirstID = "00000000-0000-0000-0000-000000000000"

@@ -90,6 +90,9 @@ func TestEveryTableCanBeReadUnderEveryKindOfScope(t *testing.T) {
 	for _, scope := range []tenant.Scope{{Tenants: []string{"a"}}, {Tenants: []string{""}, Processes: []string{"p"}}, {Processes: []string{}}} {
 		for _, table := range tables.All {
 			_, err := pg.InTx(tenant.Confine(t.Context(), scope), db, pg.Write, func(tx *pg.Tx) (int64, error) {
+				if table.Owner == tables.Process { // these are never read by their place
+					return tx.Exec(`SELECT FROM {s}.`+table.Name+` t WHERE $1 FOR UPDATE`, true)
+				}
 				return tx.Exec(`SELECT t.ctid FROM {s}.`+table.Name+` t WHERE $1 FOR UPDATE`, true)
 			})
 			enginetest.Check(t, err)
