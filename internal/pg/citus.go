@@ -61,7 +61,7 @@ func (db *DB) suspectCitus(err error) {
 const internalError = "XX000"
 
 // OnCitus reports whether statements may be forwarded to another node. There,
-// an INSERT in a WITH, or one with a function that is not immutable, is slow or fails.
+// an INSERT with a WITH needs every node, and one with a function that is not immutable may fail.
 func (tx *Tx) OnCitus() bool { return tx.citus != nil }
 
 // Distributed reports whether Citus has taken over a table of the schema.

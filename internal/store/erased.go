@@ -20,17 +20,17 @@ func (tx *Tx) Empty(id string, status machine.Status, entry machine.Entry) error
 	}
 	state := machine.State{Runs: 1, Seq: last + 1, End: &machine.End{Status: status, Reason: erasedReason}}
 	// The format keeps the first release from running it again.
-	_, err = tx.Exec(`
-		WITH emptied AS (
-			UPDATE {s}.process_instance SET version = version + 1, updated_at = {now}, state_format = 2, undoable = false, attempts = 0,
-				state = $3::text::json, payload = $4::text::jsonb, metadata = NULL, reason = $5, last_error = NULL
-			WHERE id = $1
-		), logged AS (
-			INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome, actor, detail) VALUES ($1, $2, {now}, '', $6, $7, $8)
-			RETURNING instance_id, seq
-		), `+publishSQL+` SELECT`,
-		id, state.Seq, tx.secretState(&state), tx.SecretJSON([]byte("null")), tx.SecretText(erasedReason), entry.Outcome, entry.Actor, tx.SecretText(entry.Detail))
-	return err
+	if _, err := tx.Exec(`
+		UPDATE {s}.process_instance SET version = version + 1, updated_at = {now}, state_format = 2, undoable = false, attempts = 0,
+			state = $2::text::json, payload = $3::text::jsonb, metadata = NULL, reason = $4, last_error = NULL
+		WHERE id = $1`, id, tx.secretState(&state), tx.SecretJSON([]byte("null")), tx.SecretText(erasedReason)); err != nil {
+		return err
+	}
+	if _, err := tx.Exec(`INSERT INTO {s}.process_step_log (instance_id, seq, occurred_at, step, outcome, actor, detail) VALUES ($1, $2, {now}, '', $3, $4, $5)`,
+		id, state.Seq, entry.Outcome, entry.Actor, tx.SecretText(entry.Detail)); err != nil {
+		return err
+	}
+	return tx.queueEvents(pg.Strings([]string{id}), fmt.Sprintf("{%d}", state.Seq))
 }
 
 // ErasedSQL is whether a row named i is what an erasure has left.

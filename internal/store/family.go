@@ -137,8 +137,10 @@ func (tx *Tx) startChildren(parent *Instance, order machine.FamilyOrder) error {
 // stopChildren writes to the live children, and to one that is about to be reopened.
 func (tx *Tx) stopChildren(parent *Instance, run int, kind string) error {
 	tx.event.Mail = true
+	if _, err := tx.Exec(`DELETE FROM {s}.process_item WHERE instance_id = $1 AND run = $2`, parent.ID, run); err != nil {
+		return err
+	}
 	_, err := tx.Exec(`
-		WITH dropped AS (DELETE FROM {s}.process_item WHERE instance_id = $1 AND run = $2)
 		INSERT INTO {s}.process_inbox (instance_id, kind, body, created_at)
 		SELECT id, $3, '{"reason": "its parent no longer needs it"}', {now} FROM {s}.process_instance c
 		WHERE parent_id = $1 AND parent_run = $2 AND CASE

@@ -21,11 +21,12 @@ func (tx *Tx) Heartbeat(id, host string, alive time.Duration, versions []Serving
 	if err != nil {
 		return err
 	}
+	if _, err := tx.Exec(`
+		DELETE FROM {s}.process_worker WHERE id IN (
+			SELECT id FROM {s}.process_worker WHERE expires_at < {now} - interval '1 day' AND id <> $1 FOR UPDATE SKIP LOCKED)`, id); err != nil {
+		return err
+	}
 	_, err = tx.Exec(`
-		WITH forgotten AS (
-			DELETE FROM {s}.process_worker WHERE id IN (
-				SELECT id FROM {s}.process_worker WHERE expires_at < {now} - interval '1 day' AND id <> $1 FOR UPDATE SKIP LOCKED)
-		)
 		INSERT INTO {s}.process_worker (id, host, started_at, seen_at, expires_at, versions)
 		VALUES ($1, $2, {now}, {now}, {in $3::bigint}, $4::text::jsonb)
 		ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, expires_at = excluded.expires_at, versions = excluded.versions`,

@@ -108,17 +108,33 @@ func (tx *Tx) labelStarted(g *graph.Graph, ids []string, starts []Start) error {
 
 // setLabelsSQL returns the added values that signals wait for.
 const setLabelsSQL = `
-WITH wanted AS MATERIALIZED (
-	SELECT id, name COLLATE "C", value COLLATE "C", term FROM unnest($2::uuid[], $3::text[], $4::text[], $5::text[]) AS w(id, name, value, term)
-), removed AS (
-	DELETE FROM {s}.process_label l USING (
-		SELECT instance_id, name, value FROM {s}.process_label WHERE instance_id = ANY($1::uuid[]) EXCEPT SELECT id, name, value FROM wanted
-	) old WHERE l.instance_id = old.instance_id AND l.name = old.name AND l.value = old.value
-), added AS (
-	INSERT INTO {s}.process_label (instance_id, since, name, value, term) SELECT id, {now}, name, value, term FROM wanted
-	ON CONFLICT (instance_id, name, value) DO NOTHING RETURNING value
+WITH removed AS (` + removeLabelsSQL + `
+), added AS (` + addLabelsSQL + `
 )
 SELECT DISTINCT value FROM added a WHERE EXISTS (SELECT FROM {s}.process_label_signal WHERE digest = a.value AND check_at IS NOT NULL OFFSET 0)`
+
+const removeLabelsSQL = `
+	DELETE FROM {s}.process_label l USING (
+		SELECT instance_id, name, value FROM {s}.process_label WHERE instance_id = ANY($5::uuid[])
+		EXCEPT SELECT id, name COLLATE "C", value COLLATE "C" FROM ` + wantedLabelsSQL + `
+	) old WHERE l.instance_id = old.instance_id AND l.name = old.name AND l.value = old.value`
+
+const addLabelsSQL = `
+	INSERT INTO {s}.process_label (instance_id, since, name, value, term) SELECT id, {now}, name, value, term FROM ` + wantedLabelsSQL + ` WHERE ` + pg.OnNodeSQL + `
+	ON CONFLICT (instance_id, name, value) DO NOTHING RETURNING value`
+
+const wantedLabelsSQL = `unnest($1::uuid[], $2::text[], $3::text[], $4::text[]) AS w(id, name, value, term)`
+
+// replaceLabels runs setLabelsSQL, on Citus in its parts. There it returns all the added values.
+func (tx *Tx) replaceLabels(args ...any) ([]string, error) {
+	if !tx.OnCitus() {
+		return pg.Column[string](tx, setLabelsSQL, args...)
+	}
+	if _, err := tx.Exec(removeLabelsSQL, args...); err != nil {
+		return nil, err
+	}
+	return pg.Column[string](tx, addLabelsSQL, args[:4]...)
+}
 
 // setLabels replaces the labels of instances that this transaction has locked
 // or made, and gives them the signals that were kept for the new ones.
@@ -139,8 +155,7 @@ func (tx *Tx) setLabels(instances []labelled) error {
 				values, folded = append(values, indexed(d, l.value)[0]), append(folded, terms(d, l.value)[0])
 			}
 		}
-		awaited, err := pg.Column[string](tx, setLabelsSQL,
-			pg.Texts(some, func(i labelled) string { return i.id }), pg.Strings(ids), pg.Strings(names), pg.Strings(values), pg.Strings(folded))
+		awaited, err := tx.replaceLabels(pg.Strings(ids), pg.Strings(names), pg.Strings(values), pg.Strings(folded), pg.Texts(some, func(i labelled) string { return i.id }))
 		if err == nil {
 			_, err = tx.matchSignals(awaited)
 		}

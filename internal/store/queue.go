@@ -40,14 +40,15 @@ func (tx *Tx) enqueue(origin Origin, ids []string, starts []Start) error {
 	if len(members) == 0 {
 		return nil
 	}
+	if _, err := tx.Exec(`
+		UPDATE {s}.process_instance i SET state = n.state::json, state_format = greatest(i.state_format, 2), status = 'WAITING', next_attempt_at = NULL
+		FROM unnest($1::uuid[], $2::text[]) AS n(id, state) WHERE i.id = n.id`, pg.Strings(members), pg.Strings(states)); err != nil {
+		return err
+	}
 	_, err := tx.Exec(`
-		WITH held AS (
-			UPDATE {s}.process_instance i SET state = n.state::json, state_format = greatest(i.state_format, 2), status = 'WAITING', next_attempt_at = NULL
-			FROM unnest($1::uuid[], $3::text[]) AS n(id, state) WHERE i.id = n.id
-		)
 		INSERT INTO {s}.process_queue_member (instance_id, queue, joined_at)
 		SELECT id, queue, {now} FROM unnest($1::uuid[], $2::text[]) WITH ORDINALITY AS m(id, queue, n) ORDER BY n`,
-		pg.Strings(members), pg.Strings(queues), pg.Strings(states))
+		pg.Strings(members), pg.Strings(queues))
 	if err != nil {
 		return err
 	}

@@ -60,8 +60,10 @@ func Write(tx pg.Querier, t *Task) error {
 	if t.Verdict != nil {
 		closedBy = t.Verdict.Actor
 	}
+	if _, err := tx.Exec(`DELETE FROM {s}.process_task_listing WHERE instance_id = $1 AND run = $2`, t.InstanceID, t.Run); err != nil {
+		return err
+	}
 	if _, err = tx.Exec(`
-		WITH unlisted AS (DELETE FROM {s}.process_task_listing WHERE instance_id = $1 AND run = $2)
 		INSERT INTO {s}.process_task (instance_id, run, process, business_key, step, station, status, opened_at, due_at, touched_at, closed_at, closed_by, state)
 		VALUES ($1, $2, $3, $4, $5, nullif($6, ''), $7, {at $8}, {at nullif($9::bigint, 0)}, {at $10}, {at nullif($11::bigint, 0)}, nullif($12, ''), $13::text::jsonb)
 		ON CONFLICT (instance_id, run) DO UPDATE SET step = excluded.step, station = excluded.station, status = excluded.status,

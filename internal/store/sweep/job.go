@@ -62,16 +62,19 @@ func RecordSweep(tx *store.Tx, s Run) error {
 	if err != nil {
 		return err
 	}
+	if _, err := tx.Exec(`
+		DELETE FROM {s}.process_sweep WHERE id = ANY(ARRAY(
+			SELECT id FROM {s}.process_sweep WHERE job = $1 ORDER BY finished_at DESC, id DESC OFFSET $2))`, s.Job, keptSweeps-1); err != nil {
+		return err
+	}
+	if _, err := tx.Exec(`
+		INSERT INTO {s}.process_sweep_total AS t (kind, total) SELECT key, value::bigint FROM json_each_text($1::text::json) WHERE `+pg.OnNodeSQL+` ORDER BY key
+		ON CONFLICT (kind) DO UPDATE SET total = t.total + excluded.total`, string(repairs)); err != nil {
+		return err
+	}
 	_, err = tx.Exec(`
-		WITH forgotten AS (
-			DELETE FROM {s}.process_sweep WHERE id = ANY(ARRAY(
-				SELECT id FROM {s}.process_sweep WHERE job = $1 ORDER BY finished_at DESC, id DESC OFFSET $7))
-		), added AS (
-			INSERT INTO {s}.process_sweep_total AS t (kind, total) SELECT key, value::bigint FROM json_each_text($6::text::json) ORDER BY key
-			ON CONFLICT (kind) DO UPDATE SET total = t.total + excluded.total
-		)
 		INSERT INTO {s}.process_sweep (job, started_at, finished_at, error, report) VALUES ($1, {at $2}, {at $3}, nullif($4, ''), $5::text::jsonb)`,
-		s.Job, machine.TimeOf(s.Started), machine.TimeOf(s.Finished), tx.SecretText(s.Error), SecretReport(tx, s.Report), string(repairs), keptSweeps-1)
+		s.Job, machine.TimeOf(s.Started), machine.TimeOf(s.Finished), tx.SecretText(s.Error), SecretReport(tx, s.Report))
 	return err
 }
 
