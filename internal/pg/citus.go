@@ -49,6 +49,9 @@ func (db *DB) onCitus(ctx context.Context, conn Conn) (bool, error) {
 	return n == 1, err
 }
 
+// FoundCitus reports whether an earlier transaction found the extension.
+func (db *DB) FoundCitus() bool { return db.dialect.Load() == citus }
+
 // suspectCitus has the next transaction look again after an error with which
 // Citus refuses a statement, since the extension may have been created meanwhile.
 func (db *DB) suspectCitus(err error) {

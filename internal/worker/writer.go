@@ -14,6 +14,8 @@ const (
 	// The next writer may begin this long after the last did, and at once after a batch of fullBatchRows.
 	writerOverlapAfter = 10 * time.Millisecond
 	fullBatchRows      = 128
+	// On Citus a commit is several statements, each planned twice, so small batches cost more.
+	citusOverlapAfter = 60 * time.Millisecond
 )
 
 type queuedWrite struct {
@@ -55,7 +57,11 @@ func (rt *runtime) commitInGroups(ctx context.Context) {
 		case first := <-rt.writes:
 			batch = rt.gather(first)
 		}
-		passTurn := time.AfterFunc(max(0, writerOverlapAfter-time.Duration(len(batch))*writerOverlapAfter/fullBatchRows), rt.writersTurn.notify)
+		overlap := writerOverlapAfter
+		if rt.store.FoundCitus() {
+			overlap = citusOverlapAfter
+		}
+		passTurn := time.AfterFunc(max(0, overlap-time.Duration(len(batch))*overlap/fullBatchRows), rt.writersTurn.notify)
 		writes := make([]*store.Write, len(batch))
 		for i, queued := range batch {
 			writes[i] = queued.write
