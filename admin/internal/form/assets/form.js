@@ -33,6 +33,7 @@
     for (const kind of ["focusin", "input"]) {
       document.addEventListener(kind, ({ target }) => {
         if (!target.matches("input[data-picks]")) return;
+        picker(target);
         clearTimeout(timer);
         timer = setTimeout(() => suggest(target), 120);
       });
