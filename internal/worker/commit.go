@@ -71,7 +71,10 @@ func (in intent) whileOpen(lease string, r machine.Result) store.Decide {
 
 // record stores an attempt's result, and with it the opening of the next. Results
 // of other branches that are waiting go in the same write, up to a Tx step's.
-func (rn *runner) record(r report) {
+//
+// r is a pointer so that the calls from here to the machine fit in a stack of 8 kB.
+// A larger one is halved by each garbage collection and regrown by the next step.
+func (rn *runner) record(r *report) {
 	var results []machine.Event
 	for more := true; more; {
 		if errors.Is(r.err, handler.ErrCrash) {
@@ -93,7 +96,7 @@ func (rn *runner) record(r report) {
 			rn.adopt(r.stored)
 		}
 		select {
-		case r = <-rn.reports:
+		case *r = <-rn.reports:
 		default:
 			more = false
 		}
@@ -104,7 +107,7 @@ func (rn *runner) record(r report) {
 }
 
 // recordStep commits a Tx step, or returns the result that says why it could not.
-func (rn *runner) recordStep(r report) []machine.Event {
+func (rn *runner) recordStep(r *report) []machine.Event {
 	if err := rn.commitStep(rn.intentAfterResult(), r); err != nil {
 		// If the commit did happen after all, the attempt is closed and this is ignored.
 		return []machine.Event{uncommitted(r.Result, err)}

@@ -174,22 +174,26 @@ func (rn *runner) launchOpenAttempts() bool {
 
 // awaitChange waits for a report, a due token or a change from outside, and acts on it.
 func (rn *runner) awaitChange() {
-	var alarm <-chan time.Time
-	now := rn.runtime.store.Clock.Now()
-	if due := rn.instance.State.Summarize(rn.instance.Graph, now).Due; due > now || due != 0 && rn.intent().dispatch {
-		alarm = time.After(due.Sub(now))
-	}
 	select {
 	case <-rn.ctx.Done():
 	case r := <-rn.reports:
-		rn.record(r)
-	case <-alarm:
+		rn.record(&r)
+	case <-rn.alarm():
 		rn.advance()
 	case <-rn.wake:
 		if rn.newest.Load() > rn.instance.Revision {
 			rn.reload()
 		}
 	}
+}
+
+// alarm fires when the next token is due, or is nil.
+func (rn *runner) alarm() <-chan time.Time {
+	now := rn.runtime.store.Clock.Now()
+	if due := rn.instance.State.Summarize(rn.instance.Graph, now).Due; due > now || due != 0 && rn.intent().dispatch {
+		return time.After(due.Sub(now))
+	}
+	return nil
 }
 
 // advance lets time pass and opens what is due, or else gives the instance up.

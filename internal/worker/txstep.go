@@ -47,15 +47,15 @@ func (rt *runtime) rollBack(tx *pg.StepTx) {
 }
 
 // commitStep writes a Tx step's result in the step's own transaction.
-func (rn *runner) commitStep(in intent, r report) error {
-	s, base, lease, events := rn.runtime.store, rn.instance, rn.lease, []machine.Event{r.Result}
+func (rn *runner) commitStep(in intent, r *report) error {
+	s, base, lease, result := rn.runtime.store, rn.instance, rn.lease, r.Result
 	write := func(tx *store.Tx) (*store.Write, error) {
-		if w, err := in.optimistic(s, base, events); err == nil {
+		if w, err := in.optimistic(s, base, []machine.Event{result}); err == nil {
 			if stored, err := tx.Write(w); err != nil || stored[0] {
 				return w, err
 			}
 		}
-		return tx.Change(base.ID, in.whileOpen(lease, r.Result))
+		return tx.Change(base.ID, in.whileOpen(lease, result))
 	}
 	handOn := len(rn.running) == 0 && r.tx.Age() < handOnFor
 	var written *store.Write // read only after a commit, when write has returned
