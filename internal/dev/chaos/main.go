@@ -24,7 +24,7 @@ type options struct {
 	layout                        bank.Layout
 	// database is a server that is not the run's own to break.
 	database                                string
-	stall, limit                            time.Duration
+	stall, limit, span                      time.Duration
 	encrypt, retention, partitions, verbose bool
 }
 
@@ -41,6 +41,7 @@ func main() {
 	flag.BoolVar(&o.encrypt, "encrypt", true, "encrypt the data, and change the key at each deploy")
 	flag.BoolVar(&o.retention, "retention", true, "archive and delete sagas soon after they end")
 	flag.BoolVar(&o.partitions, "partitions", true, "partition the log once the first sagas run")
+	flag.DurationVar(&o.span, "span", 5*time.Second, "the time that each partition covers; raise it for a long run, in which partitions pile up if retention falls behind")
 	flag.Var(&o.layout, "shards", "spread the sagas over several schemas: key:N or tenant:N")
 	flag.StringVar(&o.database, "database", "", "the URL of an empty database to use, such as a Citus coordinator's; it is not restarted, and keeps the tables")
 	flag.BoolVar(&o.verbose, "v", false, "print each fault, and the workers' warnings")

@@ -186,7 +186,7 @@ func (r *run) loadAndStrike(ctx, mending context.Context, giveUp func(error)) er
 		if err := r.load(ctx, min(batchSize, r.sagas/r.faults)); err != nil {
 			return err
 		}
-		if err := r.callers.engine.Sweeper().PartitionLog(ctx, bank.PartitionSpan); err != nil {
+		if err := r.callers.engine.Sweeper().PartitionLog(ctx, r.span); err != nil {
 			return fmt.Errorf("partition the log: %w", err)
 		}
 	}

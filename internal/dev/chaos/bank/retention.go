@@ -14,9 +14,6 @@ import (
 // Retention is short so that sagas are deleted while faults go on.
 const Retention = 10 * time.Second
 
-// PartitionSpan is as short, so that partitions are made and dropped too.
-const PartitionSpan = 5 * time.Second
-
 // Sweeping returns the settings of a sweeper that sends what it deletes to an archive. With no URL it deletes nothing.
 func Sweeping(archiveURL string, grace time.Duration) sweeper.Config {
 	config := sweeper.Config{Schedule: "* * * * *", Grace: grace}
