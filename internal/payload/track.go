@@ -57,11 +57,17 @@ func mostAlternatives[P any](doc, fallback string, render func(take func() bool)
 		return all
 	}
 	want, _ := decodeNormal[P](doc)
+	// An encoder of chance can let one alternative pass and fail the next, so each
+	// is also compared with the last that passed.
+	passed := want
 	same := func(candidate string) bool {
 		got, ok := decodeNormal[P](candidate)
-		return ok && (reflect.DeepEqual(got, want) || encodeAlike(got, want))
+		if ok = ok && (reflect.DeepEqual(got, passed) || encodeAlike(got, want)); ok {
+			passed = got
+		}
+		return ok
 	}
-	if !same(doc) {
+	if !same(doc) || !reflect.DeepEqual(passed, want) && !encodesSteadily(want) {
 		return fallback
 	}
 	best, trials := doc, 0
@@ -92,6 +98,17 @@ func encodeAlike[P any](a, b *P) bool {
 	first, errA := json.Marshal(a)
 	second, errB := json.Marshal(b)
 	return errA == nil && errB == nil && equal(view(first), view(second))
+}
+
+// encodesSteadily tries often, because a small set comes out in one order most of the time.
+func encodesSteadily[P any](value *P) bool {
+	first, err := json.Marshal(value)
+	for range 128 {
+		if again, _ := json.Marshal(value); err != nil || !equal(view(first), view(again)) {
+			return false
+		}
+	}
+	return true
 }
 
 // decodeNormal makes raw JSON inside two values comparable.
