@@ -80,7 +80,11 @@ var limits = []limit{
 	}},
 	{"Steps in a row with no wait, across hand-overs", "100,000", 100_000, errParked, func(w *workload, n int) error {
 		// A pass is a step and a condition, and entering the loop is one more.
-		return w.run("k", load{}, steps.Loop("each", steps.Call("a", count)).While(below((n+1)/2)))
+		all := []steps.Step[load]{steps.Loop("each", steps.Call("a", count)).While(below((n - 1) / 2))}
+		if n%2 == 0 {
+			all = append(all, steps.Call("last", idle))
+		}
+		return w.run("k", load{}, all...)
 	}},
 	{undoRow, "1,000", 1000, errParked, func(w *workload, n int) error {
 		return w.run("k", load{}, steps.Scope("s",
