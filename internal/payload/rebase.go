@@ -13,7 +13,11 @@ import (
 
 // Clash is one value that two writers changed: both began with Base, the other
 // has stored Theirs, and this one wants Ours. Each is JSON, or "" if absent.
-type Clash struct{ Path, Base, Theirs, Ours string }
+type Clash struct {
+	Path, Base, Theirs, Ours string
+	// Made says that each writer made the object that holds the value.
+	Made bool
+}
 
 // IsNumber reports whether both writers may have added to a number.
 func (c Clash) IsNumber() bool {
@@ -74,6 +78,18 @@ func LaterWins(c Clash) (string, error) {
 	return c.Ours, nil
 }
 
+// SideBySide returns LaterWins, but with a Conflict in a struct that both writers made.
+// There a field that nobody set may look like any other value: a zero time, "0.00"
+// or an enum's first name. A file's variables have no such fields.
+func SideBySide(fromFile func() bool) Resolver {
+	return func(c Clash) (string, error) {
+		if c.Made && !isZero(c.Theirs) && !c.Agreed() && !fromFile() {
+			return "", &Conflict{c.Path}
+		}
+		return LaterWins(c)
+	}
+}
+
 // Rebase turns p, a change to base, into a change to current, which others have
 // made from base. Objects merge by key and lists by element.
 func (p Patch) Rebase(base, current json.RawMessage, resolve Resolver) (Patch, error) {
@@ -100,6 +116,8 @@ func (p Patch) Rebase(base, current json.RawMessage, resolve Resolver) (Patch, e
 type merger struct {
 	resolve Resolver
 	err     error
+	// made holds while it is inside an object that was not in the base.
+	made bool
 }
 
 func (m *merger) value(path, base, theirs, ours string, depth int) string {
@@ -133,13 +151,17 @@ func (m *merger) value(path, base, theirs, ours string, depth int) string {
 	case equal(base, theirs):
 		return ours
 	}
-	value, err := m.resolve(Clash{path, base, theirs, ours})
+	value, err := m.resolve(Clash{Path: path, Base: base, Theirs: theirs, Ours: ours, Made: m.made})
 	m.err = cmp.Or(m.err, err)
 	return value
 }
 
 func (m *merger) members(path, base, theirs, ours string, depth int) string {
 	was, merged, is := parseObject(base), parseObject(theirs), parseObject(ours)
+	if !m.made && !isObject(base) {
+		m.made = true
+		defer func() { m.made = false }()
+	}
 	var theirNew map[string]bool
 	var fresh []node
 	for i, member := range is.members {

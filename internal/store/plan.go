@@ -89,7 +89,7 @@ func rebase(i *Instance, events []machine.Event) ([]machine.Event, error) {
 			continue
 		}
 		var err error
-		if r.Patch, err = r.Patch.Rebase(r.Base, current, payload.LaterWins); err != nil {
+		if r.Patch, err = r.Patch.Rebase(r.Base, current, payload.SideBySide(i.Graph.FromFile)); err != nil {
 			if t := i.State.Token(r.Run); t.Phase == machine.Acting && i.Graph.Node(t.Node).Kind == graph.Tx {
 				return nil, err
 			}

@@ -54,7 +54,7 @@ func (a *attempt) accept(ctx context.Context, in handler.Input) (machine.Result,
 	if err != nil {
 		return r, err
 	}
-	resolve := payload.LaterWins
+	resolve := payload.SideBySide(a.instance.Graph.FromFile)
 	if o.Verdict != nil && o.Verdict.Kind != machine.WorkDone {
 		resolve = func(c payload.Clash) (string, error) { return c.Ours, nil } // a rejection is not asked for again
 	}
