@@ -136,7 +136,8 @@ func (tr *Trail) Settle(t *machine.Token, patch payload.Patch, view, current jso
 		switch {
 		case c.IsNumber() && t.Disputed:
 			return c.Sum(), nil
-		case c.IsNumber() && (w.anyStands || w.anyUndo && !c.Agreed()):
+		// Undos that agree have both set the number, unless an edit gave them one start to subtract from.
+		case c.IsNumber() && (w.anyStands || w.anyUndo && (!c.Agreed() || tr.edited(c.Path))):
 			return "", &Dispute{c}
 		case w.lastStands && !c.Agreed():
 			kept = append(kept, c.Field())
@@ -145,6 +146,12 @@ func (tr *Trail) Settle(t *machine.Token, patch payload.Patch, view, current jso
 		return c.Ours, nil
 	})
 	return settled, kept, err
+}
+
+func (tr *Trail) edited(path string) bool {
+	return slices.ContainsFunc(tr.edits, func(edit machine.Entry) bool {
+		return slices.ContainsFunc(edit.Change, func(c payload.Change) bool { return payload.Overlap(c.Path, path) })
+	})
 }
 
 // writers describes who has written to a path. A write stands unless its step has been undone since.
