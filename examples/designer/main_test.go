@@ -98,8 +98,10 @@ func (b *tour) approve(person, key, title string) {
 	b.t.Helper()
 	b.open(person, key, title)
 	b.Await("#answer .primary", "Approve")
+	// The page that is left has the progress too.
+	browsertest.Eval[string](b.Browser, `document.body.dataset.left = "yes"`)
 	b.Click("#answer .primary")
-	b.Await("#progress", "")
+	b.Await("body:not([data-left]) #progress", "")
 }
 
 func (b *tour) awaitOrder(key string) {
