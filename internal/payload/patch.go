@@ -155,7 +155,9 @@ func raw(s string) json.RawMessage {
 }
 
 // Touches reports whether the patch may change a top-level field.
-func (p Patch) Touches(field string) bool {
-	path := child("", field)
+func (p Patch) Touches(field string) bool { return p.Overlaps(child("", field)) }
+
+// Overlaps reports whether the patch may change the value at a JSON Pointer.
+func (p Patch) Overlaps(path string) bool {
 	return slices.ContainsFunc(p, func(c Change) bool { return Overlap(c.Path, path) })
 }

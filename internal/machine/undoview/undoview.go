@@ -149,9 +149,7 @@ func (tr *Trail) Settle(t *machine.Token, patch payload.Patch, view, current jso
 }
 
 func (tr *Trail) edited(path string) bool {
-	return slices.ContainsFunc(tr.edits, func(edit machine.Entry) bool {
-		return slices.ContainsFunc(edit.Change, func(c payload.Change) bool { return payload.Overlap(c.Path, path) })
-	})
+	return slices.ContainsFunc(tr.edits, func(edit machine.Entry) bool { return edit.Change.Overlaps(path) })
 }
 
 // writers describes who has written to a path. A write stands unless its step has been undone since.
