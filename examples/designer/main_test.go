@@ -37,6 +37,13 @@ func begin(t *testing.T) *tour {
 
 func (b *tour) as(person, page string) { b.Visit(b.address + "/as/" + person + "/" + page) }
 
+// submit waits for the page that follows a form, whose arrival would abort a visit.
+func (b *tour) submit(button string) {
+	browsertest.Eval[string](b.Browser, `document.body.dataset.left = "yes"`)
+	b.Click(button)
+	b.Await("body:not([data-left])", "")
+}
+
 // retype replaces what is in a control, key by key.
 func (b *tour) retype(selector, text string) {
 	b.Click(selector)
@@ -98,10 +105,8 @@ func (b *tour) approve(person, key, title string) {
 	b.t.Helper()
 	b.open(person, key, title)
 	b.Await("#answer .primary", "Approve")
-	// The page that is left has the progress too.
-	browsertest.Eval[string](b.Browser, `document.body.dataset.left = "yes"`)
-	b.Click("#answer .primary")
-	b.Await("body:not([data-left]) #progress", "")
+	b.submit("#answer .primary")
+	b.Await("#progress", "")
 }
 
 func (b *tour) awaitOrder(key string) {
@@ -156,7 +161,7 @@ func TestAFlowIsBuiltPublishedUsedAndRetuned(t *testing.T) {
 	b.Click("#return summary")
 	b.Fill(`[name="return.text"]`, "Take the larger one")
 	b.Screenshot("approval")
-	b.Click("#return button")
+	b.submit("#return button")
 	b.open("tom", "PUR-1002", "Request")
 	b.as("tom", "requests")
 	b.Await(".task", "Sent back to you")
@@ -166,7 +171,7 @@ func TestAFlowIsBuiltPublishedUsedAndRetuned(t *testing.T) {
 	b.Await("#answer .primary", "Send again")
 	b.Holds(`[name="f/item"]`, "服务器")
 	b.Fill(`[name="f/amount"]`, "12000")
-	b.Click("#answer .primary")
+	b.submit("#answer .primary")
 	b.approve("wei", "PUR-1002", "Manager’s approval")
 	b.approve("ivan", "PUR-1002", "Finance’s check")
 	b.approve("dana", "PUR-1002", "Director’s approval")

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -92,18 +91,10 @@ func run[T any](b *Browser, what string, action chromedp.Action[T]) T {
 	return value
 }
 
-// Visit loads a page. It asks again if a form that was still being sent got there first.
+// Visit loads a page.
 func (b *Browser) Visit(url string) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
-	defer cancel()
-	_, err := chromedp.Run(ctx, chromedp.Navigate(url))
-	if err != nil && strings.Contains(err.Error(), "ERR_ABORTED") {
-		_, err = chromedp.Run(ctx, chromedp.Navigate(url))
-	}
-	if err != nil {
-		b.t.Fatalf("visit %s: %v", url, err)
-	}
+	run(b, "visit "+url, chromedp.Navigate(url))
 }
 
 // Click clicks, with the mouse, the first element that matches a CSS selector.
